@@ -1,0 +1,1 @@
+"""Dense Ax=b on any OpenCL device."""
