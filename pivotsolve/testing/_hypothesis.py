@@ -1,0 +1,127 @@
+"""Hypothesis strategies. They draw a seed and a few parameters, never single entries, so they are quick."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._arrays import Array
+from ._generators import DTYPES, random_matrix
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import DrawFn, SearchStrategy
+
+LAYOUTS = ("C", "F", "strided", "reversed")
+
+
+def matrices(
+    shape: int | tuple[int, ...] | SearchStrategy[int | tuple[int, ...]] | None = None,
+    dtype: DTypeLike | SearchStrategy[DTypeLike] | None = None,
+    *,
+    cond: float | SearchStrategy[float | None] | None = None,
+    singular: bool | SearchStrategy[bool] = False,
+    ties: bool | SearchStrategy[bool] = False,
+    exponent: int | SearchStrategy[int] = 0,
+    layout: str | SearchStrategy[str] | None = None,
+) -> SearchStrategy[Array]:
+    """A Hypothesis strategy for matrices. Each argument is a value or a strategy for one.
+
+    - `shape`, `dtype`, `cond`, `singular`: as for `random_matrix`. By default any m×n up to 24×24, alone
+      or in a small batch, in any of the four dtypes.
+    - `ties`: small integer entries, so that pivots tie. Such a matrix ignores `cond`, and may be singular.
+    - `exponent`: scale by 2**exponent, limited to what leaves the entries finite and not all zero.
+    - `layout`: "C", "F", "strided" or "reversed" (negative strides); by default any.
+    """
+    from hypothesis import strategies as st
+
+    sizes = st.integers(1, 24)
+    shapes = st.builds(lambda batch, m, n: (*batch, m, n), _batches(), sizes, sizes)
+
+    @st.composite
+    def matrix(draw: DrawFn) -> Array:
+        tied = _draw(draw, ties)
+        a = random_matrix(
+            _draw(draw, shapes if shape is None else shape),
+            _draw(draw, st.sampled_from(DTYPES) if dtype is None else dtype),
+            cond=None if tied else _draw(draw, cond),
+            singular=_draw(draw, singular),
+            seed=draw(st.integers(0, 2**32 - 1)),
+        )
+        a = _scaled(a.round() if tied else a, _draw(draw, exponent))
+        return _laid_out(a, _draw(draw, st.sampled_from(LAYOUTS) if layout is None else layout))
+
+    return matrix()
+
+
+def systems(
+    shape: int | tuple[int, ...] | SearchStrategy[int | tuple[int, ...]] | None = None,
+    dtype: DTypeLike | SearchStrategy[DTypeLike] | None = None,
+    *,
+    cond: float | SearchStrategy[float | None] | None = None,
+    singular: bool | SearchStrategy[bool] = False,
+    ties: bool | SearchStrategy[bool] = False,
+    exponent: int | SearchStrategy[int] = 0,
+    layout: str | SearchStrategy[str] | None = None,
+) -> SearchStrategy[tuple[Array, Array]]:
+    """A Hypothesis strategy for pairs (a, b), where a is square and drawn as by `matrices`.
+
+    b has a's dtype and scale. It is a vector, or up to four columns for all of the batch or for each member.
+    """
+    from hypothesis import strategies as st
+
+    shapes = st.builds(lambda batch, n: (*batch, n, n), _batches(), st.integers(1, 24))
+
+    @st.composite
+    def system(draw: DrawFn) -> tuple[Array, Array]:
+        size = _draw(draw, shapes if shape is None else shape)
+        power = _draw(draw, exponent)
+        a = draw(
+            matrices(size, dtype, cond=cond, singular=singular, ties=ties, exponent=power, layout=layout)
+        )
+        if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+            raise ValueError(f"a system needs a square shape, not {a.shape}")
+        n, columns = a.shape[-1], draw(st.integers(1, 4))
+        b_shape = draw(st.sampled_from([(n,), (n, columns), (*a.shape[:-1], columns)]))
+        return a, draw(matrices(b_shape, a.dtype, exponent=power, layout=layout))
+
+    return system()
+
+
+def _batches() -> SearchStrategy[tuple[int, ...]]:
+    from hypothesis import strategies as st
+
+    return st.sampled_from([(), (1,), (3,), (2, 2)])
+
+
+def _draw(draw: DrawFn, choice: object) -> Any:
+    from hypothesis.strategies import SearchStrategy
+
+    return draw(choice) if isinstance(choice, SearchStrategy) else choice
+
+
+def _scaled(a: Array, exponent: int) -> Array:
+    info = np.finfo(a.dtype)
+    headroom = 8  # bits left at each end of the dtype's range
+    exponent = min(max(exponent, info.minexp - info.nmant + headroom), info.maxexp - headroom)
+    with np.errstate(under="ignore"):
+        return np.asarray(a * info.dtype.type(2.0**exponent))
+
+
+def _laid_out(a: Array, layout: str) -> Array:
+    """The same values with other strides."""
+    match layout:
+        case "C":
+            return np.ascontiguousarray(a)
+        case "F":
+            return np.asfortranarray(a)
+        case "strided":
+            # NaN in the gaps shows up any read that ignores the strides.
+            padded = np.full([2 * size + 1 for size in a.shape], np.nan, a.dtype)
+            view = padded[(slice(1, None, 2),) * a.ndim]
+            view[...] = a
+            return view
+        case "reversed":
+            return np.flip(np.flip(a).copy())
+    raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, not {layout!r}")

@@ -1,0 +1,103 @@
+"""The acceptance rule for solutions of Ax = b."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ._arrays import (
+    BLOCK_ENTRIES,
+    TOLERANCE,
+    Array,
+    exponent,
+    first,
+    ldexp,
+    member,
+    require_finite,
+    to_floating,
+)
+
+
+def backward_error(a: object, x: object, b: object) -> Array:
+    """‖b−Ax‖₁/(‖A‖₁‖x‖₁) of each matrix's worst right-hand side, with the batch's shape.
+
+    0/0 is 0, and a system that is not finite gives NaN or inf.
+    """
+    with np.errstate(all="ignore"):
+        norms = _measure(*_operands(a, x, b, wrong_shape=ValueError))
+        error = np.where(norms.residual == 0, 0.0, norms.residual / norms.scale)
+        worst: Array = error.max(axis=-1, initial=0.0)
+    return worst
+
+
+def assert_solves(a: object, x: object, b: object) -> None:
+    """Assert that ‖b−Ax‖₁/(‖A‖₁‖x‖₁ε) < 30·max(1, n/4096) for each right-hand side.
+
+    ε is that of x's dtype. Batch dimensions broadcast, and b is a vector only when it is 1-D. Errors due
+    to gradual underflow are allowed for, 0/0 passes, and NaN or inf never does.
+    """
+    a, x, b = _operands(a, x, b, wrong_shape=AssertionError)
+    eps = float(np.finfo(x.dtype).eps)
+    limit = TOLERANCE * max(1.0, a.shape[-1] / 4096)
+    require_finite(x, "x")
+    require_finite(b, "b")
+    with np.errstate(all="ignore"):
+        norms = _measure(a, x, b)
+        right = (norms.residual == 0) | (norms.residual < limit * eps * norms.scale + norms.underflow)
+        if right.all():
+            return
+        require_finite(a, "a")
+        at = first(~right)
+        error = norms.residual[at] / norms.scale[at]
+        raise AssertionError(
+            f"{member(at[:-1])}column {at[-1]}: x does not solve Ax = b. The backward error "
+            f"|b-Ax|/(|A||x|) is {error:.3g} = {error / eps:.3g} eps; the limit is {limit:.3g} eps "
+            f"({x.dtype}, n = {a.shape[-1]}). {(~right).sum()} of {right.size} right-hand sides fail."
+        )
+
+
+def _operands(a: object, x: object, b: object, wrong_shape: type[Exception]) -> tuple[Array, Array, Array]:
+    """Three stacks of matrices whose shapes agree."""
+    a, x, b = to_floating(a, "a"), to_floating(x, "x"), to_floating(b, "b")
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise ValueError(f"a must be square in its last two dimensions, but has shape {a.shape}")
+    system = b.shape[-2:]
+    if system[:1] != a.shape[-1:]:
+        raise ValueError(f"b of shape {b.shape} does not fit a of shape {a.shape} (a vector b must be 1-D)")
+    expected = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + system
+    if x.shape != expected:
+        raise wrong_shape(f"x has shape {x.shape}, but a {a.shape} and b {b.shape} call for {expected}")
+    return (a, x[..., None], b[:, None]) if b.ndim == 1 else (a, x, b)
+
+
+class _Norms(NamedTuple):
+    """Figures for each right-hand side, all divided by the same power of two."""
+
+    residual: Array  # ‖b−Ax‖₁
+    scale: Array  # ‖A‖₁‖x‖₁
+    underflow: Array  # how much of the residual underflow in x's dtype can explain
+
+
+def _measure(a: Array, x: Array, b: Array) -> _Norms:
+    """Work in double precision on A and x scaled to about 1, a few rows of A at a time."""
+    n = a.shape[-1]
+    subnormal = np.float64(np.finfo(x.dtype).smallest_subnormal)
+    double = np.result_type(a, x, b, np.float64)
+    a_power, x_power = exponent(a, (-2, -1)), exponent(x, -2)
+    a_factor = np.ldexp(1.0, -a_power)
+    x = ldexp(x.astype(double), -x_power)
+    residual = ldexp(b.astype(double), -a_power - x_power)
+
+    column_sums = np.zeros(a.shape[:-1])
+    step = max(1, BLOCK_ENTRIES * n // max(1, a.size))
+    for top in range(0, n, step):
+        rows = a[..., top : top + step, :] * a_factor
+        residual[..., top : top + step, :] -= rows @ x
+        column_sums += np.abs(rows).sum(axis=-2)
+
+    a_norm = column_sums.max(axis=-1, keepdims=True, initial=0.0)
+    x_norm = np.abs(x).sum(axis=-2)
+    a_power, x_power = a_power[..., 0, :], x_power[..., 0, :]
+    in_x = n * a_norm * np.ldexp(subnormal, -x_power)
+    in_factors = n * n * x_norm * np.ldexp(subnormal, -a_power)
+    in_substitution = n * n * np.ldexp(subnormal, -a_power - x_power)
+    return _Norms(np.abs(residual).sum(axis=-2), a_norm * x_norm, 2 * (in_x + in_factors + in_substitution))

@@ -1,0 +1,260 @@
+"""The assertions accept right answers and reject wrong ones; the generators make what they promise."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.linalg
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pivotsolve.testing import (
+    assert_lu,
+    assert_solves,
+    backward_error,
+    hard_matrices,
+    matrices,
+    random_matrix,
+    systems,
+    wilkinson,
+)
+
+DTYPES = [np.float32, np.float64, np.complex64, np.complex128]
+M = np.array([[0.0, 2, 1], [4, 1, -1], [2, -3, 5]])
+V = np.array([7.0, 3, 11])
+X = np.array([1.0, 2, 3])
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+singular_is_fine = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+
+
+def first_largest(column):
+    return np.argmax(abs(column.real) + abs(column.imag))
+
+
+def last_largest(column):
+    return len(column) - 1 - first_largest(column[::-1])
+
+
+def eliminate(a, choose=first_largest):
+    """Textbook LU that rounds unlike LAPACK: true division, and one rounding for each update."""
+    lu = np.array(a)
+    piv = np.zeros((*a.shape[:-2], min(a.shape[-2:])), np.int32)
+    wide = np.result_type(a, np.longdouble)
+    for index in np.ndindex(a.shape[:-2]):
+        f = lu[index]
+        for j in range(piv.shape[-1]):
+            p = piv[index][j] = j + choose(f[j:, j])
+            f[[j, p]] = f[[p, j]]
+            if f[j, j] != 0:
+                f[j + 1 :, j] = f[j + 1 :, j].astype(wide) / f[j, j]
+                f[j + 1 :, j + 1 :] -= np.outer(f[j + 1 :, j].astype(wide), f[j, j + 1 :])
+    return lu, piv
+
+
+def tf32(a):
+    return ((a.view(np.uint32) + 0x1000) & 0xFFFFE000).view(np.float32)
+
+
+@seeded
+@given(systems(cond=st.none() | st.floats(1, 1e5)))
+def test_right_solutions_pass_and_perturbed_ones_fail(system):
+    a, b = system
+    x = np.linalg.solve(a, b)
+    assert_solves(a, x, b)
+    with pytest.raises(AssertionError, match="does not solve"):
+        assert_solves(a, x + abs(x).max() * random_matrix(x.shape, x.dtype, seed=12345), b)
+
+
+@pytest.mark.parametrize("n", [64, 2048])
+def test_float32_passes_but_random_x_and_tf32_fail(n):
+    a, b = random_matrix(n, np.float32), random_matrix((n,), np.float32, seed=1)
+    assert_solves(a, scipy.linalg.lu_solve(scipy.linalg.lu_factor(a), b), b)
+    rounded = scipy.linalg.lu_solve(scipy.linalg.lu_factor(tf32(a)), b)
+    for x in (random_matrix((n,), np.float32, seed=2), rounded):
+        with pytest.raises(AssertionError, match="the limit is 30 eps"):
+            assert_solves(a, x, b)
+
+
+@pytest.mark.parametrize("scale", [1, 1e300, 1e-300, 2.0**1020, 2.0**-1040, 1e200 + 2e200j])
+def test_extreme_scales_change_no_verdict(scale):
+    a, b = M * scale, V * scale
+    assert_solves(a, X, b)
+    assert backward_error(a, X + 1, b) == pytest.approx(11 / (7 * 9))
+    with pytest.raises(AssertionError, match=r"is 0\.175"):
+        assert_solves(a, X + 1, b)
+    lu, piv = eliminate(a)
+    assert_lu(a, lu, piv)
+    lu[2, 2] *= 0.999
+    with pytest.raises(AssertionError, match="column 2: LU is not PA"):
+        assert_lu(a, lu, piv)
+
+
+def test_a_solution_may_underflow_but_not_vanish():
+    assert_solves([[1e300]], [0.0], [1e-300])
+    assert_solves([[3.0]], [1e-320 / 3], [1e-320])
+    with pytest.raises(AssertionError, match="does not solve"):
+        assert_solves([[1.0]], [0.0], [1e-310])
+
+
+def test_zero_over_zero_and_empty_arrays_pass():
+    assert_solves(M, np.zeros(3), np.zeros(3))
+    assert backward_error(0 * M, X, 0 * V) == 0
+    assert_lu(0 * M, 0 * M, [0, 1, 2])
+    for a, b in [((0, 0), (0,)), ((0, 3, 3), (0, 3, 1)), ((3, 3), (3, 0))]:
+        assert_solves(np.ones(a), np.ones(b), np.ones(b))
+        assert backward_error(np.ones(a), np.ones(b), np.ones(b)).shape == a[:-2]
+    assert_lu(np.ones((3, 0)), np.ones((3, 0)), [])
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_nan_and_inf_never_pass(bad):
+    for i, name in enumerate("axb"):
+        operands = [M.copy(), X.copy(), V.copy()]
+        operands[i].flat[0] = bad
+        assert not np.isfinite(backward_error(*operands))
+        with pytest.raises(AssertionError, match=f"{name} is {bad} in row 0"):
+            assert_solves(*operands)
+    lu, piv = eliminate(M)
+    lu[1, 2] = bad
+    with pytest.raises(AssertionError, match=f"column 2: lu is {bad} in row 1"):
+        assert_lu(M, lu, piv)
+
+
+def test_b_is_a_vector_only_when_1d():
+    a = np.stack([M, M])
+    assert_solves(a, [X, X], V)
+    with pytest.raises(ValueError, match="1-D"):
+        assert_solves(a, [X, X], [V, V])
+    with pytest.raises(AssertionError, match=r"call for \(2, 3\)"):
+        assert_solves(a, X, V)
+
+
+def test_failures_name_the_member_and_column():
+    a, b = random_matrix((2, 50, 3, 3)), random_matrix((3, 2))
+    x = np.linalg.solve(a, b)
+    x[1, 40, 0, 1] += 1
+    assert np.argwhere(backward_error(a, x, b) > 1e-14).tolist() == [[1, 40]]
+    with pytest.raises(AssertionError, match=r"member \(1, 40\), column 1: .* 1 of 200"):
+        assert_solves(a, x, b)
+
+
+def test_one_wrong_tie_is_found_deep_in_a_batch():
+    a = np.tile(M, (250_000, 1, 1))
+    lu, piv = (np.repeat(part[None], len(a), axis=0) for part in eliminate(M))
+    a[-1] = wilkinson(3)
+    lu[-1], piv[-1] = eliminate(a[-1], last_largest)
+    with pytest.raises(AssertionError, match=r"member 249999, column 0: .* first row"):
+        assert_lu(a, lu, piv)
+
+
+def test_device_arrays_are_fetched():
+    class OnDevice:
+        def __init__(self, array):
+            self.get = lambda: array
+
+    assert_solves(*map(OnDevice, (M, X, V)))
+    assert_lu(*map(OnDevice, (M, *eliminate(M))))
+
+
+@singular_is_fine
+@seeded
+@given(matrices(cond=st.none() | st.floats(1, 1e20), singular=st.booleans(), ties=st.booleans()))
+def test_right_factors_pass_however_they_were_rounded(a):
+    assert_lu(a, *scipy.linalg.lu_factor(a))
+    assert_lu(a, *eliminate(a))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_ties_that_rounding_touched_may_go_either_way(dtype):
+    a = (2 * random_matrix((600, 6, 6), dtype)).round()
+    assert_lu(a, *eliminate(a))
+    a = np.array([[3, 1, 0], [1, 1, 0], [2, 0, 1]], dtype)  # column 1 becomes ±2/3
+    for row in (0, 1):
+        assert_lu(a, *eliminate(a, lambda column, row=row: row if len(column) == 2 else 0))
+
+
+@singular_is_fine
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [1, 2, 7, 50])
+def test_factors_of_hard_matrices_pass(n, dtype):
+    for a in hard_matrices(n, dtype).values():
+        assert (a.shape, a.dtype) == ((n, n), dtype)
+        assert_lu(a, *scipy.linalg.lu_factor(a))
+        assert_lu(a, *eliminate(a))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("name", "column"), [("wilkinson", 0), ("wilkinson", 29), ("hadamard", 5)])
+def test_an_exact_tie_must_go_to_the_first_row(name, column, dtype):
+    a = hard_matrices(32, dtype)[name]
+    factors = eliminate(a, lambda c: last_largest(c) if len(c) == 32 - column else first_largest(c))
+    with pytest.raises(AssertionError, match=f"column {column}: .* a tie goes to the first row"):
+        assert_lu(a, *factors)
+
+
+def test_complex_pivots_are_not_ranked_by_modulus():
+    a = np.array([[9, 1, 1], [1, 1.3, 0], [1, 0.9 + 0.8j, 2]])
+    with pytest.raises(AssertionError, match=r"column 1: .* largest \|re\|\+\|im\|"):
+        assert_lu(a, *eliminate(a, lambda column: abs(column).argmax()))
+
+
+def test_wrong_factors_fail():
+    a = random_matrix(8, np.float32)
+    lu, piv = scipy.linalg.lu_factor(a)
+    for factors, message in [
+        (eliminate(a, lambda column: 0), "multiplier"),
+        (scipy.linalg.lu_factor(tf32(a)), "LU is not PA"),
+        ((lu, np.arange(8)), "LU is not PA"),
+        ((lu, piv + 1), "1-based"),
+        ((lu, piv * 1.0), "integers"),
+        ((lu, piv[:-1]), "piv has shape"),
+        ((lu[:-1], piv), "lu has shape"),
+    ]:
+        with pytest.raises(AssertionError, match=message):
+            assert_lu(a, *factors)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(9, 9), (4, 5, 8), (2, 2, 8, 5)])
+def test_random_matrix(shape, dtype):
+    a = random_matrix(shape, dtype, seed=3)
+    assert (a.shape, a.dtype) == (shape, dtype)
+    assert (a == random_matrix(shape, dtype, seed=3)).all()
+    assert (a != random_matrix(shape, dtype, seed=4)).all()
+    np.testing.assert_allclose(np.linalg.cond(random_matrix(shape, dtype, cond=1e3)), 1e3, rtol=1e-3)
+    lu, _ = eliminate(random_matrix(shape, dtype, singular=True))
+    assert (lu.diagonal(axis1=-2, axis2=-1) == 0).any(axis=-1).all()
+
+
+def test_generators_name_bad_arguments():
+    with pytest.raises(TypeError, match="int32"):
+        random_matrix(3, np.int32)
+    with pytest.raises(ValueError, match="at least 1"):
+        random_matrix(3, cond=0.5)
+    with pytest.raises(ValueError, match="no pivots"):
+        random_matrix(0, singular=True)
+
+
+@pytest.mark.parametrize(("name", "growth"), [("wilkinson", 2.0**99), ("foster", 1e20), ("wright", 1e4)])
+def test_growth_matrices_grow_though_well_conditioned(name, growth):
+    a = hard_matrices(100)[name]
+    assert abs(scipy.linalg.lu_factor(a)[0]).max() >= growth
+    assert np.linalg.cond(a) < 1e4
+
+
+@seeded
+@given(matrices((3, 4), np.float32, exponent=st.integers(-2000, 2000), layout="reversed"))
+def test_strategies_honour_their_arguments(a):
+    assert (a.shape, a.dtype, a.strides) == ((3, 4), np.float32, (-16, -4))
+    assert np.isfinite(a).all() and a.any()
+    assert_lu(a, *eliminate(a))
+
+
+def test_assertions_need_neither_pytest_nor_hypothesis():
+    code = (
+        "import sys; sys.modules.update(pytest=None, hypothesis=None);"
+        "from pivotsolve.testing import *; assert_solves([[2]], [1], [2]); assert_lu([[2]], [[2]], [0])"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
