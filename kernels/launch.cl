@@ -1,0 +1,28 @@
+// What every kernel shares with the host (pivotsolve/runtime/plan.py).
+//
+//   THREADS   work-items in a group
+//
+// A kernel takes its buffers, then one Job struct made of longs and Views. A Job starts with
+// `first_group`, because the host cuts a long launch into several short ones.
+#include "scalar.cl"
+
+#define KERNEL kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void
+#define ITEM ((int)get_local_id(0))
+#define GROUP(job) ((uint)get_group_id(0) + (uint)(job).first_group)
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+// A stack of matrices inside a buffer: entry (member, i, j) is at
+// offset + member * batch + i * row + j * col, in elements. Strides may be zero or negative.
+typedef struct {
+    long offset, batch, row, col;
+} View;
+
+INLINE long at(View v, long member, long i, long j) {
+    return v.offset + member * v.batch + i * v.row + j * v.col;
+}
+
+// The words of a call's status buffer. They start at zero and are written only when there is news.
+enum { SINGULAR, NOT_FINITE, ILL_CONDITIONED, INACCURATE, TIMED_OUT, LARGEST_TEAM };
+
+INLINE void report(global uint *status, int word) { atomic_or(status + word, 1u); }

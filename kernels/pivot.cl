@@ -1,0 +1,94 @@
+// The pivot rule, and the search for the pivot inside one work-group.
+//
+//   PTX         1: NVIDIA warp instructions (compute capability 8.0 and later)
+//   SUBGROUPS   1: cl_khr_subgroups. With neither, the search goes through local memory.
+#include "launch.cl"
+
+typedef struct ALIGNED {
+    Key key;   // key_of the entry
+    uint row;  // where the row stands now, after the swaps so far
+} Candidate;
+
+#define NO_ROW UINT_MAX
+
+INLINE Candidate candidate(Key key, uint row) {
+    Candidate c;
+    c.key = key;
+    c.row = row;
+    return c;
+}
+
+#define NO_CANDIDATE candidate(0, NO_ROW)
+
+// LAPACK's rule: the larger entry, and the first row on a tie.
+INLINE Candidate better(Candidate a, Candidate b) {
+    bool first = a.key > b.key || (a.key == b.key && a.row < b.row);
+    return candidate(first ? a.key : b.key, first ? a.row : b.row);
+}
+
+// Where the row at `position` stands once rows j and p have been swapped.
+INLINE int after_swap(int position, int j, int p) {
+    return position == p ? j : position == j ? p : position;
+}
+
+#if PTX
+// The maximum over each aligned run of `lanes` work-items of a warp.
+INLINE uint lanes_max(uint x, const int lanes) {
+    if (lanes == 32) {
+        __asm__ volatile("redux.sync.max.u32 %0, %0, 0xffffffff;" : "+r"(x));
+        return x;
+    }
+    UNROLL for (int step = 1; step < lanes; step *= 2) {
+        uint other;
+        __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(other) : "r"(x), "r"(step));
+        x = max(x, other);
+    }
+    return x;
+}
+
+INLINE Candidate lanes_best(Candidate mine, const int lanes) {
+#if DOUBLE
+    uint high = lanes_max(mine.key >> 32, lanes);
+    Key key = upsample(high, lanes_max((uint)(mine.key >> 32) == high ? (uint)mine.key : 0, lanes));
+#else
+    Key key = lanes_max(mine.key, lanes);
+#endif
+    return candidate(key, ~lanes_max(mine.key == key ? ~mine.row : 0, lanes));
+}
+#elif SUBGROUPS && defined(cl_khr_subgroups)
+#pragma OPENCL EXTENSION cl_khr_subgroups : enable
+#endif
+
+#define SEARCH_FAN MIN(THREADS, 16)
+#define SEARCH_SPACE (PTX ? THREADS / 32 : THREADS + SEARCH_FAN)
+
+// The best of the group's candidates, known to every work-item. `space` holds SEARCH_SPACE entries.
+// The barriers make each level's writes visible to the next level's reads; the caller puts another
+// between two searches, so that the second does not overwrite what the first still reads.
+INLINE Candidate group_best(Candidate mine, local Candidate *space) {
+#if PTX
+    mine = lanes_best(mine, 32);
+    if (ITEM % 32 == 0) space[ITEM / 32] = mine;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return lanes_best(space[ITEM % (THREADS / 32)], 32);
+#else
+#if SUBGROUPS
+    Key key = sub_group_reduce_max(mine.key);
+    uint row = sub_group_reduce_min(mine.key == key ? mine.row : NO_ROW);
+    if (get_sub_group_local_id() == 0) space[get_sub_group_id()] = candidate(key, row);
+    int finalists = get_num_sub_groups();
+#else
+    space[SEARCH_FAN + ITEM] = mine;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (ITEM < SEARCH_FAN) {
+        for (int i = ITEM + SEARCH_FAN; i < THREADS; i += SEARCH_FAN) mine = better(mine, space[SEARCH_FAN + i]);
+        space[ITEM] = mine;
+    }
+    int finalists = SEARCH_FAN;
+#endif
+    barrier(CLK_LOCAL_MEM_FENCE);
+    Candidate best = space[0];
+    for (int i = 1; i < finalists; i++) best = better(best, space[i]);
+    return best;
+#endif
+}

@@ -1,0 +1,96 @@
+// The number type of a program, and its arithmetic.
+//
+//   DOUBLE    1 for float64 and complex128, 0 for float32 and complex64
+//   COMPLEX   1 for the complex types, stored as (re, im)
+//
+// Every fused multiply-add is written out and the compiler may add none, so two kernels that do the
+// same steps give the same bits.
+#pragma OPENCL FP_CONTRACT OFF
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+#define ALIGNED __attribute__((aligned(16)))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+#if DOUBLE
+typedef double real;
+typedef double2 real2;
+typedef ulong Key;
+#define as_key as_ulong
+#define as_real as_double
+#define EPSILON DBL_EPSILON
+#define FRACTION_BITS 52
+#define EXPONENT_BIAS 1023
+#else
+typedef float real;
+typedef float2 real2;
+typedef uint Key;
+#define as_key as_uint
+#define as_real as_float
+#define EPSILON FLT_EPSILON
+#define FRACTION_BITS 23
+#define EXPONENT_BIAS 127
+#endif
+#define SCALAR_BYTES (4 << (DOUBLE + COMPLEX))
+
+#if COMPLEX
+typedef real2 scalar;
+INLINE scalar from_real(real x) { return (scalar)(x, 0); }
+INLINE scalar conjugate(scalar x) { return (scalar)(x.x, -x.y); }
+INLINE real modulus(scalar x) { return hypot(x.x, x.y); }
+INLINE real pivot_size(scalar x) { return fabs(x.x) + fabs(x.y); }
+INLINE bool is_finite(scalar x) { return isfinite(x.x) && isfinite(x.y); }
+INLINE scalar minus_product(scalar c, scalar a, scalar b) {
+    return (scalar)(fma(a.y, b.y, fma(-a.x, b.x, c.x)), fma(-a.y, b.x, fma(-a.x, b.y, c.y)));
+}
+#else
+typedef real scalar;
+INLINE scalar from_real(real x) { return x; }
+INLINE scalar conjugate(scalar x) { return x; }
+INLINE real modulus(scalar x) { return fabs(x); }
+INLINE real pivot_size(scalar x) { return fabs(x); }
+INLINE bool is_finite(scalar x) { return isfinite(x); }
+INLINE scalar minus_product(scalar c, scalar a, scalar b) { return fma(-a, b, c); }
+#endif
+
+#define ZERO from_real(0)
+#define ONE from_real(1)
+
+INLINE scalar conjugate_if(bool wanted, scalar x) { return wanted ? conjugate(x) : x; }
+
+// Sizes order as their bits do, and a NaN ranks above infinity instead of failing every comparison.
+INLINE Key key_of(scalar x) { return as_key(pivot_size(x)); }
+
+// The larger of two magnitudes; a NaN wins.
+INLINE real larger(real a, real b) { return as_real(max(as_key(fabs(a)), as_key(fabs(b)))); }
+
+// A number prepared for many divisions. `scale` is the power of two that brings it close to 1, so
+// `inverse` neither overflows nor underflows. Zero divides as 1: elimination goes on past a zero pivot.
+typedef struct {
+    scalar scaled, inverse;
+    real scale;
+} Divisor;
+
+INLINE Divisor divisor_of(scalar x) {
+    Key key = key_of(x);
+    int exponent = min((int)(key >> FRACTION_BITS), 2 * EXPONENT_BIAS - 2);
+    Divisor d;
+    d.scale = as_real((Key)(key ? 2 * EXPONENT_BIAS - 1 - exponent : EXPONENT_BIAS) << FRACTION_BITS);
+    d.scaled = key ? x * d.scale : ONE;
+#if COMPLEX
+    d.inverse = conjugate(d.scaled) * (1 / fma(d.scaled.x, d.scaled.x, d.scaled.y * d.scaled.y));
+#else
+    d.inverse = 1 / d.scaled;
+#endif
+    return d;
+}
+
+// Multiplies by the inverse, then corrects by the remainder, so that x / x is exactly 1.
+INLINE scalar divide(scalar x, Divisor d) {
+    x *= d.scale;
+    scalar quotient = minus_product(ZERO, -x, d.inverse);
+    return minus_product(quotient, -minus_product(x, quotient, d.scaled), d.inverse);
+}

@@ -1,0 +1,79 @@
+// The workgroup strategy for matrices that fit on chip: factor, solve and check in one launch.
+//
+//   CHECK   1: also fill in `figures` and `errors`
+//
+// Stores the factors when `lu` is not null, and solves for `columns` right-hand sides, possibly none.
+#include "small_check.cl"
+
+typedef struct {
+    long first_group;
+    View a, b, x, lu, piv, info, figures, errors;
+    long members, n, columns;
+} Job;
+
+KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar *solution, global scalar *lu,
+                   global int *pivots, global int *infos, global real *figures, global real *errors,
+                   global uint *status, Job job) {
+    local Tile tiles[CREWS];
+    local Candidate search[CREW_SEARCH_SPACE];
+    local Tile *tile = tiles + ITEM / LANES;
+    long member = (long)GROUP(job) * CREWS + ITEM / LANES;
+    int n = SIZE <= 32 ? SIZE : job.n;
+    int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers
+    bool leader = rows && LANE == 0;
+    a += at(job.a, min(member, job.members - 1), 0, 0);
+    load_tile(tile, a, job.a, n);
+#if CHECK
+    real norm, largest;
+    bool finite = survey_tile(tile, n, &norm, &largest);
+#endif
+
+    int piv[OWNED];
+    int info = factor_tile(tile, piv, n, search);
+    if (leader) {
+        infos[at(job.info, member, 0, 0)] = info;
+        if (info) report(status, SINGULAR);
+    }
+    if (lu) FOR_OWN(j, 0, rows) {
+        pivots[at(job.piv, member, j, 0)] = piv[SLOT(j)];
+        _Pragma("unroll 4") for (int i = 0; i < n; i++) lu[at(job.lu, member, i, j)] = tile->entry[i * PITCH + j];
+    }
+
+    Divisor diagonal[OWNED];
+    prepare_diagonal(tile, diagonal, n, false);
+    ROLLED for (int c = 0; c < job.columns; c++) {
+        scalar x[OWNED] = {ZERO};
+        FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, tile->order[i], c)];
+        solve_factored(tile, x, diagonal, n);
+        FOR_OWN(i, 0, rows) solution[at(job.x, member, i, c)] = info ? (scalar)NAN : x[SLOT(i)];
+    }
+
+#if CHECK
+    real grown = largest_in_u(tile, n);
+    real rcond = rcond_of(norm, estimate_inverse(tile, diagonal, n, norm, search), info);
+    if (leader) {
+        figures += at(job.figures, member, 0, 0);
+        figures[NORM] = norm;
+        figures[LARGEST_IN_A] = largest;
+        figures[RCOND] = rcond;
+        figures[LARGEST_IN_U] = grown;
+        judge_rcond(status, rcond);
+    }
+    load_tile(tile, a, job.a, n);
+    ROLLED for (int c = 0; c < job.columns; c++) {
+        scalar x[OWNED] = {ZERO}, residual[OWNED] = {ZERO};
+        FOR_OWN(i, 0, rows) {
+            x[SLOT(i)] = solution[at(job.x, member, i, c)];
+            residual[SLOT(i)] = b[at(job.b, member, i, c)];
+            finite &= is_finite(residual[SLOT(i)]);
+        }
+        real size = crew_norm(tile, x, n);
+        real error = backward_error_of(residual_norm(tile, x, residual, n), norm, size);
+        if (leader) {
+            errors[at(job.errors, member, 0, c)] = error;
+            if (!info) judge_backward_error(status, error, n);
+        }
+    }
+    if (!finite) report(status, NOT_FINITE);
+#endif
+}

@@ -1,0 +1,106 @@
+// A small matrix in local memory, and the crew of work-items that owns it.
+//
+//   SIZE    rows of the tile: n itself up to 32, the next size class above that
+//   LANES   work-items in a crew: a power of two, one for each row; or 1, on a CPU
+//
+// A group holds THREADS / LANES crews. A vector is spread over its crew, entry i in `x[SLOT(i)]` of
+// the work-item that owns row i.
+#include "pivot.cl"
+
+#define CREWS (THREADS / LANES)
+#define LANE (ITEM % LANES)
+#define IN_WARP (PTX && LANES <= 32)
+#define PITCH (SIZE | 1)  // odd, so that both rows and columns spread over the banks
+
+#if LANES == 1
+#define OWNED SIZE
+#define SLOT(i) (i)
+#define FOR_OWN(i, from, to) for (int i = (from); i < (to); i++)
+#define FOR_COLUMNS(j, n) for (int j = 0; j < (n); j++)
+#else
+#define OWNED 1
+#define SLOT(i) 0
+#define FOR_OWN(i, from, to) for (int i = LANE, once = i >= (from) && i < (to); once; once = 0)
+#define FOR_COLUMNS(j, n) UNROLL for (int j = 0; j < SIZE; j++) if (j < (n))
+#endif
+
+typedef struct ALIGNED {
+    scalar entry[SIZE * PITCH];
+    scalar passed[SIZE];
+    real figure[SIZE];
+    int order[SIZE];
+} Tile;
+
+// Makes the crew's writes to local memory visible to its reads.
+INLINE void crew_barrier(void) {
+#if IN_WARP
+    __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory");
+#elif LANES > 1
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+}
+
+// The `x` of the work-item that owns row j. A crew_barrier must come before j is used again.
+INLINE scalar crew_broadcast(local Tile *tile, scalar x, int j) {
+#if IN_WARP
+    union { scalar whole; uint words[SCALAR_BYTES / 4]; } u;
+    u.whole = x;
+    UNROLL for (int w = 0; w < SCALAR_BYTES / 4; w++)
+        __asm__ volatile("shfl.sync.idx.b32 %0, %0, %1, %2, 0xffffffff;"
+                         : "+r"(u.words[w]) : "r"(j), "n"((32 - LANES) << 8 | 31));
+    return u.whole;
+#elif LANES > 1
+    if (LANE == j) tile->passed[j] = x;
+    crew_barrier();
+    return tile->passed[j];
+#else
+    return x;
+#endif
+}
+
+// Fills the tile. Consecutive work-items read along a row, and all their loads are in flight together.
+INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n) {
+#if LANES == 1
+    for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) tile->entry[i * PITCH + j] = a[i * v.row + j * v.col];
+#else
+    scalar column[SIZE];
+    a += LANE * v.col;
+    UNROLL for (int i = 0; i < SIZE; i++) column[i] = i < n && LANE < n ? a[i * v.row] : ZERO;
+    if (LANE < SIZE) UNROLL for (int i = 0; i < SIZE; i++) tile->entry[i * PITCH + LANE] = column[i];
+#endif
+    crew_barrier();
+}
+
+INLINE void prepare_diagonal(local const Tile *tile, Divisor diagonal[OWNED], int n, bool conjugated) {
+    diagonal[0] = divisor_of(ONE);
+    FOR_OWN(i, 0, n) diagonal[SLOT(i)] = divisor_of(conjugate_if(conjugated, tile->entry[i * (PITCH + 1)]));
+}
+
+// Substitution with one triangle of the tile, or of its transpose.
+INLINE void sweep(local Tile *tile, scalar x[OWNED], const Divisor diagonal[OWNED], int n, const bool forward,
+                  const bool unit, const bool transposed, bool conjugated) {
+    FOR_COLUMNS(step, SIZE) {
+        int j = forward ? step : SIZE - 1 - step;
+        if (j >= n) continue;
+        scalar known = crew_broadcast(tile, unit ? x[SLOT(j)] : divide(x[SLOT(j)], diagonal[SLOT(j)]), j);
+        if (LANES == 1 && !unit) x[SLOT(j)] = known;
+        FOR_OWN(i, forward ? j + 1 : 0, forward ? n : j) {
+            scalar entry = tile->entry[transposed ? j * PITCH + i : i * PITCH + j];
+            x[SLOT(i)] = minus_product(x[SLOT(i)], conjugate_if(conjugated, entry), known);
+        }
+    }
+    if (LANES > 1 && !unit) x[0] = divide(x[0], diagonal[0]);  // again, rather than keep it at each step
+    crew_barrier();
+}
+
+// x = inverse(L U) * x
+INLINE void solve_factored(local Tile *tile, scalar x[OWNED], const Divisor diagonal[OWNED], int n) {
+    sweep(tile, x, diagonal, n, true, true, false, false);
+    sweep(tile, x, diagonal, n, false, false, false, false);
+}
+
+// The same with the transpose of L U, or its conjugate transpose.
+INLINE void solve_transposed(local Tile *tile, scalar x[OWNED], const Divisor diagonal[OWNED], int n, bool conjugated) {
+    sweep(tile, x, diagonal, n, true, false, true, conjugated);
+    sweep(tile, x, diagonal, n, false, true, true, conjugated);
+}

@@ -1,0 +1,95 @@
+// The two primitives of the GPU update, each for NVIDIA and in portable form.
+//
+//   TENSOR   0: fused multiply-adds; 1: FP64 tensor cores, 8 rows at a time (compute capability 8.0);
+//            2: 16 rows at a time (9.0). Single precision is widened, never cut to TF32.
+//
+// A warp, meaning 32 consecutive work-items, sums a WARP_ROWS x WARP_COLS block. In each 8 x 8 square
+// of it, lane 4g + t holds row g, columns 2t and 2t + 1.
+#include "launch.cl"
+
+#define SQUARES_DOWN (WARP_ROWS / 8)
+#define SQUARES_ACROSS (WARP_COLS / 8)
+#define LANE_ROW (ITEM % 32 / 4)
+#define LANE_PAIR (ITEM % 4)
+#define FOR_DOWN(i) UNROLL for (int i = 0; i < SQUARES_DOWN; i++)
+#define FOR_ACROSS(j) UNROLL for (int j = 0; j < SQUARES_ACROSS; j++)
+#define FOR_PAIR(e) UNROLL for (int e = 0; e < 2; e++)
+
+#if TENSOR
+typedef double Sum;
+#else
+typedef real Sum;
+#endif
+typedef Sum Sums[1 + COMPLEX][SQUARES_DOWN][SQUARES_ACROSS][2];  // real parts, then imaginary
+
+#if COMPLEX
+#define PART(value, part) ((part) ? (value).y : (value).x)
+#define SUM_AT(sums, i, j, e) ((scalar)((real)sums[0][i][j][e], (real)sums[1][i][j][e]))
+#else
+#define PART(value, part) (value)
+#define SUM_AT(sums, i, j, e) ((real)sums[0][i][j][e])
+#endif
+
+#if TENSOR
+INLINE void mma(double top[2], double bottom[2], double a_top, double a_bottom, double b) {
+#if TENSOR == 2
+    __asm__("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+            : "+d"(top[0]), "+d"(top[1]), "+d"(bottom[0]), "+d"(bottom[1]) : "d"(a_top), "d"(a_bottom), "d"(b));
+#else
+    __asm__("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%4}, {%6}, {%0,%1};\n"
+            "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%2,%3}, {%5}, {%6}, {%2,%3};"
+            : "+d"(top[0]), "+d"(top[1]), "+d"(bottom[0]), "+d"(bottom[1]) : "d"(a_top), "d"(a_bottom), "d"(b));
+#endif
+}
+#endif
+
+// sums += a[0:WARP_ROWS, 0:4] * b[0:4, 0:WARP_COLS]. Part p of a times part q of b belongs to part
+// p ^ q of the sum, negated when both are imaginary.
+INLINE void tile_multiply(Sums sums, local const scalar *a, const int a_pitch, local const scalar *b,
+                          const int b_pitch) {
+#if TENSOR
+    scalar column[SQUARES_DOWN], row[SQUARES_ACROSS];
+    FOR_DOWN(i) column[i] = a[(8 * i + LANE_ROW) * a_pitch + LANE_PAIR];
+    FOR_ACROSS(j) row[j] = b[LANE_PAIR * b_pitch + 8 * j + LANE_ROW];
+    UNROLL for (int p = 0; p <= COMPLEX; p++) UNROLL for (int q = 0; q <= COMPLEX; q++)
+        UNROLL for (int i = 0; i < SQUARES_DOWN; i += 2) FOR_ACROSS(j)
+            mma(sums[p ^ q][i][j], sums[p ^ q][i + 1][j], PART(column[i], p), PART(column[i + 1], p),
+                p & q ? -PART(row[j], q) : PART(row[j], q));
+#else
+    UNROLL for (int k = 0; k < 4; k++) {
+        scalar column[SQUARES_DOWN], row[SQUARES_ACROSS][2];
+        FOR_DOWN(i) column[i] = a[(8 * i + LANE_ROW) * a_pitch + k];
+        FOR_ACROSS(j) FOR_PAIR(e) row[j][e] = b[k * b_pitch + 8 * j + 2 * LANE_PAIR + e];
+        UNROLL for (int p = 0; p <= COMPLEX; p++) UNROLL for (int q = 0; q <= COMPLEX; q++)
+            FOR_DOWN(i) FOR_ACROSS(j) FOR_PAIR(e)
+                sums[p ^ q][i][j][e] = fma(PART(column[i], p), p & q ? -PART(row[j][e], q) : PART(row[j][e], q),
+                                           sums[p ^ q][i][j][e]);
+    }
+#endif
+}
+
+#define PACKET (16 / SCALAR_BYTES)
+
+// Starts copying an aligned packet of 16 bytes: `count` entries, then zeros.
+INLINE void copy_async(local scalar *to, global const scalar *from, int count) {
+#if PTX
+    __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                     :: "r"((uint)(size_t)to), "l"(from), "r"(count * SCALAR_BYTES) : "memory");
+#else
+    UNROLL for (int e = 0; e < PACKET; e++) to[e] = e < count ? from[e] : ZERO;
+#endif
+}
+
+// Closes a batch of copies.
+INLINE void copy_commit(void) {
+#if PTX
+    __asm__ volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits until this work-item has at most STAGES - 2 batches in flight.
+INLINE void copy_wait(void) {
+#if PTX
+    __asm__ volatile("cp.async.wait_group %0;" :: "n"(STAGES - 2) : "memory");
+#endif
+}
