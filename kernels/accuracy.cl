@@ -48,6 +48,7 @@ INLINE void judge_rcond(global uint *status, real rcond) {
     if (rcond < EPSILON) report(status, ILL_CONDITIONED);
 }
 
+// The limit is that of pivotsolve/accuracy.py.
 INLINE void judge_backward_error(global uint *status, real error, int n) {
-    if (!(error < 30 * EPSILON * fmax(1, (real)n / 4096))) report(status, INACCURATE);
+    if (!(error < 27 * EPSILON * fmax(1, (real)n / 4096))) report(status, INACCURATE);
 }

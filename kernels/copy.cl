@@ -102,7 +102,7 @@ KERNEL scale(global scalar *restrict out, global const SOURCE *restrict in, glob
     }
 }
 
-enum { ZEROS, UNIT_DIAGONAL, SYMMETRIC, HERMITIAN };
+enum { ZEROS, UNIT_DIAGONAL, SYMMETRIC, HERMITIAN, ADJOINT };
 
 typedef struct {
     long first_group;
@@ -119,7 +119,7 @@ KERNEL band(global scalar *restrict out, global const SOURCE *restrict in, BandJ
         scalar value = ZERO;
         if (inside || job.rest >= SYMMETRIC) {
             SOURCE entry = in[inside ? at(job.in, run.member, run.i, j) : at(job.in, run.member, j, run.i)];
-            value = conjugate_if(!inside && job.rest == HERMITIAN, CONVERT(entry));
+            value = conjugate_if(!inside && job.rest >= HERMITIAN, CONVERT(entry));
         }
         if (run.i == j && job.rest == UNIT_DIAGONAL) value = ONE;
 #if COMPLEX

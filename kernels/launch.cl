@@ -23,6 +23,6 @@ INLINE long at(View v, long member, long i, long j) {
 }
 
 // The words of a call's status buffer. They start at zero and are written only when there is news.
-enum { SINGULAR, NOT_FINITE, ILL_CONDITIONED, INACCURATE, TIMED_OUT, LARGEST_TEAM };
+enum { SINGULAR, NOT_FINITE, ILL_CONDITIONED, INACCURATE, TIMED_OUT, LARGEST_TEAM, BAD_PIVOT };
 
 INLINE void report(global uint *status, int word) { atomic_or(status + word, 1u); }

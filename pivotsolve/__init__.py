@@ -1,1 +1,45 @@
-"""Dense Ax=b on any OpenCL device."""
+"""Dense Ax = b by Gaussian elimination with partial pivoting, on any OpenCL device."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import DeviceError, FallbackWarning
+from .factorization import Factorization, factor
+from .linalg import det, inv, lu, lu_factor, lu_solve, slogdet, solve, solve_report
+from .placement import to_device
+from .runtime.devices import Device, devices
+from .runtime.stream import release_memory
+from .tuning.choice import choose
+from .verdicts import Report
+
+if TYPE_CHECKING:
+    from . import testing as testing
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Device",
+    "DeviceError",
+    "Factorization",
+    "FallbackWarning",
+    "Report",
+    "choose",
+    "det",
+    "devices",
+    "factor",
+    "inv",
+    "lu",
+    "lu_factor",
+    "lu_solve",
+    "release_memory",
+    "slogdet",
+    "solve",
+    "solve_report",
+    "to_device",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("testing", "dask"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,22 @@
+"""The error and the warning that NumPy and SciPy have no counterpart for."""
+
+import os
+import sys
+import warnings
+
+
+class DeviceError(RuntimeError):
+    """There is no such OpenCL device, or it cannot do what was asked."""
+
+
+class FallbackWarning(RuntimeWarning):
+    """The persistent strategy timed out, and the work was redone by relaunch. The result is right."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn from the first line outside this package, however deep the call."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

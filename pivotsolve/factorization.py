@@ -1,0 +1,202 @@
+"""Factors that stay on the device, to solve with many times."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from pyopencl.array import Array as DeviceArray
+
+from . import determinants, estimates, layouts, recipes, solver, verdicts
+from .estimates import Figure
+from .layouts import converted, download, upload
+from .operands import Shape, as_operand, lapack_type, pair, require_matrices
+from .options import is_mixed, may_overwrite, trans_of
+from .placement import Site, follow, site_of
+from .runtime.devices import DeviceLike, refuse_after_fork
+from .runtime.plan import Word
+from .runtime.programs import DType
+from .runtime.stream import Stream
+from .runtime.transfer import Array
+from .runtime.views import View
+from .strategies import Strategy, resolve
+from .substitution import substitute
+
+
+class _Factors(NamedTuple):
+    lu: View
+    piv: View
+    info: View
+    figures: View
+    order: View
+    status: list[int]
+    strategies: tuple[str, ...]
+    doubts: str  # what `solve` warns about
+
+
+def factor(
+    a: Any,
+    overwrite_a: bool = False,
+    check: bool = True,
+    precision: str | None = None,
+    *,
+    strategy: Strategy = None,
+    device: DeviceLike = None,
+) -> "Factorization":
+    """Factor a matrix or a batch, and keep the factors on the device.
+
+    A singular matrix is recorded in `info` and raises only when solving. With `check`, NaN and inf are
+    refused, and solving warns if the matrix is ill-conditioned or its pivots grew dangerously.
+    """
+    a = as_operand(a, "a")
+    require_matrices(a.shape, square=False)
+    dtype = lapack_type(a.dtype)
+    site, name, mixed = site_of(device, a), resolve(strategy, a.shape, dtype), is_mixed(precision, dtype)
+    stream = site.stream
+    result = Factorization(Site(stream, site.queue or stream.queue), a.shape, dtype, name, bool(check))
+    if a.size:
+        view = upload(stream, layouts.matrices(stream, a, dtype), dtype)
+        if check and stream.run(recipes.scan, (view,)).status[Word.NOT_FINITE]:
+            raise verdicts.not_finite(a=a)
+        if mixed and view.rows == view.cols:
+            result._start_mixed(layouts.copied(stream, view) if isinstance(a, DeviceArray) else view)
+        else:
+            result._factors = result._factor(view, dtype, bool(overwrite_a) and may_overwrite(a))
+    return result
+
+
+class Factorization:
+    """The result of `factor`. `shape` and `dtype` are the matrix's."""
+
+    def __init__(self, site: Site, shape: Shape, dtype: DType, strategy: str, check: bool) -> None:
+        self.shape, self.dtype = shape, dtype
+        self._site, self._strategy, self._check = site, strategy, check
+        self._factors: _Factors | None = None  # None for an empty matrix
+        self._matrix: View | None = None  # kept for mixed precision
+
+    def __repr__(self) -> str:
+        return f"<Factorization of {self.shape} {self.dtype} on {self._site.stream.device.name}>"
+
+    @property
+    def strategy(self) -> tuple[str, ...]:
+        """The names of the strategies that ran."""
+        return self._factors.strategies if self._factors else ()
+
+    @property
+    def lu(self) -> Any:
+        """L and U in one device array, as `lu_factor` gives them."""
+        return self._on_device("lu", self.shape, self.dtype)
+
+    @property
+    def piv(self) -> Any:
+        """The row swaps, as a device array."""
+        return self._on_device("piv", (*self.shape[:-2], min(self.shape[-2:])), np.dtype(np.int32))
+
+    @property
+    def info(self) -> Any:
+        """For each matrix 0, or the first column with a zero pivot, counted from 1."""
+        factors, batch = self._factors, self.shape[:-2]
+        return (
+            download(self._stream, factors.info).reshape(batch) if factors else np.zeros(batch, np.int32)
+        )[()]
+
+    def solve(self, b: Any, trans: int = 0) -> Any:
+        """Solve with the matrix, its transpose (`trans` 1) or its conjugate transpose (2).
+
+        The result is b's kind of array. With a device b, and not in mixed precision, nothing waits.
+        """
+        b, trans, stream = as_operand(b, "b"), trans_of(trans), self._stream
+        pairing, dtype = pair(self.shape, b.shape), lapack_type(self.dtype, b.dtype)
+        site = Site(stream, None)
+        if isinstance(b, DeviceArray):
+            follow(stream, b)
+            site = Site(stream, b.queue or stream.queue)
+        elif self._check and not np.isfinite(b).all():
+            raise verdicts.not_finite(b=b)
+        if self._factors is None or 0 in pairing.shape:
+            return site.deliver_host(np.empty(pairing.shape, dtype))
+        view = upload(stream, layouts.right_sides(stream, b, dtype, pairing), dtype)
+        x = self._solve_mixed(view, trans) or self._solve_directly(view, trans)
+        return site.deliver(layouts.unfolded(stream, x, pairing), pairing.shape)
+
+    def rcond(self) -> Any:
+        """An estimate of each matrix's reciprocal condition number in the 1-norm; 0 if it is singular."""
+        require_matrices(self.shape, square=True)
+        factors, stream = self._factors, self._stream
+        if factors is None:
+            return np.ones(self.shape[:-2], np.finfo(self.dtype).dtype)[()]
+        if not self._check and self._matrix is None:
+            stream.run(estimates.condition, (factors.lu, factors.info, factors.figures))
+        rcond = download(stream, factors.figures)[..., Figure.RCOND]
+        return rcond.reshape(self.shape[:-2]).astype(np.finfo(self.dtype).dtype)[()]
+
+    def slogdet(self) -> determinants.SlogdetResult:
+        """As `numpy.linalg.slogdet`, on the host. In mixed precision this factors in double first."""
+        require_matrices(self.shape, square=True)
+        batch, stream = self.shape[:-2], self._stream
+        parts: list[Array] = [np.ones(batch, self.dtype), np.zeros(batch, np.int64)]
+        if self._factors:
+            views = stream.run(recipes.determinant, self._exact()[:2]).views
+            parts = [download(stream, view).reshape(batch) for view in views]
+        return determinants.SlogdetResult(*(part[()] for part in determinants.sign_and_log(*parts)))
+
+    @property
+    def _stream(self) -> Stream:
+        refuse_after_fork()
+        return self._site.stream
+
+    def _on_device(self, field: str, shape: Shape, dtype: DType) -> Any:
+        refuse_after_fork()
+        if self._factors is None:
+            return self._site.deliver_host(np.empty(shape, dtype))
+        return self._site.deliver(getattr(self._factors, field), shape)
+
+    def _factor(self, a: View, dtype: DType, overwrite: bool = False) -> _Factors:
+        stream, square = self._stream, a.rows == a.cols
+        estimate = square and (self._check or self._matrix is not None)
+        (lu, piv, info, figures), status, ran = solver.factor(
+            stream, a, self._strategy, dtype, overwrite, True, estimate
+        )
+        doubts = ""
+        if square and self._check and not status[Word.SINGULAR]:
+            rows = download(stream, figures)
+            doubts = verdicts.ill_conditioned(rows, self.shape[:-2]) or verdicts.unstable(
+                rows, self.shape[:-2], a.rows
+            )
+        return _Factors(
+            lu, piv, info, figures, solver.row_order(stream, piv) if square else piv, status, ran, doubts
+        )
+
+    def _start_mixed(self, a: View) -> None:
+        self._matrix = a
+        self._factors = self._factor(a, solver.single_type(a.dtype))
+        if not solver.serves_mixed(self._factors.status):
+            self._exact()
+
+    def _exact(self) -> _Factors:
+        """The factors in the matrix's own precision; from here on, those are the ones used."""
+        assert self._factors is not None
+        if self._matrix is not None and self._factors.lu.dtype != self.dtype:
+            self._factors = self._factor(self._matrix, self.dtype)
+        return self._factors
+
+    def _solve_mixed(self, b: View, trans: int) -> View | None:
+        factors, stream = self._factors, self._stream
+        if self._matrix is None or factors is None or factors.lu.dtype == self.dtype:
+            return None
+        a, lu = (
+            converted(stream, self._matrix, b.dtype),
+            converted(stream, factors.lu, solver.single_type(b.dtype)),
+        )
+        if trans:
+            a = stream.run(recipes.conjugated, (a,)).views[0] if trans == 2 else a.transposed()
+        mixed = solver.refine_from_zero(stream, a, b, lu, factors.order, factors.info, trans)
+        return mixed.x if mixed else None
+
+    def _solve_directly(self, b: View, trans: int) -> View:
+        factors, stream = self._exact(), self._stream
+        if factors.status[Word.SINGULAR]:
+            raise verdicts.singular(download(stream, factors.info), self.shape[:-2])
+        if factors.doubts:
+            verdicts.warn_numerical(factors.doubts)
+        x = stream.run(substitute, (converted(stream, factors.lu, b.dtype), factors.order, b), trans).views[0]
+        stream.queue.flush()
+        return x

@@ -1,0 +1,167 @@
+"""Factoring and solving as recipes: what is launched, for any data (see runtime/plan.py)."""
+
+import numpy as np
+
+from . import blocked, estimates, steps
+from .runtime.plan import Plan
+from .runtime.programs import DType, kernel
+from .runtime.views import View
+from .strategies import for_panel, workgroup
+from .substitution import substitute, suits_crews
+
+
+def _in_one_launch(plan: Plan, a: View, columns: int, strategy: str) -> bool:
+    return strategy in ("auto", "workgroup") and a.rows == a.cols and suits_crews(plan, a, columns)
+
+
+def _may_overwrite(plan: Plan, a: View, strategy: str) -> bool:
+    """A persistent launch that times out must find its input intact."""
+    first = for_panel(strategy, plan.device, steps.settings_of(plan, a), a.members, a.rows)
+    distinct = a.col == 1 and a.row >= a.cols and (a.members == 1 or a.batch >= a.rows * a.row)
+    return distinct and not first.startswith("persistent")
+
+
+def factor(
+    plan: Plan, a: View, strategy: str, dtype: DType, overwrite: bool, survey: bool, estimate: bool
+) -> list[View]:
+    """Returns lu, piv, info and figures. `dtype` is that of the factors.
+
+    `survey` scans for NaN and records the norms; `estimate` adds the condition number and the growth.
+    """
+    figures = estimates.allocate_figures(plan, dtype, a.members, survey)
+    small = _in_one_launch(plan, a._replace(dtype=dtype), 0, strategy)
+    if small and a.dtype == dtype:
+        lu, w = plan.allocate(dtype, a.members, a.rows, a.cols), a
+    elif overwrite and a.dtype == dtype and _may_overwrite(plan, a, strategy):
+        lu = w = a
+    elif small or (a.cols * dtype.itemsize % 16 == 0 and not steps.settings_of(plan, a).cpu):
+        lu = w = steps.copy(plan, plan.allocate(dtype, a.members, a.rows, a.cols), a)
+    else:
+        lu = w = steps.copy(plan, steps.allocate_padded(plan, dtype, a.members, a.rows, a.cols), a)
+
+    if small:
+        piv, info = plan.allocate(steps.INT, a.members, a.rows, 1), plan.allocate(steps.INT, a.members, 1, 1)
+        nothing = plan.null(dtype)
+        checked = figures if estimate else nothing
+        if survey and not estimate:
+            estimates.survey(plan, w, figures)
+        workgroup.solve_small(plan, w, nothing, nothing, lu, piv, info, checked, nothing)
+        return [lu, piv, info, figures]
+    if survey:
+        estimates.survey(plan, w, figures)
+    piv, info = blocked.factor(plan, w, w.cols, strategy)
+    if estimate:
+        estimates.condition(plan, lu, info, figures)
+    return [lu, piv, info, figures]
+
+
+def solve(plan: Plan, a: View, b: View, strategy: str, overwrite: bool, check: bool) -> list[View]:
+    """Returns x, info, figures, errors, lu and piv. The factors are null where they were not kept."""
+    dtype, members, n = a.dtype, a.members, a.rows
+    nothing = plan.null(dtype)
+    figures = estimates.allocate_figures(plan, dtype, members, check)
+    if _in_one_launch(plan, a, b.cols, strategy):
+        x, info = plan.allocate(dtype, members, n, b.cols), plan.allocate(steps.INT, members, 1, 1)
+        errors = plan.allocate(figures.dtype, members, 1, b.cols) if check else figures
+        workgroup.solve_small(plan, a, b, x, nothing, nothing, info, figures, errors)
+        return [x, info, figures, errors, nothing, nothing]
+
+    if overwrite and not check and _may_overwrite(plan, a, strategy):
+        saved = steps.copy(plan, plan.allocate(dtype, members, n, b.cols), b)  # b may be part of a
+        piv, info = blocked.factor(plan, a, n, strategy)
+        (x,) = substitute(plan, a, steps.row_order(plan, piv, n), saved, 0)
+        return [x, info, figures, figures, nothing, nothing]
+
+    # B rides along as further columns, which does the swaps and the forward substitution for free.
+    w = steps.copy(plan, steps.allocate_padded(plan, dtype, members, n, n + b.cols), a, b)
+    piv, info = blocked.factor(plan, w, n, strategy, keep_lower=check)
+    lu, y = w.col_range(0, n), w.col_range(n)
+    if b.cols <= steps.settings_of(plan, a).few_columns:
+        y = steps.compact(plan, y)
+    elif not y.is_aligned:
+        y = steps.copy(plan, steps.allocate_padded(plan, dtype, members, n, b.cols), y)
+    steps.solve_triangular(plan, lu, y, lower=False, unit=False)
+    x = steps.compact(plan, y)
+    if not check:
+        return [x, info, figures, figures, nothing, nothing]
+    estimates.survey(plan, a, figures)
+    estimates.scan(plan, b)
+    estimates.condition(plan, lu, info, figures)
+    errors, _, _ = estimates.measure(plan, a, b, x, figures, info, y if y.cols > 4 and y != x else None)
+    return [x, info, figures, errors, lu, piv]
+
+
+def row_order(plan: Plan, piv: View, rows: int) -> list[View]:
+    return [steps.row_order(plan, piv, rows)]
+
+
+def lu_solve(plan: Plan, lu: View, piv: View, b: View, trans: int, scan: bool) -> list[View]:
+    """A solve with factors that came from the caller."""
+    groups = steps.ceil_div(piv.size, 64)
+    job = (lu, piv, lu.members, lu.rows)
+    plan.launch(
+        kernel("check_factors", lu.dtype, 64),
+        groups,
+        (lu, piv, plan.status()),
+        job,
+        work=64 * steps.MEMORY_COST,
+    )
+    if scan:
+        estimates.scan(plan, b)
+    return substitute(plan, lu, steps.row_order(plan, piv, lu.rows), b, trans)
+
+
+def determinant(plan: Plan, lu: View, piv: View) -> list[View]:
+    """Returns fractions and exponents of 2."""
+    fractions, exponents = (
+        plan.allocate(lu.dtype, lu.members, 1, 1),
+        plan.allocate(np.dtype(np.int64), lu.members, 1, 1),
+    )
+    job = (lu, piv, lu.members, lu.rows)
+    work = 64 * lu.rows * steps.MEMORY_COST
+    plan.launch(
+        kernel("determinant", lu.dtype, 64),
+        steps.ceil_div(lu.members, 64),
+        (fractions, exponents, lu, piv),
+        job,
+        work=work,
+    )
+    return [fractions, exponents]
+
+
+def split_factors(plan: Plan, lu: View, piv: View, permute_l: bool) -> list[View]:
+    """Returns L, or P L, then U and the row order."""
+    members, m, n, k = lu.members, lu.rows, lu.cols, piv.rows
+    l = steps.band(plan, plan.allocate(lu.dtype, members, m, k), lu, m, 0, steps.Rest.UNIT_DIAGONAL)
+    u = steps.band(plan, plan.allocate(lu.dtype, members, k, n), lu, 0, n)
+    order = steps.row_order(plan, piv, m)
+    if permute_l:
+        l = steps.permute(plan, plan.allocate(lu.dtype, members, m, k), l, order, inverse=True)
+    return [l, u, order]
+
+
+def structured(plan: Plan, a: View, below: int, above: int, rest: steps.Rest, scan: bool) -> list[View]:
+    """The matrix that a band of `a` stands for."""
+    if scan:
+        estimates.scan(plan, a)
+    return [steps.band(plan, plan.allocate(a.dtype, a.members, a.rows, a.cols), a, below, above, rest)]
+
+
+def unpermuted(plan: Plan, rows: View, order: View) -> list[View]:
+    """Returns P @ rows."""
+    return [
+        steps.permute(
+            plan, plan.allocate(rows.dtype, rows.members, rows.rows, rows.cols), rows, order, inverse=True
+        )
+    ]
+
+
+def scan(plan: Plan, a: View) -> list[View]:
+    estimates.scan(plan, a)
+    return []
+
+
+def conjugated(plan: Plan, a: View) -> list[View]:
+    """Returns the conjugate transpose of square matrices."""
+    out = plan.allocate(a.dtype, a.members, a.rows, a.cols)
+    return [steps.band(plan, out, a, -a.rows, -a.rows, steps.Rest.ADJOINT)]

@@ -1,0 +1,1 @@
+"""OpenCL underneath the solver: devices, programs, memory, launches and transfers."""

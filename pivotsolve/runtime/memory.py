@@ -1,0 +1,95 @@
+"""Device memory: pooled, counted, and held to the device's size or to PIVOTSOLVE_MEMORY_LIMIT."""
+
+import functools
+import math
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import pyopencl as cl
+import pyopencl.tools
+
+from .devices import Device
+
+IDLE_ALLOWANCE = 32 * 2**20  # bytes that a pool may always keep for reuse
+
+
+class Memory:
+    """The account of one device, over all the pools that draw on it."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.largest_buffer: int = device.cl_device.max_mem_alloc_size
+        self.pools: tuple[Any, ...] = ()
+        self.peak = 0  # the most bytes in use at once; benchmarks reset it
+        self._lock = threading.Lock()
+
+    def limit(self) -> int:
+        text = os.environ.get("PIVOTSOLVE_MEMORY_LIMIT")
+        if not text:
+            return self.device.memory
+        try:
+            limit = float(text)
+        except ValueError:
+            limit = math.nan
+        if not limit > 0:
+            raise ValueError(f"PIVOTSOLVE_MEMORY_LIMIT must be a number of bytes, such as 4e9, not {text!r}")
+        return int(min(limit, self.device.memory))
+
+    def in_use(self) -> int:
+        return sum([pool.active_bytes for pool in self.pools])
+
+    def held(self) -> int:
+        """Bytes in use, and those kept for reuse."""
+        return sum([pool.managed_bytes for pool in self.pools])
+
+    def open_pool(self, queue: cl.CommandQueue) -> Any:
+        """A pool hands a buffer out again at once, which is safe only within one in-order queue."""
+        pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue), 6)
+        with self._lock:
+            self.pools += (pool,)
+        return pool
+
+    def close_pool(self, pool: Any) -> None:
+        pool.stop_holding()
+        self.pools = tuple(other for other in self.pools if other is not pool)
+
+    def release(self) -> None:
+        for pool in self.pools:
+            pool.free_held()
+
+    def allocate(self, pool: Any, sizes: Sequence[int]) -> list[Any]:
+        limit = self.limit()
+        with self._lock:
+            needed = self.in_use() + sum(sizes)
+            if needed > limit:
+                raise self._too_big(f"{_amount(needed)} in all, and the limit is {_amount(limit)}")
+            if (largest := max(sizes, default=0)) > self.largest_buffer:
+                allowed = _amount(self.largest_buffer)
+                raise self._too_big(f"{_amount(largest)} in one buffer, and the driver allows {allowed}")
+            self.peak = max(self.peak, needed)
+            before = pool.managed_bytes
+            try:
+                buffers = [pool.allocate(size) for size in sizes]
+            except cl.Error as error:
+                self.release()
+                raise self._too_big(f"{_amount(needed)} in all, which is not free") from error
+            if pool.managed_bytes > before and self.held() > min(1.25 * self.peak + IDLE_ALLOWANCE, limit):
+                self.release()
+            return buffers
+
+    def _too_big(self, need: str) -> MemoryError:
+        return MemoryError(
+            f"the problem is too big for {self.device.name}: it needs {need}. Use single precision, another "
+            "device, or pivotsolve.dask, which solves matrices larger than the device"
+        )
+
+
+@functools.cache
+def memory_of(device: Device) -> Memory:
+    return Memory(device)
+
+
+def _amount(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"

@@ -1,0 +1,105 @@
+"""Kernel source, and building it."""
+
+import re
+import threading
+import warnings
+import weakref
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyopencl as cl
+
+from ..errors import DeviceError
+from . import quirks
+from .devices import Device
+
+DType: TypeAlias = np.dtype[Any]
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel has the kernels inside the package; a checkout has them beside it.
+KERNEL_FOLDER = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
+
+Defines: TypeAlias = tuple[tuple[str, int | str], ...]
+
+
+class Kernel(NamedTuple):
+    """A kernel function, and the file and macros that it is built from."""
+
+    name: str
+    file: str
+    threads: int
+    defines: Defines
+
+
+def kernel(name: str, dtype: DType, threads: int, file: str = "", **defines: int | str) -> Kernel:
+    """The kernel `name` of kernels/`name`.cl, or of `file`.cl, for one number type."""
+    defines |= {"DOUBLE": dtype.char in "dD", "COMPLEX": dtype.kind == "c", "THREADS": threads}
+    macros = tuple((key, value if isinstance(value, str) else int(value)) for key, value in defines.items())
+    return Kernel(name, f"{file or name}.cl", threads, macros)
+
+
+def read_file(name: str) -> str:
+    return (KERNEL_FOLDER / name).read_text(encoding="utf-8")
+
+
+def source(file: str, defines: Defines) -> str:
+    """One self-contained text. Includes are expanded here, once each, because drivers' caches do not
+    notice a changed header and mishandle include paths with spaces."""
+    seen = set()
+
+    def expand(name: str) -> str:
+        if name in seen:
+            return ""
+        seen.add(name)
+        return re.sub(r'^#include "(.+)"$', lambda line: expand(line[1]), read_file(name), flags=re.MULTILINE)
+
+    return "".join(f"#define {key} {value}\n" for key, value in defines) + expand(file)
+
+
+class Programs:
+    """The programs built so far for one device in one context."""
+
+    def __init__(self, context: cl.Context, device: Device) -> None:
+        self._context, self._device = context, device
+        self._built: dict[tuple[str, Defines], cl.Program] = {}
+
+    def instantiate(self, kernels: Iterable[Kernel]) -> dict[Kernel, cl.Kernel]:
+        """A new kernel object for each of `kernels`."""
+        wanted = list(dict.fromkeys(kernels))
+        with _building, warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)  # drivers log their successes too
+            missing = list({(k.file, k.defines) for k in wanted} - self._built.keys())
+            with ThreadPoolExecutor(None if quirks.builds_in_parallel(self._device) else 1) as pool:
+                self._built.update(zip(missing, pool.map(self._build, missing), strict=True))
+        return {k: cl.Kernel(self._built[k.file, k.defines], k.name) for k in wanted}
+
+    def _build(self, key: tuple[str, Defines]) -> cl.Program:
+        device = self._device
+        if dict(key[1])["DOUBLE"] and not device.float64:
+            raise no_float64(device)
+        try:
+            program = cl.Program(self._context, source(*key))
+            return program.build(quirks.build_options(device), devices=[device.cl_device])
+        except cl.Error as error:
+            raise DeviceError(
+                f"{device.name} ({device.platform}) could not build {key[0]}: {error}"
+            ) from error
+
+
+def no_float64(device: Device) -> DeviceError:
+    return DeviceError(
+        f"{device.name} has no double precision. Convert the arrays to float32 or complex64, "
+        "or choose another device"
+    )
+
+
+_building = threading.Lock()
+_programs: weakref.WeakValueDictionary[tuple[int, Device], Programs] = weakref.WeakValueDictionary()
+
+
+def programs_of(context: cl.Context, device: Device) -> Programs:
+    """Shared by the streams of a context, and dropped with the last of them."""
+    return _programs.setdefault((context.int_ptr, device), Programs(context, device))

@@ -1,0 +1,183 @@
+"""A stream: an in-order queue with the pool, kernel objects and plans that belong to it."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from ..errors import DeviceError
+from .devices import Device, DeviceLike, find_device, refuse_after_fork
+from .memory import memory_of
+from .plan import Plan, Replay, Word
+from .programs import Kernel, programs_of
+from .views import View
+
+PLANS_KEPT, LAUNCHES_KEPT = 256, 100_000
+FOREIGN_STREAMS_KEPT = 16
+ALL_CLEAR = [0] * len(Word)
+
+# Settings changed for the current thread or task. Plans depend on them, so they are part of a plan's key.
+overrides: ContextVar[tuple[tuple[str, Any], ...]] = ContextVar("overrides", default=())
+
+
+class Outcome(NamedTuple):
+    views: list[View]
+    status: list[int]  # indexed by Word
+    strategies: tuple[str, ...]
+
+
+class Stream:
+    """Threads may share one. A call has its own buffers, and the kernel objects to itself while it enqueues."""
+
+    def __init__(self, queue: cl.CommandQueue, device: Device) -> None:
+        self.queue, self.context, self.device = queue, queue.context, device
+        self.memory = memory_of(device)
+        self.trace: list[tuple[str, cl.Event]] | None = None  # set to a list to collect every command's event
+        self.latest: cl.Event = cl.enqueue_marker(queue)  # ends after every launch so far
+        self._pool = self.memory.open_pool(queue)
+        self._programs = programs_of(self.context, device)
+        self._kernels: dict[Kernel, cl.Kernel] = {}
+        self._plans: dict[Hashable, Replay] = {}
+        self._clear_status: list[cl.Buffer] = []
+        self._lock = threading.Lock()
+        weakref.finalize(self, self.memory.close_pool, self._pool).atexit = False
+        _streams.add(self)
+
+    def allocate(self, size: int) -> Any:
+        return self.memory.allocate(self._pool, [max(size, 16)])[0]
+
+    def run(
+        self, recipe: Callable[..., Sequence[View]], inputs: Sequence[View], *parameters: Hashable
+    ) -> Outcome:
+        """Run `recipe(plan, *inputs, *parameters)`. Waits for the device only if a kernel reports a status."""
+        key = (recipe, overrides.get(), parameters, *[view[1:] for view in inputs])
+        replay = self._plans.get(key) or self._record(key, recipe, inputs, parameters)
+        try:
+            status = self._take_status() if replay.reports else None
+            buffers = [None, status, *[view.data for view in inputs]]
+            buffers += self.memory.allocate(self._pool, replay.sizes)
+            with self._lock:
+                self.latest = replay.enqueue(self.queue, buffers, self.trace) or self.latest
+            views = [View._make((buffers[slot], *layout)) for slot, layout in replay.outputs]
+            return Outcome(
+                views, ALL_CLEAR if status is None else self._read_status(status), replay.strategies
+            )
+        except cl.MemoryError as error:
+            raise MemoryError(f"{self.device.name} ran out of memory: {error}") from error
+        except cl.Error as error:
+            raise DeviceError(f"{self.device.name} ({self.device.platform}) failed: {error}") from error
+
+    def _record(
+        self,
+        key: Hashable,
+        recipe: Callable[..., Sequence[View]],
+        inputs: Sequence[View],
+        parameters: Sequence[Hashable],
+    ) -> Replay:
+        plan = Plan(self.device, len(inputs))
+        slots = [view._replace(data=Plan.FIRST_INPUT + index) for index, view in enumerate(inputs)]
+        outputs = recipe(plan, *slots, *parameters)
+        with self._lock:
+            if missing := {launch.kernel for launch in plan.launches} - self._kernels.keys():
+                self._kernels |= self._programs.instantiate(missing)
+            replay = self._plans[key] = Replay(plan, outputs, self._kernels)
+            launches = sum(len(kept.launches) for kept in self._plans.values())
+            while len(self._plans) > PLANS_KEPT or (launches > LAUNCHES_KEPT and len(self._plans) > 1):
+                launches -= len(self._plans.pop(next(iter(self._plans))).launches)
+        return replay
+
+    def _take_status(self) -> cl.Buffer:
+        try:
+            return self._clear_status.pop()
+        except IndexError:
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+            return cl.Buffer(self.context, flags, hostbuf=np.zeros(len(Word), np.uint32))
+
+    def _read_status(self, buffer: cl.Buffer) -> list[int]:
+        words = np.empty(len(Word), np.uint32)
+        cl.enqueue_copy(self.queue, words, buffer)
+        status: list[int] = words.tolist()
+        if status != ALL_CLEAR:
+            cl.enqueue_fill_buffer(self.queue, buffer, np.uint32(0), 0, words.nbytes)
+        self._clear_status.append(buffer)
+        return status
+
+    def forget_plans(self) -> None:
+        with self._lock:
+            self._plans.clear()
+
+
+_registry = threading.RLock()
+_streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+_own: dict[tuple[Device, int], Stream] = {}
+_named: dict[Hashable, Stream] = {}
+_foreign: dict[Hashable, tuple[Stream, object]] = {}
+
+
+def stream_for(device: DeviceLike) -> Stream:
+    """The stream that `device=` stands for."""
+    refuse_after_fork()
+    if isinstance(device, cl.CommandQueue):
+        return stream_on(device)
+    if device is not None and not isinstance(device, Device | str | int):
+        return own_stream(find_device(device))
+    name = (os.environ.get("PIVOTSOLVE_DEVICE"),) if device is None else device
+    return _named.get(name) or _named.setdefault(name, own_stream(find_device(device)))
+
+
+def own_stream(device: Device, lane: int = 0) -> Stream:
+    """One of the library's streams. All the lanes of a device share a context."""
+    with _registry:
+        if (device, lane) not in _own:
+            try:
+                context = own_stream(device).context if lane else cl.Context([device.cl_device])
+                _own[device, lane] = stream = Stream(cl.CommandQueue(context), device)
+            except cl.Error as error:
+                raise DeviceError(f"{device.name} ({device.platform}) cannot be opened: {error}") from error
+            _named[stream.queue] = stream
+        return _own[device, lane]
+
+
+def stream_on(owner: cl.CommandQueue | cl.Context, device: cl.Device | None = None) -> Stream:
+    """The stream of a caller's queue, or of a context and device. It uses that very queue if it is in-order."""
+    refuse_after_fork()
+    if known := _named.get(owner):
+        return known
+    with _registry:
+        key = (owner.int_ptr, device)
+        entry = _foreign.pop(key, None) or (_adopt(owner, device), owner)  # `owner` keeps its address taken
+        _foreign[key] = entry
+        if len(_foreign) > FOREIGN_STREAMS_KEPT:
+            del _foreign[next(iter(_foreign))]
+        return entry[0]
+
+
+def _adopt(owner: cl.CommandQueue | cl.Context, device: cl.Device | None) -> Stream:
+    if isinstance(owner, cl.Context):
+        queue = cl.CommandQueue(owner, device)
+    elif owner.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+        queue = cl.CommandQueue(owner.context, owner.device)
+    else:
+        queue = owner
+    return Stream(queue, find_device(queue))
+
+
+def forget_plans() -> None:
+    """Call when a profile has changed."""
+    with _registry:
+        streams = list(_streams)
+    for stream in streams:
+        stream.forget_plans()
+
+
+def release_memory() -> None:
+    """Give back to the drivers the device memory that is kept for reuse. Live arrays and factors stay."""
+    refuse_after_fork()
+    with _registry:
+        for stream in list(_streams):
+            stream.memory.release()

@@ -1,0 +1,65 @@
+"""A stack of matrices inside a device buffer."""
+
+from typing import Any, NamedTuple
+
+from .programs import DType
+
+
+class View(NamedTuple):
+    """Entry (member, i, j) is element `offset + member*batch + i*row + j*col` of `data`.
+
+    `data` is a buffer, or while a plan is being recorded, the number of the slot that will hold one.
+    """
+
+    data: Any
+    dtype: DType
+    members: int
+    rows: int
+    cols: int
+    offset: int
+    batch: int
+    row: int
+    col: int
+
+    def row_range(self, start: int, stop: int | None = None) -> "View":
+        rows = (self.rows if stop is None else stop) - start
+        return self._replace(rows=rows, offset=self.offset + start * self.row)
+
+    def col_range(self, start: int, stop: int | None = None) -> "View":
+        cols = (self.cols if stop is None else stop) - start
+        return self._replace(cols=cols, offset=self.offset + start * self.col)
+
+    def block(self, top: int, bottom: int | None, left: int, right: int | None) -> "View":
+        return self.row_range(top, bottom).col_range(left, right)
+
+    def transposed(self) -> "View":
+        return self._replace(rows=self.cols, cols=self.rows, row=self.col, col=self.row)
+
+    def upside_down(self) -> "View":
+        return self._replace(offset=self.offset + (self.rows - 1) * self.row, row=-self.row)
+
+    def half_turned(self) -> "View":
+        """Rows and columns both reversed, which makes an upper triangle a lower one."""
+        return self.upside_down().transposed().upside_down().transposed()
+
+    @property
+    def size(self) -> int:
+        return self.members * self.rows * self.cols
+
+    @property
+    def is_contiguous(self) -> bool:
+        return (
+            (self.col == 1 or self.cols == 1)
+            and (self.row == self.cols or self.rows == 1)
+            and (self.batch == self.rows * self.cols or self.members == 1)
+        )
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether every row is contiguous and starts on a 16-byte boundary."""
+        starts = self.offset | self.row | (self.batch if self.members > 1 else 0)
+        return self.col == 1 and starts * self.dtype.itemsize % 16 == 0
+
+
+def contiguous(data: Any, dtype: DType, members: int, rows: int, cols: int) -> View:
+    return View(data, dtype, members, rows, cols, 0, rows * cols, cols, 1)

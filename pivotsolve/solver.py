@@ -1,0 +1,118 @@
+"""Factoring and solving stacks that are on the device, with the retries that depend on the data."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from . import accuracy, recipes, steps
+from .errors import FallbackWarning, warn
+from .layouts import converted, upload
+from .runtime.plan import Word
+from .runtime.programs import DType
+from .runtime.stream import ALL_CLEAR, Outcome, Stream
+from .runtime.views import View, contiguous
+
+
+def _run_factoring(
+    stream: Stream,
+    recipe: Callable[..., list[View]],
+    inputs: Sequence[View],
+    strategy: str,
+    *parameters: Hashable,
+) -> Outcome:
+    outcome = stream.run(recipe, inputs, strategy, *parameters)
+    if not outcome.status[Word.TIMED_OUT]:
+        return outcome
+    del outcome  # its buffers serve the second attempt
+    warn(
+        f"work-groups on {stream.device.name} waited too long for each other, so the matrix was factored again "
+        'by relaunch. If this recurs, the device is overloaded or unfair to groups: pass strategy="relaunch"',
+        FallbackWarning,
+    )
+    return stream.run(recipe, inputs, "relaunch", *parameters)
+
+
+def factor(
+    stream: Stream,
+    a: View,
+    strategy: str,
+    dtype: DType | None = None,
+    overwrite: bool = False,
+    survey: bool = False,
+    estimate: bool = False,
+) -> Outcome:
+    """The views are lu, piv, info and figures; see `recipes.factor`."""
+    return _run_factoring(
+        stream, recipes.factor, (a,), strategy, dtype or a.dtype, overwrite, survey, estimate
+    )
+
+
+def row_order(stream: Stream, piv: View) -> View:
+    return stream.run(recipes.row_order, (piv,), piv.rows).views[0]
+
+
+def single_type(dtype: DType) -> DType:
+    return np.dtype("F" if dtype.kind == "c" else "f")
+
+
+def solve(
+    stream: Stream, a: View, b: View, strategy: str, overwrite: bool, check: bool, mixed: bool
+) -> Outcome:
+    """The views are x and info; with `check` also figures, backward errors and counts of refinements."""
+    if mixed and (outcome := _solve_mixed(stream, a, b, strategy, check)):
+        return outcome
+    views, status, strategies = _run_factoring(stream, recipes.solve, (a, b), strategy, overwrite, check)
+    if not check:
+        return Outcome(views[:2], status, strategies)
+    x, info, figures, errors, lu, piv = views
+    if not status[Word.INACCURATE]:
+        return Outcome(
+            [x, info, figures, errors, contiguous(None, steps.INT, *errors[2:5])], status, strategies
+        )
+    if lu.data is None:
+        lu, piv, *_ = factor(stream, a, strategy).views
+    refined = accuracy.refine(stream, accuracy.System(a, b, figures, info, lu, row_order(stream, piv)), x)
+    return Outcome([x, info, figures, *_uploaded(stream, refined)], status, strategies)
+
+
+def _uploaded(stream: Stream, refined: accuracy.Refined) -> list[View]:
+    return [upload(stream, array, array.dtype) for array in refined]
+
+
+class Mixed(NamedTuple):
+    x: View
+    refined: accuracy.Refined
+
+
+def serves_mixed(status: list[int]) -> bool:
+    """Whether single-precision factors with this status are worth refining with."""
+    return not (status[Word.SINGULAR] or status[Word.NOT_FINITE] or status[Word.ILL_CONDITIONED])
+
+
+def refine_from_zero(
+    stream: Stream, a: View, b: View, lu: View, order: View, info: View, trans: int = 0
+) -> Mixed | None:
+    """Solve a x = b with rough factors of a, or for `trans` of its transpose. None if that does not converge."""
+    (x, figures), status, _ = stream.run(accuracy.start_from_zero, (a, b))
+    if status[Word.NOT_FINITE]:
+        return None
+    refined = accuracy.refine(stream, accuracy.System(a, b, figures, info, lu, order), x, trans)
+    if not (refined.errors < accuracy.error_limit(x.dtype, x.rows)).all():
+        return None
+    return Mixed(x, refined._replace(steps=np.maximum(refined.steps - 1, 0)))  # the first step is the solve
+
+
+def _solve_mixed(stream: Stream, a: View, b: View, strategy: str, check: bool) -> Outcome | None:
+    (lu, piv, info, figures), status, strategies = factor(
+        stream, a, strategy, single_type(a.dtype), False, check, check
+    )
+    mixed = refine_from_zero(stream, a, b, lu, row_order(stream, piv), info) if serves_mixed(status) else None
+    if mixed is None:
+        return None
+    checks = (
+        [converted(stream, figures, steps.real_type(a.dtype)), *_uploaded(stream, mixed.refined)]
+        if check
+        else []
+    )
+    return Outcome([mixed.x, info, *checks], ALL_CLEAR, strategies)

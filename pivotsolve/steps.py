@@ -1,0 +1,281 @@
+"""The steps of elimination around the panel, each recorded into a plan over views."""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from .runtime import quirks
+from .runtime.plan import Field, Plan
+from .runtime.programs import DType, Kernel, kernel
+from .runtime.views import View
+from .tuning.settings import Settings, Tiling, settings_for
+
+INT = np.dtype(np.int32)
+C_TYPES = {"f": "float", "d": "double", "F": "float2", "D": "double2"}
+MEMORY_COST = 50  # operations that take about as long as moving one entry
+
+
+def settings_of(plan: Plan, view: View) -> Settings:
+    return settings_for(plan.device, view.dtype)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, step: int) -> int:
+    return ceil_div(a, step) * step
+
+
+def power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()
+
+
+def real_type(dtype: DType) -> DType:
+    return np.dtype(dtype.char.lower())
+
+
+def allocate_padded(plan: Plan, dtype: DType, members: int, rows: int, cols: int) -> View:
+    """A stack whose rows are aligned. Long rows start on a cache line, and an odd number of lines
+    apart, so that a column does not fall into one cache set."""
+    line = 128 // dtype.itemsize
+    pitch = (ceil_div(cols, line) | 1) * line if cols > 16 * line else round_up(cols, 32 // dtype.itemsize)
+    return plan.allocate(dtype, members, rows, cols, pitch)
+
+
+# Entry by entry
+
+
+class Rest(IntEnum):
+    """What `band` puts outside the band."""
+
+    ZEROS = 0
+    UNIT_DIAGONAL = 1
+    SYMMETRIC = 2
+    HERMITIAN = 3
+    ADJOINT = 4  # as HERMITIAN, but the diagonal need not be real
+
+
+def _sweep(plan: Plan, name: str, buffers: tuple[View, ...], *job: Field) -> None:
+    """A kernel of copy.cl over every entry of buffers[0], reading buffers[1]."""
+    out, settings = buffers[0], settings_of(plan, buffers[0])
+    run = 4096 if settings.cpu else 8
+    threads = 64 if settings.cpu else settings.threads
+    lanes = 1 if settings.cpu else min(power_of_two(ceil_div(out.cols, run)), threads)
+    if not settings.cpu:
+        lanes = max(lanes, min(power_of_two(out.cols), 16))
+    groups = ceil_div(out.members * out.rows, threads // lanes) * ceil_div(out.cols, lanes * run)
+    function = kernel(name, out.dtype, threads, "copy", SOURCE=C_TYPES[buffers[1].dtype.char], RUN=run)
+    work = MEMORY_COST * out.size / max(groups, 1)
+    plan.launch(function, groups, buffers, out.members, out.rows, out.cols, lanes, *buffers, *job, work=work)
+
+
+def copy(plan: Plan, out: View, left: View, right: View | None = None) -> View:
+    """out = [left | right]; the precision may change."""
+    _sweep(plan, "join", (out, left, right if right and right.cols else left), left.cols)
+    return out
+
+
+def compact(plan: Plan, view: View) -> View:
+    """`view` if it is contiguous, or else a copy that is."""
+    if view.is_contiguous:
+        return view
+    return copy(plan, plan.allocate(view.dtype, view.members, view.rows, view.cols), view)
+
+
+def permute(plan: Plan, out: View, source: View, order: View, inverse: bool = False) -> View:
+    """out[i] = source[order[i]], or for the inverse, out[order[i]] = source[i]."""
+    _sweep(plan, "permute", (out, source, order), inverse)
+    return out
+
+
+def scale(plan: Plan, out: View, source: View, exponents: View, add: bool = False) -> View:
+    """out = source * 2**exponents, or out += that, with an exponent for each column."""
+    _sweep(plan, "scale", (out, source, exponents), add)
+    return out
+
+
+def band(plan: Plan, out: View, source: View, below: int, above: int, rest: Rest = Rest.ZEROS) -> View:
+    """Copy the diagonal, `below` diagonals under it and `above` over it."""
+    _sweep(plan, "band", (out, source), below, above, rest)
+    return out
+
+
+def fill(plan: Plan, words: View, value: int) -> None:
+    function = kernel("fill", np.dtype(np.float32), 64)
+    plan.launch(function, ceil_div(words.size, 64), (words,), words.size, value, work=64 * MEMORY_COST)
+
+
+def row_order(plan: Plan, piv: View, rows: int) -> View:
+    """The permutation that the swaps amount to: row i of PA is row order[i] of A."""
+    order = plan.allocate(INT, piv.members, rows, 1)
+    function = kernel("row_order", np.dtype(np.float32), 64, PTX=0, SUBGROUPS=0)
+    groups = ceil_div(order.size, 64)
+    plan.launch(
+        function, groups, (order, piv), order, piv, piv.members, rows, piv.rows, work=64 * 8 * piv.rows
+    )
+    return order
+
+
+def column_norms(
+    plan: Plan, sums: View, peaks: View, a: View, upper: bool = False, scan: bool = False
+) -> None:
+    """The sum and the largest of the moduli in each column; either may be null. `scan` reports NaN and inf."""
+    settings = settings_of(plan, a)
+    threads, lines = 64 if settings.cpu else settings.threads, a.members * a.cols
+    slices = 1 if settings.cpu else _slices(plan, lines, a.rows, threads // (1 if lines < 8 else 8))
+    buffers = (sums, peaks, a, plan.status() if scan else 0)
+    job = (sums, peaks, a, a.members, a.rows, a.cols, slices, upper, scan)
+    groups = ceil_div(lines, threads // slices)
+    work = MEMORY_COST * a.rows * threads // slices
+    plan.launch(kernel("column_norms", a.dtype, threads), groups, buffers, job, work=work)
+
+
+def _slices(plan: Plan, lines: int, length: int, most: int) -> int:
+    """Work-items to share each of `lines` sums: enough to fill the device, with some terms for each."""
+    wanted = ceil_div(2048 * plan.device.compute_units, max(lines, 1))
+    return min(power_of_two(wanted), power_of_two(length // 8), most)
+
+
+# Updates
+
+
+def update_job(c: View, a: View, b: View, conjugate: bool = False) -> Field:
+    aligned = c.is_aligned and a.is_aligned and b.is_aligned and not conjugate
+    return c, a, b, c.rows, c.cols, a.cols, conjugate, aligned
+
+
+def tiling_macros(tiling: Tiling, settings: Settings) -> dict[str, int]:
+    names = ("TILE_ROWS", "TILE_COLS", "WARP_ROWS", "WARP_COLS", "DEPTH", "STAGES")
+    return dict(zip(names, tiling, strict=True), TENSOR=settings.tensor)
+
+
+def count_tiles(c: View, rows: int, cols: int) -> int:
+    return c.members * ceil_div(c.rows, rows) * ceil_div(c.cols, cols)
+
+
+def product_work(c: View, depth: int) -> int:
+    return c.size * (depth * (8 if c.dtype.kind == "c" else 2) + MEMORY_COST)
+
+
+def update(plan: Plan, c: View, a: View, b: View, conjugate: bool = False) -> None:
+    """c -= a @ b, or with the conjugate of a. The rows of b and c are contiguous."""
+    if c.size == 0 or a.cols == 0:
+        return
+    settings = settings_of(plan, c)
+    if c.cols <= settings.few_columns:
+        subtract_product(plan, c, c, a, b, conjugate)
+        return
+    function, tiles = _cpu_update(plan, c) if settings.cpu else _gpu_update(plan, c, settings)
+    plan.launch(
+        function, tiles, (c, a, b), update_job(c, a, b, conjugate), work=product_work(c, a.cols) / tiles
+    )
+
+
+def _gpu_update(plan: Plan, c: View, settings: Settings) -> tuple[Kernel, int]:
+    tiling = settings.wide
+    tiles = count_tiles(c, tiling.rows, tiling.cols)
+    if tiles < 2 * plan.device.compute_units or tiles * tiling.rows * tiling.cols > 1.3 * c.size:
+        tiling = settings.thin
+    function = kernel("update", c.dtype, tiling.threads, PTX=settings.ptx, **tiling_macros(tiling, settings))
+    return function, count_tiles(c, tiling.rows, tiling.cols)
+
+
+def _cpu_update(plan: Plan, c: View) -> tuple[Kernel, int]:
+    register = quirks.vector_bytes(plan.device)
+    vectors = 4 if register == 64 else 2  # with 6 rows: 24 of 32 registers, or 12 of 16
+    rows, cols = 192, 256
+    macros = {"VECTOR": register // real_type(c.dtype).itemsize, "VECTORS": vectors, "DEPTH": 128}
+    return kernel("update_cpu", c.dtype, 1, "", TILE_ROWS=rows, TILE_COLS=cols, **macros), count_tiles(
+        c, rows, cols
+    )
+
+
+def subtract_product(plan: Plan, out: View, y: View, a: View, x: View, conjugate: bool = False) -> None:
+    """out = y - a @ x for a few columns, in any layout."""
+    settings = settings_of(plan, out)
+    threads, lines = 16 if settings.cpu else settings.threads, out.members * out.rows
+    slices = 1
+    if not settings.cpu:
+        slices = _slices(plan, lines, a.cols, min(threads, 64))
+        if abs(a.col) <= abs(a.row):  # neighbours must read along a row
+            slices = max(slices, min(power_of_two(a.cols // 4), 16))
+    groups = ceil_div(lines, threads // slices) * out.cols
+    job = (out, y, a, x, out.members, out.rows, a.cols, out.cols, conjugate, slices)
+    work = MEMORY_COST * a.cols * threads // slices
+    plan.launch(kernel("subtract_product", out.dtype, threads), groups, (out, y, a, x), job, work=work)
+
+
+# Swaps and triangular solves
+
+
+def swap_solve(
+    plan: Plan,
+    x: View,
+    piv: View | None = None,
+    first: int = 0,
+    triangle: View | None = None,
+    *,
+    hole: tuple[int, int] = (0, 0),
+    unit: bool = True,
+    conjugate: bool = False,
+) -> None:
+    """Swap the rows of x by `piv`, then solve its top rows with a lower `triangle` of one panel's size.
+
+    The pivots count rows from `first` rows above x. The columns in the range `hole` are left alone,
+    and those before it are only swapped.
+    """
+    settings = settings_of(plan, x)
+    columns = x.cols - (hole[1] - hole[0])
+    if columns == 0:
+        return
+    threads = min(64, plan.device.cl_device.max_work_group_size)
+    function = kernel("swap_solve", x.dtype, threads, WIDTH=settings.width, UNIT=unit, PTX=0, SUBGROUPS=0)
+    count = piv.rows if piv else x.rows
+    job = (
+        count,
+        piv is not None,
+        first,
+        hole[0],
+        hole[1] - hole[0],
+        hole[1] if triangle else x.cols,
+        conjugate,
+    )
+    buffers = (x, triangle or plan.null(x.dtype), piv or plan.null(INT))
+    groups = x.members * ceil_div(columns, threads)
+    plan.launch(
+        function, groups, buffers, buffers, x.rows, x.cols, job, work=4 * MEMORY_COST * count * threads
+    )
+
+
+def solve_triangular(plan: Plan, t: View, x: View, lower: bool, unit: bool, conjugate: bool = False) -> None:
+    """x = inverse(T) @ x in place, for one triangle T of t. The rows of x are contiguous."""
+    if x.size == 0:
+        return
+    settings = settings_of(plan, x)
+    few = x.cols <= settings.few_columns
+    leaf, n = round_up(settings.block, settings.width) if few else settings.width, t.rows
+    if n <= leaf:
+        t, x = (t, x) if lower else (t.half_turned(), x.upside_down())
+        if few:
+            _substitute(plan, t, x, unit, conjugate)
+        else:
+            swap_solve(plan, x, triangle=t, unit=unit, conjugate=conjugate)
+        return
+    middle = leaf * power_of_two(ceil_div(n, leaf)) // 2
+    now, later = ((0, middle), (middle, n)) if lower else ((middle, n), (0, middle))
+    solve_triangular(plan, t.block(*now, *now), x.row_range(*now), lower, unit, conjugate)
+    update(plan, x.row_range(*later), t.block(*later, *now), x.row_range(*now), conjugate)
+    solve_triangular(plan, t.block(*later, *later), x.row_range(*later), lower, unit, conjugate)
+
+
+def _substitute(plan: Plan, t: View, x: View, unit: bool, conjugate: bool) -> None:
+    settings, groups = settings_of(plan, x), x.members * x.cols
+    width = settings.width
+    slices = 1 if settings.cpu else 4 if groups > plan.device.compute_units or not settings.ptx else 16
+    slices = max(min(slices, width, plan.device.cl_device.max_work_group_size // width - 1), 1)
+    slices = 2 ** int(math.log2(slices))
+    macros = {"WIDTH": width, "SLICES": slices, "BLOCK": round_up(settings.block, width), "UNIT": unit}
+    function = kernel("substitute", x.dtype, width * (slices + 1), "", **macros)
+    plan.launch(function, groups, (t, x, x), t, x, x, t.rows, x.cols, conjugate, work=MEMORY_COST * t.rows**2)

@@ -1,0 +1,80 @@
+"""The three ways for work-groups to agree on a pivot, behind one interface: factor this panel."""
+
+import os
+from collections.abc import Callable
+from typing import TypeAlias
+
+from ..runtime.devices import Device
+from ..runtime.plan import Plan
+from ..runtime.programs import DType
+from ..runtime.views import View
+from ..tuning.settings import Settings, settings_for
+from . import persistent, relaunch, workgroup
+from .admission import refusal
+from .panel import Panel, Scratch, Update, largest_team
+
+__all__ = ["NAMES", "Panels", "Strategy", "Update", "for_panel", "resolve"]
+
+Strategy: TypeAlias = str | Callable[[tuple[int, ...], DType], str] | None
+
+NAMES = (
+    "auto",
+    "relaunch",
+    "persistent",
+    *(f"persistent:{name}" for name in persistent.BARRIERS),
+    "workgroup",
+)
+_MODULES = {"relaunch": relaunch, "persistent": persistent, "workgroup": workgroup}
+
+
+def resolve(strategy: Strategy, shape: tuple[int, ...], dtype: DType) -> str:
+    """The name that a `strategy=` argument stands for."""
+    if strategy is None:
+        name, origin = os.environ.get("PIVOTSOLVE_STRATEGY") or "auto", " in PIVOTSOLVE_STRATEGY"
+    elif callable(strategy):
+        name, origin = strategy(shape, dtype), " from the strategy function"
+    else:
+        name, origin = strategy, ""
+    if not isinstance(name, str) or name not in NAMES:
+        raise ValueError(f"unknown strategy {name!r}{origin}. The strategies are {', '.join(NAMES)}")
+    return name
+
+
+def for_panel(strategy: str, device: Device, settings: Settings, members: int, rows: int) -> str:
+    """What runs on a panel. "auto" gives it to one group if it is short, or if the batch alone fills
+    the device; else to the profile's team strategy, and to relaunch where persistent is not safe."""
+    if strategy != "auto":
+        return strategy
+    if rows <= settings.solo_rows or members >= settings.solo_members:
+        return "workgroup"
+    if settings.team_strategy == "persistent" and refusal(device, settings, settings.barrier):
+        return "relaunch"
+    return settings.team_strategy
+
+
+class Panels:
+    """Factors the panels of one stack of matrices."""
+
+    def __init__(self, plan: Plan, w: View, piv: View, info: View, strategy: str) -> None:
+        self.plan, self.w, self.piv, self._info, self._strategy = plan, w, piv, info, strategy
+        self.settings = settings_for(plan.device, w.dtype)
+        groups = max(largest_team(self.settings, w.rows - j) for j in range(0, piv.rows, self.settings.width))
+        self._scratch = Scratch(
+            plan, self.settings, w.dtype, w.members, groups, piv.rows // self.settings.width + 1
+        )
+        # Whether a panel's launch has idle compute units to lend to an update.
+        self.can_overlap = self.settings.beside is not None and w.members == 1 and self._name(0) != "relaunch"
+
+    def _name(self, first: int) -> str:
+        return for_panel(self._strategy, self.plan.device, self.settings, self.w.members, self.w.rows - first)
+
+    def factor(self, first: int, end: int, pending: Update | None) -> None:
+        """Factor columns first..end from the diagonal down, and apply `pending` to other columns."""
+        name = self._name(first)
+        self.plan.strategies[name] = None
+        panel = Panel(
+            self.w.block(first, None, first, end), self.piv.row_range(first, end), self._info, first
+        )
+        family, _, variant = name.partition(":")
+        beside = pending if pending and pending.c.size else None
+        _MODULES[family].factor_panel(self.plan, self.settings, panel, self._scratch, beside, variant)

@@ -1,0 +1,95 @@
+"""The self-test that admits a device to the persistent strategy."""
+
+import contextlib
+import hashlib
+import threading
+from typing import NamedTuple
+
+import numpy as np
+import platformdirs
+
+from .. import steps
+from ..runtime import transfer
+from ..runtime.devices import Device
+from ..runtime.plan import Plan, Word
+from ..runtime.programs import Kernel, kernel, source
+from ..runtime.stream import Stream, own_stream
+from ..runtime.views import View
+from ..tuning.settings import Settings
+from .panel import Scratch, Sync, team_macros
+
+FLOAT = np.dtype(np.float32)
+ATTEMPTS = 3
+
+
+class Exchange(NamedTuple):
+    team: int  # groups that took part
+    stale_reads: int  # meaningless after a time-out
+    timed_out: bool
+
+
+def exchange(
+    stream: Stream, settings: Settings, barrier: str, groups: int, crossings: int, entries: int
+) -> Exchange:
+    """In one launch, pass a candidate and `entries` numbers between `groups` groups, `crossings` times."""
+    outcome = stream.run(_exchange, (), settings, barrier, groups, crossings, entries)
+    result = np.empty(2, np.uint32)
+    transfer.read(stream, result, outcome.views[0].data, 0)
+    return Exchange(int(result[0]), int(result[1]), bool(outcome.status[Word.TIMED_OUT]))
+
+
+def _kernel(settings: Settings, barrier: str) -> Kernel:
+    return kernel(
+        "exchange_test", FLOAT, settings.threads, "", **team_macros(settings, Sync[barrier.upper()])
+    )
+
+
+def _exchange(
+    plan: Plan, settings: Settings, barrier: str, groups: int, crossings: int, entries: int
+) -> list[View]:
+    scratch = Scratch(plan, settings, FLOAT, members=1, groups=groups, launches=1)
+    result = plan.allocate(np.dtype(np.uint32), 1, 1, 2)
+    steps.fill(plan, result, 0)
+    buffers = (scratch.words, plan.status(), result)
+    job = (scratch.team_job(groups), crossings, entries)
+    plan.launch(_kernel(settings, barrier), groups, buffers, job, work=0, team=groups)
+    return [result]
+
+
+_lock = threading.Lock()
+_verdicts: dict[tuple[Device, Kernel], str] = {}
+
+
+def refusal(device: Device, settings: Settings, barrier: str) -> str:
+    """Why this barrier must not be used on this device; empty if it may."""
+    key = (device, _kernel(settings, barrier))
+    with _lock:
+        if key not in _verdicts:
+            _verdicts[key] = _examine(device, settings, barrier, key[1])
+        return _verdicts[key]
+
+
+def _examine(device: Device, settings: Settings, barrier: str, function: Kernel) -> str:
+    """A pass is remembered on disk for this device, driver and source. A failure is tried afresh."""
+    identity = "\n".join(
+        (device.name, device.platform, device.driver, source(function.file, function.defines))
+    )
+    folder = platformdirs.user_cache_path("pivotsolve") / "admitted"
+    mark = folder / hashlib.sha256(identity.encode()).hexdigest()[:32]
+    with contextlib.suppress(OSError):
+        if mark.exists():
+            return ""
+    groups, crossings = min(max(device.compute_units, 2), 64), 64 if device.kind == "cpu" else 512
+    for _ in range(ATTEMPTS):
+        result = exchange(own_stream(device), settings, barrier, groups, crossings, settings.width)
+        if result.timed_out:
+            continue
+        if result.stale_reads:
+            return f"in the self-test, work-groups read stale data through the {settings.fence} fence"
+        if result.team > 1:
+            with contextlib.suppress(OSError):  # a read-only cache only costs the next process this test
+                folder.mkdir(parents=True, exist_ok=True)
+                mark.touch()
+        return ""
+    # On a CPU a time-out only means that the cores are busy, and its caches are coherent anyway.
+    return "" if device.kind == "cpu" else "in the self-test, work-groups that had started made no progress"

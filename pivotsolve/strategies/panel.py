@@ -1,0 +1,126 @@
+"""What the strategies share: the panel, a team's scratch memory, and the launch of factor_panel.cl."""
+
+import functools
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import steps
+from ..runtime.plan import Field, Plan
+from ..runtime.programs import DType, kernel
+from ..runtime.views import View
+from ..tuning.settings import Settings
+
+FENCES = ("ptx", "c11", "atomics", "weak")
+SPACING = 8  # as in kernels/team.cl
+
+
+class Sync(IntEnum):
+    ALONE = 0
+    RELAUNCH = 1
+    COUNTER = 2
+    TREE = 3
+    LOCKFREE = 4
+
+
+class Panel(NamedTuple):
+    a: View
+    piv: View
+    info: View
+    first: int  # its first row and column in the whole matrix
+
+    def job(self, team: Field) -> Field:
+        return self.a, self.piv, self.info, self.a.rows, self.a.cols, self.first, team
+
+    @property
+    def work(self) -> int:
+        return self.a.rows * self.a.cols**2 * steps.MEMORY_COST
+
+
+class Update(NamedTuple):
+    """c -= a @ b"""
+
+    c: View
+    a: View
+    b: View
+
+
+def team_macros(settings: Settings, sync: Sync) -> dict[str, Any]:
+    """The macros of kernels/mailbox.cl and its headers."""
+    waits = sync > Sync.RELAUNCH
+    return settings.primitives | {
+        "WIDTH": settings.width,
+        "SYNC": sync,
+        "FENCE": FENCES.index(settings.fence if waits else "weak"),  # nothing to order without waiting
+        "TAGGED": sync == Sync.LOCKFREE and settings.tagged,
+    }
+
+
+def largest_team(settings: Settings, rows: int) -> int:
+    """The most groups that a panel gets. A mailbox header has 32 bits for a row and its sender's rank."""
+    wanted = steps.ceil_div(rows, min(settings.group_rows, settings.threads * settings.rows_on_chip or rows))
+    return min(wanted, settings.resident, 2 ** min(32 - rows.bit_length(), 15))
+
+
+def team_in_memory(settings: Settings, a: View) -> int:
+    """Groups for each member's panel when it stays in global memory."""
+    wanted = min(steps.ceil_div(a.rows, settings.group_rows), largest_team(settings, a.rows))
+    return max(min(wanted, settings.resident // a.members), 1)
+
+
+class Scratch:
+    """Each member's mailboxes, then a control block for every launch. Allocated when first needed."""
+
+    def __init__(
+        self, plan: Plan, settings: Settings, dtype: DType, members: int, groups: int, launches: int
+    ) -> None:
+        self._plan, self._settings, self._members = plan, settings, members
+        row_words = settings.width * dtype.itemsize // 4
+        self._block = SPACING * (2 + groups)
+        self._next = steps.round_up(2 * 2 * (groups * (4 + row_words) + row_words), SPACING)  # 2 sets, tagged
+        self._stride = self._next + launches * self._block
+
+    @functools.cached_property
+    def words(self) -> View:
+        words = self._plan.allocate(np.dtype(np.uint32), self._members, 1, self._stride)
+        steps.fill(self._plan, words, self._settings.epoch)
+        return words
+
+    def team_job(self, groups: int) -> Field:
+        """A TeamJob with a fresh control block."""
+        control, settings = self._next, self._settings
+        self._next += self._block
+        return groups, control, 0, self._stride, settings.epoch, settings.poll_window, settings.patience
+
+
+def launch_panel(
+    plan: Plan,
+    settings: Settings,
+    panel: Panel,
+    sync: Sync,
+    scratch: View | int,
+    team: Field,
+    groups: int,
+    rows_on_chip: int,
+    beside: Update | None,
+    threads: int = 0,
+) -> None:
+    """Factor a panel in one launch, with `groups` groups for each member."""
+    a, threads = panel.a, threads or settings.threads
+    macros = team_macros(settings, sync) | {
+        "ROWS": rows_on_chip,
+        "ROUND": min(settings.round, settings.width),
+    }
+    job, count, work = [panel.job(team)], a.members * groups, panel.work / groups
+    tiling = settings.beside if a.members == 1 else None
+    if tiling:  # also with nothing to update: one kernel less to compile
+        macros |= steps.tiling_macros(tiling, settings)
+        beside = beside or Update(*[a.row_range(0, 0)] * 3)
+        job += [count, steps.update_job(*beside)]
+        count += steps.count_tiles(beside.c, tiling.rows, tiling.cols)
+        work, groups = (panel.work + steps.product_work(beside.c, beside.a.cols)) / count, count
+    function = kernel("factor_panel", a.dtype, threads, "", LOOKAHEAD=tiling is not None, **macros)
+    plan.launch(
+        function, count, (a, panel.piv, panel.info, scratch, plan.status()), job, work=work, team=groups
+    )

@@ -1,0 +1,77 @@
+"""One group owns the panel, or a whole small matrix, so barrier() is the only synchronisation."""
+
+from typing import NamedTuple
+
+from .. import steps
+from ..runtime.plan import Plan
+from ..runtime.programs import DType, Kernel, kernel
+from ..runtime.views import View
+from ..tuning.settings import Settings
+from .panel import Panel, Scratch, Sync, Update, launch_panel
+
+ALONE = (1, 0, 0, 0, 0, 0, 0)  # the TeamJob of a group that waits for no other
+
+
+def factor_panel(
+    plan: Plan, settings: Settings, panel: Panel, scratch: Scratch, beside: Update | None, variant: str
+) -> None:
+    a, threads = panel.a, settings.threads
+    if a.members > 1:  # smaller groups, and so more of them at once
+        threads = min(max(steps.power_of_two(a.rows), 64), threads)
+    rows_on_chip = steps.power_of_two(steps.ceil_div(a.rows, threads))
+    if rows_on_chip > settings.rows_on_chip:
+        rows_on_chip = 0
+    launch_panel(plan, settings, panel, Sync.ALONE, 0, ALONE, 1, rows_on_chip, beside, threads)
+
+
+class Crews(NamedTuple):
+    """How small matrices are laid out in a group; see kernels/small_tile.cl."""
+
+    size: int
+    lanes: int
+    threads: int
+
+
+def crews_for(settings: Settings, dtype: DType, n: int) -> Crews | None:
+    """None if a matrix of this order does not fit on chip."""
+    size = n if n <= 32 else steps.round_up(n, 8)
+    tile = size * ((size | 1) + 3) * dtype.itemsize + 32
+    room = settings.local_memory - 2048  # less the pivot search's
+    if n > settings.small or tile > room or (size * dtype.itemsize > 512 and not settings.cpu):
+        return None
+    if settings.cpu:
+        return Crews(size, 1, 1)
+    lanes = steps.power_of_two(size)
+    threads = max(lanes, min(128 if size <= 16 else 64, settings.threads))
+    while threads // lanes * tile > room:
+        threads //= 2
+    return Crews(size, lanes, threads) if threads <= settings.threads else None
+
+
+def _launch_crews(
+    plan: Plan, name: str, a: View, columns: int, buffers: list[View | int], job: list[View], **macros: int
+) -> None:
+    settings = steps.settings_of(plan, a)
+    crews = crews_for(settings, a.dtype, a.rows)
+    assert crews is not None
+    macros |= settings.primitives | {"SIZE": crews.size, "LANES": crews.lanes}
+    function: Kernel = kernel(name, a.dtype, crews.threads, "", **macros)
+    each = crews.threads // crews.lanes
+    work = each * a.rows**2 * (a.rows + columns + 10) * 10
+    plan.launch(
+        function, steps.ceil_div(a.members, each), buffers, job, a.members, a.rows, columns, work=work
+    )
+
+
+def solve_small(
+    plan: Plan, a: View, b: View, x: View, lu: View, piv: View, info: View, figures: View, errors: View
+) -> None:
+    """Factor, solve and check in one launch. `lu` and `piv`, or `figures` and `errors`, may be null."""
+    plan.strategies["workgroup"] = None
+    views = [a, b, x, lu, piv, info, figures, errors]
+    _launch_crews(plan, "small_solve", a, b.cols, [*views, plan.status()], views, CHECK=figures.size > 0)
+
+
+def substitute_small(plan: Plan, lu: View, x: View, trans: int) -> None:
+    """Both triangular solves in one launch."""
+    _launch_crews(plan, "small_substitute", lu, x.cols, [lu, x], [lu, x], TRANS=trans)

@@ -1,0 +1,37 @@
+"""Solving with factors, as steps of a plan."""
+
+from . import steps
+from .runtime.plan import Plan
+from .runtime.views import View
+from .strategies import workgroup
+
+
+def suits_crews(plan: Plan, a: View, columns: int) -> bool:
+    """The small kernels take right-hand sides one after another, so very many go to the blocked path."""
+    return (
+        columns <= max(a.rows, 8)
+        and workgroup.crews_for(steps.settings_of(plan, a), a.dtype, a.rows) is not None
+    )
+
+
+def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int) -> None:
+    """x = inverse(L U) @ x in place; with the transpose of L U for trans 1, its conjugate for 2."""
+    conjugate = trans == 2 and lu.dtype.kind == "c"
+    if suits_crews(plan, lu, x.cols):
+        workgroup.substitute_small(plan, lu, x, 2 if conjugate else min(trans, 1))
+        return
+    t = lu.transposed() if trans else lu
+    steps.solve_triangular(plan, t, x, lower=True, unit=not trans, conjugate=conjugate)
+    steps.solve_triangular(plan, t, x, lower=False, unit=bool(trans), conjugate=conjugate)
+
+
+def substitute(plan: Plan, lu: View, order: View, b: View, trans: int) -> list[View]:
+    """Returns x, contiguous, for the matrix whose rows `order` are L U."""
+    shape = (lu.dtype, b.members, b.rows, b.cols)
+    padded = b.cols > 16 and b.cols * lu.dtype.itemsize % 16
+    x = steps.allocate_padded(plan, *shape) if padded else plan.allocate(*shape)
+    if not trans:
+        solve_unpivoted(plan, lu, steps.permute(plan, x, b, order), trans)
+        return [steps.compact(plan, x)]
+    solve_unpivoted(plan, lu, steps.copy(plan, x, b), trans)
+    return [steps.permute(plan, plan.allocate(*shape), x, order, inverse=True)]

@@ -1,0 +1,179 @@
+"""Everything that decides which kernels run, and with what block sizes."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..runtime import quirks
+from ..runtime.devices import Device
+from ..runtime.programs import DType
+from ..runtime.stream import overrides
+from .profiles import profile_for
+
+
+class Tiling(NamedTuple):
+    """The shape of a GPU update; see kernels/update_tile.cl."""
+
+    rows: int
+    cols: int
+    warp_rows: int
+    warp_cols: int
+    depth: int
+    stages: int
+
+    @property
+    def threads(self) -> int:
+        return 32 * (self.rows // self.warp_rows) * (self.cols // self.warp_cols)
+
+
+@dataclass(frozen=True)
+class Settings:
+    # What a profile may set.
+    width: int  # columns in a panel: a power of two from 4 to 32
+    outer: int  # columns factored before the rest of the matrix is updated, rounded up to whole panels
+    tail: int  # with this many columns left, update after every panel instead
+    barrier: str  # the one that plain "persistent" uses
+    team_strategy: str  # what "auto" runs on a panel that one group should not take alone
+    solo_rows: int  # "auto" gives a panel to one group up to this height,
+    solo_members: int  # or from this many matrices in a batch
+
+    # The device's primitives.
+    ptx: bool
+    tensor: int
+    subgroups: bool
+    fence: str  # "ptx", "c11", "atomics", or for the stress test "weak"
+    tagged: bool  # the lock-free barrier's flags travel inside the data
+    cpu: bool  # one work-item to a group, and the vector update
+    local_memory: int
+
+    # Panels.
+    threads: int  # in a group
+    rows_on_chip: int  # the most that a work-item holds in registers; 0 keeps panels in global memory
+    round: int  # columns unrolled together
+    group_rows: int  # rows for each group of a team, when the panel is in global memory
+    resident: int  # groups expected to run at once
+    small: int  # the largest n that is factored and solved in one launch
+
+    # Waiting; see kernels/team.cl.
+    epoch: int
+    poll_window: int
+    patience: int
+
+    # Updates and triangular solves.
+    wide: Tiling  # for large updates
+    thin: Tiling  # for updates that would not fill the device with wide tiles
+    beside: Tiling | None  # for the update that shares a launch with the next panel
+    few_columns: int  # up to this many right-hand sides, at least 2, are solved one by one
+    block: int  # rows that one group substitutes in a launch, rounded up to whole panels
+
+    origin: str  # where the profile's values came from
+
+    @property
+    def primitives(self) -> dict[str, Any]:
+        """The macros of kernels/pivot.cl."""
+        return {"PTX": self.ptx, "SUBGROUPS": self.subgroups}
+
+
+def settings_for(device: Device, dtype: DType) -> Settings:
+    changes = dict(overrides.get())
+    base = _rule(device, dtype, changes.pop("style", None))
+    origin, values = profile_for(device, dtype)
+    if base.origin != "rule":  # a profile was measured for the device's own style
+        origin, values = base.origin, {}
+    return dataclasses.replace(base, **{"origin": origin, **values, **changes})
+
+
+@contextlib.contextmanager
+def override(**changes: Any) -> Iterator[None]:
+    """Change fields of `Settings` within a block, for this thread: for the tuner, tests and benchmarks.
+
+    `style="portable"` starts from the kernels of a GPU without vendor code, on any device.
+    """
+    token = overrides.set(tuple(sorted((dict(overrides.get()) | changes).items())))
+    try:
+        yield
+    finally:
+        overrides.reset(token)
+
+
+@functools.cache
+def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
+    """Safe values from the device's limits."""
+    size = dtype.itemsize
+    threads = min(256, 2 ** (device.cl_device.max_work_group_size.bit_length() - 1))
+    on_cpu = device.kind == "cpu"
+    depth = 64 // size
+    portable = Settings(
+        width=16 if size == 16 else 32,
+        outer=256,
+        tail=1024,
+        barrier="counter",
+        team_strategy="relaunch",  # the only one that OpenCL guarantees
+        solo_rows=1024,
+        solo_members=device.compute_units,
+        ptx=False,
+        tensor=0,
+        subgroups=quirks.has_subgroups(device),
+        fence=quirks.strongest_fence(device),
+        tagged=quirks.has_atomic_64(device),
+        cpu=False,
+        local_memory=min(device.cl_device.local_mem_size, 48 * 1024),
+        threads=threads,
+        rows_on_chip=1,
+        round=4,
+        group_rows=threads,
+        resident=device.compute_units,
+        small=64,
+        epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
+        poll_window=2**14 if on_cpu else 2**9,
+        patience=2**25 if on_cpu else 2**20,
+        wide=Tiling(64, 64, 32, 32, depth, 2) if size < 16 else Tiling(64, 32, 32, 16, depth, 2),
+        thin=Tiling(32, 32, 16, 16, depth, 2),
+        beside=None,
+        few_columns=4,
+        block=512,
+        origin=f"the {style} style" if style else "rule",
+    )
+    if style == "portable":
+        return portable
+    if on_cpu:
+        return dataclasses.replace(
+            portable,
+            width=16,
+            tail=0,
+            solo_rows=2**31,
+            subgroups=False,
+            cpu=True,
+            local_memory=device.cl_device.local_mem_size,
+            threads=1,
+            rows_on_chip=0,
+            group_rows=128,
+            few_columns=2,
+            block=256,
+        )
+    if not quirks.has_warp_instructions(device):
+        return portable
+    nvidia = dataclasses.replace(
+        portable, ptx=True, barrier="lockfree", team_strategy="persistent", solo_rows=256
+    )
+    tensor = quirks.tensor_cores(device)
+    if quirks.local_memory(device) < 200 * 1024:
+        return dataclasses.replace(nvidia, tensor=tensor if dtype.char in "dD" else 0)
+    real = dtype.kind == "f"
+    return dataclasses.replace(
+        nvidia,
+        width=32,
+        outer=512,
+        tail=4096,
+        solo_rows=4096 // size,
+        solo_members=32,
+        tensor=tensor,
+        local_memory=quirks.local_memory(device),
+        rows_on_chip=16 // size,
+        wide=Tiling(128, 64, 64, 32, 16, 3) if real else Tiling(64, 64, 32, 32, 8, 3),
+        thin=Tiling(64, 32, 16, 32, 16, 3) if real else Tiling(32, 32, 16, 16, 16, 3),
+        beside=Tiling(128, 64, 32, 32, 16, 3) if real else Tiling(64, 64, 32, 16, 16, 3),
+    )
