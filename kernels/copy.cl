@@ -48,12 +48,14 @@ KERNEL join(global scalar *restrict out, global const SOURCE *restrict left, glo
     out += at(job.out, run.member, run.i, 0);
     left += at(job.left, run.member, run.i, 0);
     right += at(job.right, run.member, run.i, -job.split);
+#if RUN <= 16  // a GPU needs all the loads in flight together
     if (run.from + (RUN - 1) * run.step < min(run.to, job.split)) {
         SOURCE entries[RUN];
         UNROLL for (int k = 0; k < RUN; k++) entries[k] = left[(run.from + k * run.step) * job.left.col];
         UNROLL for (int k = 0; k < RUN; k++) out[(run.from + k * run.step) * job.out.col] = CONVERT(entries[k]);
         return;
     }
+#endif
     FOR_RUN(j, run) {
         SOURCE entry = j < job.split ? left[j * job.left.col] : right[j * job.right.col];
         out[j * job.out.col] = CONVERT(entry);

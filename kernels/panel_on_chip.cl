@@ -65,7 +65,7 @@ INLINE void column_step(Panel p, Team *team, local Desk *desk, scalar a[ROWS][WI
     if (SYNC != ALONE) post_candidate(team, box, best);
     FOR_ROWS(r) if (position[r] == (int)best.row && (SYNC == ALONE || position[r] >= 0)) {
         UNROLL for (int run = 0; run < WIDTH; run += ROUND) if (run == 0 || run < live) {
-            UNROLL for (int k = MAX(run, c); k < run + ROUND; k++) desk->pivot_row[k] = a[r][k];
+            UNROLL for (int k = run; k < run + ROUND; k++) if (k >= c) desk->pivot_row[k] = a[r][k];
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);  // the nominee's row, to those that post it or eliminate with it
@@ -86,9 +86,9 @@ INLINE void column_step(Panel p, Team *team, local Desk *desk, scalar a[ROWS][WI
     }
     UNROLL for (int run = 0; run < WIDTH; run += ROUND) if (run == 0 || run < live) {
         scalar u[ROUND];
-        UNROLL for (int k = MAX(run, c + 1); k < run + ROUND; k++) u[k - run] = desk->pivot_row[k];
+        UNROLL for (int k = run; k < run + ROUND; k++) if (k > c) u[k - run] = desk->pivot_row[k];
         FOR_ROWS(r) if (position[r] > j) {
-            UNROLL for (int k = MAX(run, c + 1); k < run + ROUND; k++)
+            UNROLL for (int k = run; k < run + ROUND; k++) if (k > c)
                 a[r][k] = minus_product(a[r][k], a[r][c], u[k - run]);
         }
     }

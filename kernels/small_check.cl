@@ -7,7 +7,7 @@ INLINE real crew_reduce(local Tile *tile, const real v[OWNED], int n, const bool
     FOR_OWN(i, 0, n) tile->figure[i] = v[SLOT(i)];
     crew_barrier();
     real result = 0;
-    FOR_COLUMNS(i, n) result = summing ? result + tile->figure[i] : larger(result, tile->figure[i]);
+    _Pragma("unroll 8") for (int i = 0; i < n; i++) result = summing ? result + tile->figure[i] : larger(result, tile->figure[i]);
     crew_barrier();
     return result;
 }
@@ -73,10 +73,10 @@ INLINE real estimate_inverse(local Tile *tile, const Divisor diagonal[OWNED], in
 
 // The 1-norm of b - A x, with A in the tile. Leaves the residual in b.
 INLINE real residual_norm(local Tile *tile, const scalar x[OWNED], scalar b[OWNED], int n) {
-    FOR_OWN(i, 0, n) tile->passed[i] = x[SLOT(i)];
+    FOR_OWN(i, 0, n) tile->passed[0][i] = x[SLOT(i)];
     crew_barrier();
     FOR_OWN(i, 0, n)
         _Pragma("unroll 8") for (int j = 0; j < n; j++)
-            b[SLOT(i)] = minus_product(b[SLOT(i)], tile->entry[i * PITCH + j], tile->passed[j]);
+            b[SLOT(i)] = minus_product(b[SLOT(i)], tile->entry[i * PITCH + j], tile->passed[0][j]);
     return crew_norm(tile, b, n);
 }

@@ -3,6 +3,8 @@
 
 #define CREW_SEARCH_SPACE (IN_WARP || LANES == 1 ? 1 : CREWS == 1 ? SEARCH_SPACE : THREADS)
 
+#define RUN (SIZE <= 8 ? 1 : SIZE <= 32 ? 4 : 8)  // columns that are skipped together once they are done
+
 // The best of the crew's candidates. A crew_barrier must come before the next search.
 INLINE Candidate crew_best(Candidate mine, local Candidate *space) {
 #if IN_WARP
@@ -45,25 +47,39 @@ INLINE int factor_tile(local Tile *tile, int piv[OWNED], int n, local Candidate 
         }
     }
 #else
-    // A row to a work-item, in registers. As in a panel, a swap only exchanges two positions.
+    // A row to a work-item, in registers. As in a panel, a swap only exchanges two positions. Each
+    // elimination also shifts the row left, so that column j is always a[0] and the loop can stay rolled.
     scalar a[SIZE];
+    local scalar *mine = t + min(LANE, SIZE - 1) * PITCH;
     int position = LANE < n ? LANE : -1;
-    UNROLL for (int c = 0; c < SIZE; c++) a[c] = t[min(LANE, SIZE - 1) * PITCH + c];
-    crew_barrier();  // all rows are read before U overwrites them
+    UNROLL for (int c = 0; c < SIZE; c++) a[c] = mine[c];
+#define FOR_LIVE(c) \
+    UNROLL for (int run = 0; run < SIZE; run += RUN) if (run == 0 || run < n - j) \
+        UNROLL for (int c = run; c < run + RUN; c++) if (c < SIZE)
     FOR_COLUMNS(j, n) {
-        Candidate best = crew_best(position >= j ? candidate(key_of(a[j]), position) : NO_CANDIDATE, space);
-        position = after_swap(position, j, best.row);
-        if (position == j) UNROLL for (int c = j; c < SIZE; c++) t[j * PITCH + c] = a[c];
-        if (LANE == j) piv[0] = best.row;
+        // The lane rides in the low bits of the position, where it cannot affect the order.
+        Candidate best = crew_best(position >= j ? candidate(key_of(a[0]), position * LANES + LANE) : NO_CANDIDATE, space);
+        int p = best.row / LANES, owner = best.row % LANES;
+        local scalar *u = tile->passed[j % 2];
+        position = after_swap(position, j, p);
+        if (position == j) FOR_LIVE(c) u[c] = a[c];
+        if (LANE == j) piv[0] = p;
         if (best.key == 0 && !info) info = j + 1;
         crew_barrier();  // the pivot row, to those that eliminate with it
+        scalar l = divide(a[0], divisor_of(u[0]));
+        if (LANE < n - j) t[owner * PITCH + j + LANE] = u[LANE];
+        if (position > j) mine[j] = l;
         // Rows that are done go on too, on numbers that nobody reads: it saves a branch.
-        a[j] = divide(a[j], divisor_of(t[j * PITCH + j]));
-        UNROLL for (int c = j + 1; c < SIZE; c++) a[c] = minus_product(a[c], a[j], t[j * PITCH + c]);
+        FOR_LIVE(c) if (c > 0) a[c - 1] = minus_product(a[c], l, u[c]);
     }
-    UNROLL for (int c = 0; c < SIZE - 1; c++) if (c < position) t[position * PITCH + c] = a[c];
-    if (position >= 0) tile->order[position] = LANE;
-    crew_barrier();  // L and the order, to the solves
+    crew_barrier();  // each row of U, to its owner
+    UNROLL for (int c = 0; c < SIZE; c++) a[c] = mine[c];
+    crew_barrier();  // all rows are read before they are put in order
+    if (position >= 0) {
+        UNROLL for (int c = 0; c < SIZE; c++) t[position * PITCH + c] = a[c];
+        tile->order[position] = LANE;
+    }
+    crew_barrier();  // the factors and the order, to the solves
 #endif
     return info;
 }

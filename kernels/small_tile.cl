@@ -21,12 +21,22 @@
 #define OWNED 1
 #define SLOT(i) 0
 #define FOR_OWN(i, from, to) for (int i = LANE, once = i >= (from) && i < (to); once; once = 0)
-#define FOR_COLUMNS(j, n) UNROLL for (int j = 0; j < SIZE; j++) if (j < (n))
+#if IN_WARP && SIZE <= 8
+#define FOR_COLUMNS(j, n) UNROLL for (int j = 0; j < SIZE; j++)
+#else
+#define FOR_COLUMNS(j, n) ROLLED for (int j = 0; j < (n); j++)
+#endif
+#endif
+
+#if IN_WARP
+#define FOR_STEPS(j, n) _Pragma("unroll 8") for (int j = 0; j < (n); j++)
+#else
+#define FOR_STEPS FOR_COLUMNS
 #endif
 
 typedef struct ALIGNED {
+    scalar passed[2][(SIZE + 3) / 4 * 4];
     scalar entry[SIZE * PITCH];
-    scalar passed[SIZE];
     real figure[SIZE];
     int order[SIZE];
 } Tile;
@@ -50,9 +60,9 @@ INLINE scalar crew_broadcast(local Tile *tile, scalar x, int j) {
                          : "+r"(u.words[w]) : "r"(j), "n"((32 - LANES) << 8 | 31));
     return u.whole;
 #elif LANES > 1
-    if (LANE == j) tile->passed[j] = x;
+    if (LANE == j) tile->passed[0][j] = x;
     crew_barrier();
-    return tile->passed[j];
+    return tile->passed[0][j];
 #else
     return x;
 #endif
@@ -79,9 +89,8 @@ INLINE void prepare_diagonal(local const Tile *tile, Divisor diagonal[OWNED], in
 // Substitution with one triangle of the tile, or of its transpose.
 INLINE void sweep(local Tile *tile, scalar x[OWNED], const Divisor diagonal[OWNED], int n, const bool forward,
                   const bool unit, const bool transposed, bool conjugated) {
-    FOR_COLUMNS(step, SIZE) {
-        int j = forward ? step : SIZE - 1 - step;
-        if (j >= n) continue;
+    FOR_STEPS(step, n) {
+        int j = forward ? step : n - 1 - step;
         scalar known = crew_broadcast(tile, unit ? x[SLOT(j)] : divide(x[SLOT(j)], diagonal[SLOT(j)]), j);
         if (LANES == 1 && !unit) x[SLOT(j)] = known;
         FOR_OWN(i, forward ? j + 1 : 0, forward ? n : j) {
