@@ -1,0 +1,57 @@
+"""What every test shares: Hypothesis profiles, markers, fixtures and a private cache folder.
+
+PIVOTSOLVE_DEVICE picks the device, HYPOTHESIS_PROFILE=long draws many more examples, and `-m huge` runs
+the tests that need tens of gigabytes.
+"""
+
+import os
+import tempfile
+from pathlib import Path
+
+import platformdirs
+import pytest
+from hypothesis import HealthCheck, settings
+
+COMPILER_CACHES = ("pocl", "pyopencl", "pytools", "neo_compiler_cache", "mesa_shader_cache", "comgr")
+
+settings.register_profile(
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    deadline=None,  # an example may have to compile a kernel
+    database=None,
+    suppress_health_check=[
+        HealthCheck.too_slow,
+        HealthCheck.function_scoped_fixture,
+        HealthCheck.differing_executors,
+    ],
+)
+settings.register_profile("long", settings.get_profile("quick"), max_examples=1000)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE") or "quick")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "huge: needs tens of gigabytes; deselected unless -m names it")
+
+    # Tests and their subprocesses neither see nor change the user's profiles, but keep compiled kernels.
+    real, private = platformdirs.user_cache_path(), tempfile.TemporaryDirectory(prefix="pivotsolve-cache-")
+    for name in COMPILER_CACHES:
+        (real / name).mkdir(parents=True, exist_ok=True)
+        Path(private.name, name).symlink_to(real / name, target_is_directory=True)
+    environment = pytest.MonkeyPatch()
+    environment.setenv("XDG_CACHE_HOME", private.name)
+    environment.delenv("PIVOTSOLVE_STRATEGY", raising=False)
+    environment.delenv("PIVOTSOLVE_MEMORY_LIMIT", raising=False)
+    config.add_cleanup(private.cleanup)
+    config.add_cleanup(environment.undo)
+
+
+def pytest_collection_modifyitems(config, items):
+    if "huge" not in config.option.markexpr:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("huge")])
+        items[:] = [item for item in items if not item.get_closest_marker("huge")]
+
+
+@pytest.fixture(params=["relaunch", "persistent", "workgroup"])
+def strategy(request):
+    return request.param
