@@ -1,0 +1,127 @@
+"""The suites that measure pivotsolve alone: latency, start-up, memory, and where the time goes."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from session import Case, Row, Session
+
+import pivotsolve as ps
+from pivotsolve.bench.problems import Problem, faults
+from pivotsolve.bench.timing import Timing
+from pivotsolve.runtime.stream import stream_for
+
+# A kernel belongs to the first phase that has a part of its name. A launch that does two jobs counts once:
+# "panel" includes the update that runs beside it, and "swap" the solve with the panel's own triangle.
+PHASES = {
+    "panel": ("factor_", "panel", "small_solve"),
+    "swap": ("swap", "permute", "row_order"),
+    "triangular": ("substitute", "triangle", "subtract_product"),
+    "update": ("update",),
+    "transfer": ("transfer",),
+}
+
+FIRST_SOLVE = """
+import sys, time
+start = time.perf_counter()
+import numpy as np, pivotsolve as ps
+imported = time.perf_counter()
+x = ps.solve(np.load("a.npy"), np.load("b.npy"), device=int(sys.argv[1]))
+print(imported - start, time.perf_counter() - start)
+np.save("x.npy", x)
+"""
+CACHE_VARIABLES = ("XDG_CACHE_HOME", "CUDA_CACHE_PATH", "POCL_CACHE_DIR")
+
+
+def _verified(problem: Problem, x: Any, seconds: float, runs: int = 1) -> dict[str, Timing]:
+    answer = x if isinstance(x, np.ndarray) else x.get()
+    return {"pivotsolve": Timing(seconds, runs, faults(problem, {"x": answer}).get("x", ""))}
+
+
+def latency(session: Session) -> Iterator[Row]:
+    """A small solve, NumPy in and out; the figure is for the default checks"""
+    case = Case(16)
+    timings = session.time(case, ["pivotsolve", "checked", *session.peers(case), "numpy"], resident=False)
+    seconds = timings["checked"].seconds
+    yield session.row(case, timings, {"µs": seconds and 1e6 * seconds}, at_most=150)
+
+
+def startup(session: Session) -> Iterator[Row]:
+    """The first solve in a new process, with imports and default checks"""
+    for case in (Case(16), Case(2048)):
+        problem = session.problem(case)
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(Path(folder, "a.npy"), problem.a)
+            np.save(Path(folder, "b.npy"), problem.b)
+            environment = os.environ | {name: str(Path(folder, name)) for name in CACHE_VARIABLES}
+            environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+            command = [sys.executable, "-c", FIRST_SOLVE, str(session.device.index)]
+            for cache, limit in (("empty cache", 10.0), ("warm cache", 1.5)):
+                output = subprocess.check_output(command, cwd=folder, env=environment, text=True)
+                imports, total = map(float, output.split()[-2:])
+                timings = _verified(problem, np.load(Path(folder, "x.npy")), total)
+                yield session.row(
+                    case, timings, {"import, s": imports, "all, s": total}, cache, at_most=limit
+                )
+
+
+def memory(session: Session) -> Iterator[Row]:
+    """Peak device memory as a multiple of the matrix, which is included"""
+    case, account = Case(4096), stream_for(session.device).memory
+    problem = session.problem(case)
+    ways: dict[str, tuple[bool, dict[str, Any], float]] = {
+        "NumPy, checked": (False, {}, 2.2),
+        "on the device, checked": (True, {}, 2.2),
+        "overwrite_a, relaunch": (True, {"overwrite_a": True, "check": False, "strategy": "relaunch"}, 1.2),
+    }
+    for what, (resident, options, limit) in ways.items():
+        before, account.peak = account.in_use(), 0
+        a, b = (ps.to_device(array, session.device) if resident else array for array in problem)
+        x = ps.solve(a, b, device=session.device, **options)
+        peak = (account.peak - before) / problem.a.nbytes
+        row = session.row(case, _verified(problem, x, 0), {"peak": peak}, what, at_most=limit)
+        del a, b, x
+        yield row | {"ms": {}}
+
+
+def breakdown(session: Session) -> Iterator[Row]:
+    """Where one solve's milliseconds go, on a profiling queue; idle is the rest of the wall-clock time"""
+    context = stream_for(session.device).context
+    queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    for case in (*map(Case, (256, 1024, 4096, 8192)), Case(128, batch=2000), Case(512, batch=100)):
+        yield _traced(session, queue, case, resident=True, check=False)
+    yield _traced(session, queue, Case(4096), resident=False, check=True)
+
+
+def _traced(session: Session, queue: cl.CommandQueue, case: Case, resident: bool, check: bool) -> Row:
+    problem, stream = session.problem(case), stream_for(queue)
+    a, b = (ps.to_device(array, queue) if resident else array for array in problem)
+    runs = []
+    for _ in range(6):
+        queue.finish()
+        trace: list[tuple[str, cl.Event]] = []
+        stream.trace, start = trace, time.perf_counter()
+        x = ps.solve(a, b, device=queue, strategy="auto", check=check)
+        queue.finish()
+        runs.append((time.perf_counter() - start, trace))
+    stream.trace = None
+    seconds, trace = sorted(runs[1:], key=lambda run: run[0])[2]
+
+    kernels: dict[str, float] = defaultdict(float)
+    for name, event in trace:
+        kernels[name] += 1e-6 * (event.profile.end - event.profile.start)
+    phases = dict.fromkeys([*PHASES, "other"], 0.0)
+    for name, ms in kernels.items():
+        phases[next((phase for phase in PHASES if any(p in name for p in PHASES[phase])), "other")] += ms
+    figures = phases | {"idle": 1e3 * seconds - sum(phases.values()), "commands": len(trace)}
+    counts = Counter(name for name, _ in trace)
+    row = session.row(case, _verified(problem, x, seconds, 5), figures, "" if resident else "NumPy, checked")
+    return row | {"kernels": {name: {"launches": counts[name], "ms": ms} for name, ms in kernels.items()}}

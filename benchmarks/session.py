@@ -1,0 +1,99 @@
+"""What the suites share: cases, timings that are made once in a run, and the rows of the results."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from pivotsolve import Device
+from pivotsolve.bench.libraries import gpu_peers, host_peers, ours
+from pivotsolve.bench.problems import Problem, random_problem
+from pivotsolve.bench.timing import Entry, Task, Timing, race
+from pivotsolve.strategies import NAMES
+
+Row: TypeAlias = dict[str, Any]
+Suite: TypeAlias = Callable[["Session"], Iterator[Row]]
+
+PEERS = ("torch", "cupy", "scipy", "numpy")
+
+
+class Case(NamedTuple):
+    n: int
+    dtype: str = "float64"
+    batch: int = 1
+
+
+class Session:
+    def __init__(self, device: Device, shrink: int = 1) -> None:
+        self.device, self.shrink = device, shrink
+        self._timings: dict[tuple[Case, Task, bool, str], Timing] = {}
+
+    def peers(self, case: Case) -> list[str]:
+        """Without torch and CuPy, the host's libraries. SciPy would loop over a batch in Python."""
+        return list(gpu_peers(self.device)) or (["numpy"] if case.batch > 1 else ["scipy", "numpy"])
+
+    def actual(self, case: Case) -> Case:
+        n = case.n if case.n <= 32 else max(case.n // self.shrink, 33)
+        return Case(n, case.dtype, max(case.batch // self.shrink**2, min(case.batch, 2)))
+
+    def problem(self, case: Case) -> Problem:
+        n, dtype, batch = self.actual(case)
+        return random_problem(batch, n, dtype)
+
+    def entry(self, name: str, resident: bool) -> Entry:
+        """A peer, a strategy, or a variant of "auto". Only "checked" has the checks on."""
+        device = self.device
+        if name in PEERS:
+            return Entry((gpu_peers(device) | host_peers())[name], resident)
+        if name in NAMES:
+            return Entry(ours(device, name), resident)
+        return {
+            "pivotsolve": Entry(ours(device), resident),
+            "checked": Entry(ours(device, check=True), resident),
+            "mixed": Entry(ours(device, precision="mixed"), resident),
+            "portable": Entry(ours(device), resident, {"style": "portable", "team_strategy": "persistent"}),
+        }[name]
+
+    def time(
+        self, case: Case, names: Iterable[str], task: Task = "solve", resident: bool = True
+    ) -> dict[str, Timing]:
+        """Suites that need the same timing share it."""
+        keys = {name: (case, task, resident, name) for name in names}
+        if new := {name: self.entry(name, resident) for name in keys if keys[name] not in self._timings}:
+            timings = race(self.problem(case), new, task)
+            self._timings |= {keys[name]: timing for name, timing in timings.items()}
+        return {name: self._timings[key] for name, key in keys.items()}
+
+    def row(
+        self,
+        case: Case,
+        timings: Mapping[str, Timing],
+        figures: Mapping[str, float | None],
+        what: str = "",
+        at_least: float | None = None,
+        at_most: float | None = None,
+    ) -> Row:
+        """The target applies to the last of the figures."""
+        faults = {name: timing.fault for name, timing in timings.items() if timing.fault}
+        row: Row = {
+            "what": what,
+            **self.actual(case)._asdict(),
+            "ms": {name: t.seconds and 1e3 * t.seconds for name, t in timings.items()},
+            "runs": {name: t.runs for name, t in timings.items()},
+            "figures": dict(figures),
+            "faults": faults,
+            "fell_back": [name for name, timing in timings.items() if timing.fell_back],
+            "failed": any(name not in PEERS for name in faults),
+        }
+        if (at_least or at_most) and self.shrink == 1:
+            value = list(figures.values())[-1]
+            met = value is not None and (at_least or value) <= value <= (at_most or value)
+            row |= {"at_least": at_least, "at_most": at_most, "met": met and not row["failed"]}
+        return row
+
+
+def fastest(timings: Mapping[str, Timing], names: Iterable[str]) -> float | None:
+    """A peer's inaccurate answer still counts: that can only lower a speed-up."""
+    return min((seconds for name in names if (seconds := timings[name].seconds)), default=None)
+
+
+def ratio(numerator: float | None, denominator: float | None) -> float | None:
+    return None if numerator is None or not denominator else numerator / denominator

@@ -1,0 +1,157 @@
+"""The suites that race solvers against each other. A docstring is its table's title."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyopencl as cl
+from session import Case, Row, Session, fastest, ratio
+
+from pivotsolve.bench.timing import Task, median_time
+from pivotsolve.runtime.devices import find_device
+from pivotsolve.runtime.stream import stream_for
+from pivotsolve.strategies import NAMES
+
+POWERS = (128, 256, 512, 1024, 2048, 4096, 8192)
+BATCHES = {4: 10**6, 8: 10**5, 16: 10**5, 32: 10**5, 64: 10**4, 128: 2000, 256: 500, 512: 100}
+ODD_BATCHES = {3: 10**6, 17: 10**5, 33: 30_000, 65: 10**4, 100: 3000, 129: 2000}
+REAL = ("float64", "float32")
+FAMILIES = ("relaunch", "persistent", "workgroup")
+
+
+def _versus(
+    session: Session,
+    case: Case,
+    at_least: float | None = None,
+    *,
+    name: str = "pivotsolve",
+    task: Task = "solve",
+    resident: bool = True,
+    also: Sequence[str] = (),
+    what: str = "",
+) -> Row:
+    """The speed-up of `name` over the fastest peer. `also` is timed, but is not compared with."""
+    timings = session.time(case, [name, *session.peers(case), *also], task, resident)
+    speed_up = ratio(fastest(timings, session.peers(case)), timings[name].seconds)
+    return session.row(case, timings, {"speed-up": speed_up}, what, at_least)
+
+
+def single(session: Session) -> Iterator[Row]:
+    """One matrix on the device, check=False"""
+    targets = dict.fromkeys(POWERS, 1.3) | dict.fromkeys((1000, 3000, 5001), 1.2) | {16384: 1.0}
+    for dtype in REAL:
+        for n in sorted(targets):
+            yield _versus(session, Case(n, dtype), targets[n])
+    for n in (1024, 4096):
+        yield _versus(session, Case(n, "complex128"), 1.0)
+
+
+def host(session: Session) -> Iterator[Row]:
+    """One matrix, NumPy in and out, with and without the default checks"""
+    for n in (16, 64, *POWERS, 16384):
+        on_host = ["scipy", "numpy"] if n <= 4096 else []
+        yield _versus(
+            session, Case(n), 2.0 if n >= 2048 else None, resident=False, also=["checked", *on_host]
+        )
+    for n in (2048, 4096, 8192, 16384):
+        yield _versus(session, Case(n), 1.5, name="checked", resident=False, what="checked")
+
+
+def reuse(session: Session) -> Iterator[Row]:
+    """Solving with kept factors, and the inverse, on the device"""
+    yield _versus(session, Case(4096), 1.5, task="reuse", what="factors")
+    yield _versus(session, Case(4096), 1.0, task="inv", also=["checked"], what="inv")
+    yield _versus(session, Case(4096), task="inv", name="checked", what="inv, checked")
+
+
+def _copy_rate(session: Session) -> float:
+    """Bytes read plus bytes written in a second, by the driver's copy between two buffers."""
+    queue = stream_for(session.device).queue
+    size = min(2**30, session.device.cl_device.max_mem_alloc_size // 2) // session.shrink // 4 * 4
+    source, target = (cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size) for _ in range(2))
+    cl.enqueue_fill_buffer(queue, source, np.uint32(1), 0, size)
+    return 2 * size / median_time(lambda: cl.enqueue_copy(queue, target, source), queue.finish)[0]
+
+
+def _with_bandwidth(row: Row, copy_rate: float) -> Row:
+    """The least traffic possible (read A and b, write x) as a share of what a copy moves in that time."""
+    moved = row["batch"] * row["n"] * (row["n"] + 2) * np.dtype(row["dtype"]).itemsize
+    share = ratio(100 * 1e3 * moved / copy_rate, row["ms"]["pivotsolve"])
+    return row | {"figures": {"% of copy": share, **row["figures"]}, "copy_bytes_per_second": copy_rate}
+
+
+def batch(session: Session) -> Iterator[Row]:
+    """Batches on the device, check=False"""
+    rate = _copy_rate(session)
+    for dtype in REAL:
+        for n, count in BATCHES.items():
+            yield _with_bandwidth(_versus(session, Case(n, dtype, count), 3.0 if n <= 64 else 2.0), rate)
+
+
+def batch_more(session: Session) -> Iterator[Row]:
+    """Batches of odd sizes, in complex128, and with NumPy in and out; check=False"""
+    for n, count in ODD_BATCHES.items():
+        yield _versus(session, Case(n, batch=count))
+    for n in (4, 16, 32, 64, 256):
+        yield _versus(session, Case(n, "complex128", BATCHES[n]))
+    for n in (4, 16, 32, 64, 256):
+        yield _versus(session, Case(n, batch=BATCHES[n]), resident=False, what="NumPy")
+
+
+def checks(session: Session) -> Iterator[Row]:
+    """What the default checks add, as a share of the fastest peer's unchecked solve; on the device"""
+    cases = [Case(n) for n in (2048, 4096, 8192, 16384)]
+    for case in cases + [Case(n, batch=count) for n, count in BATCHES.items()]:
+        timings = session.time(case, ["pivotsolve", "checked", *session.peers(case)])
+        raw, checked = timings["pivotsolve"].seconds, timings["checked"].seconds
+        cost = ratio(checked - raw if checked and raw else None, fastest(timings, session.peers(case)))
+        yield session.row(case, timings, {"cost": cost}, at_most=0.4)
+
+
+def mixed(session: Session) -> Iterator[Row]:
+    """precision="mixed" beside plain double, on the device, check=False"""
+    for n in (1024, 4096, 8192):
+        timings = session.time(Case(n), ["pivotsolve", "mixed"])
+        speed_up = ratio(timings["pivotsolve"].seconds, timings["mixed"].seconds)
+        yield session.row(Case(n), timings, {"speed-up": speed_up})
+
+
+def portable(session: Session) -> Iterator[Row]:
+    """The kernels that other vendors' GPUs get, on the device, check=False"""
+    for case in (Case(256), Case(1024), Case(4096), Case(8192), Case(32, batch=BATCHES[32])):
+        yield _versus(session, case, name="portable", also=["pivotsolve"])
+
+
+def strategies(session: Session) -> Iterator[Row]:
+    """Each strategy on the device, check=False; the speed-ups are persistent's"""
+    for n in (1024, 4096, 8192):
+        case = Case(n)
+        names = [name for name in NAMES if name != "auto" and (name != "workgroup" or n <= 4096)]
+        timings = session.time(case, [*names, *session.peers(case)])
+        persistent = timings["persistent"].seconds
+        figures = {
+            "over peers": ratio(fastest(timings, session.peers(case)), persistent),
+            "over relaunch": ratio(timings["relaunch"].seconds, persistent),
+        }
+        yield session.row(case, timings, figures, at_least=1.0)
+
+
+def auto(session: Session) -> Iterator[Row]:
+    """The time of "auto" over that of the best named strategy, at sizes that the tuner does not measure"""
+    cases = [Case(n) for n in (48, 200, 700, 1500, 3000)] + [Case(700, "float32"), Case(3000, "float32")]
+    for case in [*cases, Case(24, batch=5000), Case(100, batch=300), Case(400, batch=20), Case(900, batch=6)]:
+        timings = session.time(case, ["auto", *FAMILIES])
+        excess = ratio(timings["auto"].seconds, fastest(timings, FAMILIES))
+        yield session.row(case, timings, {"auto / best": excess}, at_most=1.1)
+
+
+def cpu(session: Session) -> Iterator[Row]:
+    """The CPU device beside SciPy (one matrix) and NumPy (batches), NumPy in and out, check=False"""
+    if session.device.kind != "cpu":
+        session = Session(find_device("cpu"), session.shrink)
+    cases = {Case(2048): 0.5, Case(4096): 0.5, Case(8, batch=10**5): 1.0, Case(32, batch=10**4): 1.0}
+    for case, target in cases.items():
+        peer = "scipy" if case.batch == 1 else "numpy"
+        timings = session.time(case, ["pivotsolve", "checked", peer], resident=False)
+        speed_up = ratio(timings[peer].seconds, timings["pivotsolve"].seconds)
+        row = session.row(case, timings, {"speed-up": speed_up}, at_least=target)
+        yield row | {"device": session.device.name, "platform": session.device.platform}
