@@ -1,0 +1,88 @@
+"""Helpers for tests that need work-groups to have really met, and for those that need a fresh process."""
+
+import multiprocessing
+from typing import NamedTuple
+
+import numpy as np
+
+from pivotsolve import blocked, layouts
+from pivotsolve.runtime import programs
+from pivotsolve.runtime.plan import Word
+from pivotsolve.runtime.stream import stream_for
+from pivotsolve.strategies.admission import exchange
+from pivotsolve.tuning.settings import override, settings_for
+
+BARRIERS = ("counter", "tree", "lockfree")
+ATTEMPTS = 200  # on busy cores a group can miss the poll or be descheduled for too long
+DEADLINE = 240  # seconds after which a child process counts as hung
+
+
+class Factored(NamedTuple):
+    lu: np.ndarray
+    piv: np.ndarray
+    team: int
+    timed_out: bool
+
+    @property
+    def bits(self):
+        return self.lu.tobytes(), self.piv.tobytes()
+
+
+def current_settings(dtype=np.float64):
+    return settings_for(stream_for(None).device, np.dtype(dtype))
+
+
+def _factor(plan, a, strategy):
+    return [a, blocked.factor(plan, a, a.cols, strategy).piv]
+
+
+def factor_once(a, strategy, device=None):
+    """The driver's own result, with no second attempt by relaunch."""
+    stream = stream_for(device)
+    (lu, piv), status, ran = stream.run(_factor, [layouts.upload(stream, a[None], a.dtype)], strategy)
+    assert ran == (strategy,)
+    return Factored(
+        layouts.download(stream, lu)[0],
+        layouts.download(stream, piv)[0, :, 0],
+        max(status[Word.LARGEST_TEAM], 1),
+        bool(status[Word.TIMED_OUT]),
+    )
+
+
+def _until_groups_meet(attempt):
+    with override(poll_window=64 * current_settings().poll_window):
+        for _ in range(ATTEMPTS):
+            result = attempt()
+            if result.team > 1 and not result.timed_out:
+                return result
+    raise AssertionError(f"no two work-groups ran together in {ATTEMPTS} attempts")
+
+
+def factor_by_team(a, strategy):
+    """Factors for which at least two groups exchanged pivots."""
+    return _until_groups_meet(lambda: factor_once(a, strategy))
+
+
+def exchange_by_team(barrier, groups, crossings):
+    return _until_groups_meet(
+        lambda: exchange(stream_for(None), current_settings("f"), barrier, groups, crossings, 4)
+    )
+
+
+def edited_reader(file, edit):
+    """A stand-in for `programs.read_file` that passes one kernel file through `edit`."""
+    read = programs.read_file
+
+    def reader(name):
+        text = read(name)
+        if name != file:
+            return text
+        assert edit(text) != text, f"the fault no longer fits {file}"
+        return edit(text)
+
+    return reader
+
+
+def in_new_processes(function, *arguments, count=1):
+    with multiprocessing.get_context("spawn").Pool(count) as pool:
+        return pool.starmap_async(function, [arguments] * count, chunksize=1).get(DEADLINE)

@@ -1,0 +1,132 @@
+"""The three grid barriers give the same bits, whatever the residency, epoch, fence or load."""
+
+import contextlib
+import functools
+import os
+
+import numpy as np
+import pytest
+from teams import BARRIERS, current_settings, exchange_by_team, factor_by_team, factor_once
+
+import pivotsolve as ps
+from pivotsolve.runtime.stream import stream_for
+from pivotsolve.strategies.admission import refusal
+from pivotsolve.testing import assert_lu, assert_solves, random_matrix
+from pivotsolve.tuning.settings import override
+
+A = random_matrix((2400, 70), seed=1)  # a GPU gives it more groups than one leaf of the tree holds
+
+each_barrier = pytest.mark.parametrize("barrier", BARRIERS)
+
+
+@functools.cache
+def _reference():
+    result = factor_by_team(A, "persistent:counter")
+    assert_lu(A, result.lu, result.piv)
+    return result.bits
+
+
+@pytest.fixture
+def reference():
+    return _reference()
+
+
+@each_barrier
+def test_barriers_give_the_same_bits(barrier, reference):
+    assert factor_by_team(A, f"persistent:{barrier}").bits == reference
+
+
+@each_barrier
+def test_ties_across_groups_go_to_the_first_row(barrier):
+    a = np.sign(A)
+    result = factor_by_team(a, f"persistent:{barrier}")
+    assert result.piv[0] == 0
+    assert_lu(a, result.lu, result.piv)
+
+
+@each_barrier
+def test_messages_arrive_intact(barrier):
+    groups = max(stream_for(None).device.compute_units, 2)
+    assert exchange_by_team(barrier, groups, 200).stale_reads == 0
+
+
+@each_barrier
+def test_a_lone_group_does_all_the_work(barrier, reference):
+    with override(resident=1):
+        result = factor_once(A, f"persistent:{barrier}")
+    assert (result.team, result.timed_out) == (1, False)
+    assert result.bits == reference
+
+
+@each_barrier
+def test_latecomers_leave(barrier, reference):
+    """With no time to wait, the first group to arrive closes the poll."""
+    with override(poll_window=0):
+        results = [factor_once(A, f"persistent:{barrier}") for _ in range(5)]
+    assert {result.bits for result in results if not result.timed_out} == {reference}
+
+
+@each_barrier
+def test_far_more_groups_than_fit(barrier):
+    groups = max(15 * stream_for(None).device.compute_units, 200)
+    a = random_matrix((groups * current_settings().threads, 6), seed=2)
+    with override(resident=groups, group_rows=1):
+        crowded = factor_by_team(a, f"persistent:{barrier}")
+    assert crowded.team < groups
+    assert_lu(a, crowded.lu, crowded.piv)
+    assert crowded.bits == factor_by_team(a, f"persistent:{barrier}").bits
+
+
+@each_barrier
+@pytest.mark.parametrize("epoch", [0, 2**31 - 3, 2**32 - 2**16, 2**32 - 5, 2**32 - 1])
+def test_epoch_wraps_around(barrier, epoch, reference):
+    with override(epoch=epoch):
+        assert factor_by_team(A, f"persistent:{barrier}").bits == reference
+
+
+@pytest.mark.parametrize(
+    ("barrier", "changes"),
+    [
+        ("lockfree", {"tagged": False}),
+        ("lockfree", {"fence": "atomics"}),
+        ("lockfree", {"fence": "atomics", "tagged": False}),
+        ("counter", {"fence": "atomics"}),
+        ("tree", {"fence": "atomics"}),
+    ],
+    ids=str,
+)
+def test_primitives_of_other_devices_are_right_or_refused(barrier, changes, reference):
+    """The other tests use the device's strongest fence. Every device can also run these."""
+    device = stream_for(None).device
+    with override(**changes):
+        if refusal(device, current_settings(), barrier):
+            assert device.kind != "cpu" and "fence" in changes
+            with pytest.raises(ps.DeviceError, match="self-test"):
+                ps.lu_factor(A, strategy=f"persistent:{barrier}")
+        else:
+            assert factor_by_team(A, f"persistent:{barrier}").bits == reference
+
+
+def _pin_threads(cores):
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="pinning threads needs Linux")
+@pytest.mark.filterwarnings("ignore::pivotsolve.FallbackWarning")
+@each_barrier
+def test_oversubscribed_cores(barrier):
+    """All of a CPU runtime's threads share one core, so a group spins while its partner cannot run."""
+    a, b, strategy = random_matrix(300, seed=3), random_matrix((300, 1), seed=4), f"persistent:{barrier}"
+    ps.solve_report(a, b, strategy=strategy)  # compiles, and starts the runtime's threads
+    cores = os.sched_getaffinity(0)
+    with override(poll_window=2**22):
+        _pin_threads({min(cores)})
+        try:
+            report = ps.solve_report(a, b, strategy=strategy)
+        finally:
+            _pin_threads(cores)
+    assert report.strategy in [(strategy,), ("relaunch",)]
+    assert report.refinements == 0
+    assert_solves(a, report.x, b)

@@ -1,0 +1,54 @@
+"""The kernels of a GPU without vendor code, on whatever device there is. CPUs compile them slowly."""
+
+import numpy as np
+import pytest
+from teams import factor_by_team, factor_once
+
+import pivotsolve as ps
+from pivotsolve.testing import assert_lu, assert_solves, random_matrix
+from pivotsolve.tuning.settings import Tiling, override
+
+TILING = Tiling(rows=32, cols=16, warp_rows=16, warp_cols=16, depth=8, stages=2)
+A = random_matrix((125, 77), seed=1)
+
+
+@pytest.fixture(autouse=True)
+def _portable():
+    with override(
+        style="portable",
+        threads=TILING.threads,
+        group_rows=TILING.threads,
+        width=8,
+        round=2,
+        outer=24,
+        tail=32,
+        block=32,
+        wide=TILING,
+        thin=TILING,
+    ):
+        yield
+
+
+def test_registers_and_global_memory_give_the_same_bits():
+    """A team keeps its rows on chip. One group starts in global memory, and relaunch stays there."""
+    team = factor_by_team(A, "persistent")
+    assert_lu(A, team.lu, team.piv)
+    assert factor_once(A, "workgroup").bits == team.bits
+    assert factor_once(A, "relaunch").bits == team.bits
+
+
+def test_look_ahead_changes_no_bit():
+    plain = factor_once(A, "workgroup")
+    with override(beside=TILING):
+        assert factor_by_team(A, "persistent").bits == plain.bits
+
+
+@pytest.mark.parametrize("columns", [1, 21])
+def test_triangular_solves(columns):
+    a, b = A[:77], random_matrix((77, columns), seed=2)
+    assert_solves(a, ps.solve(a, b, strategy="workgroup", check=False), b)
+
+
+def test_small_matrices_share_a_group():
+    a, b = random_matrix((19, 5, 5), np.complex64, seed=3), random_matrix((19, 5, 2), np.complex64, seed=4)
+    assert_solves(a, ps.solve(a, b, check=False), b)
