@@ -265,8 +265,9 @@ def _system(a: Any, b: Any, transposed: bool) -> tuple[Operand, Operand, Pairing
     dtype = solve_type(a.dtype, b.dtype)
     if transposed and dtype.kind == "c":
         raise NotImplementedError(
-            "as in SciPy, transposed=True is refused for complex matrices, where it could mean a^T or a^H. "
-            "Pass the matrix you mean, or use factor(a).solve(b, trans=1 or 2)"
+            "transposed=True could mean a^T or a^H for a complex matrix, and scipy.linalg.solve can "
+            "currently not take it either. Pass the matrix you mean, or use "
+            "factor(a).solve(b, trans=1 or 2)"
         )
     return a, b, pair(a.shape, b.shape), dtype
 

@@ -23,8 +23,8 @@ def as_operand(value: Any, name: str) -> Operand:
     operand = value if type(value) is np.ndarray or isinstance(value, DeviceArray) else _as_array(value, name)
     if operand.dtype.kind not in "biufc":
         raise NotNumbersError(
-            f"{name} has dtype {operand.dtype}, which cannot be cast to float32, float64, complex64 or "
-            "complex128: strings and object arrays are not supported"
+            f"{name} has dtype {operand.dtype}, which cannot be cast to float(32, 64) or "
+            "complex(64, 128): strings and object arrays are not supported"
         )
     return operand
 
@@ -71,7 +71,7 @@ def require_matrices(shape: Shape, square: bool) -> None:
         raise ValueError(f"a must be at least two-dimensional (ndim=2), but has shape {shape}")
     if square and shape[-1] != shape[-2]:
         raise ValueError(
-            f"Expected square matrix: the last 2 dimensions of a must be square, but a has shape {shape}. "
+            f"Expected square matrix, but a has shape {shape}. Last 2 dimensions must be equal. "
             "For an augmented m x n system [A | B], call solve(ab[:, :m], ab[:, m:]); to factor any shape, "
             "lu_factor; for least squares, scipy.linalg.lstsq"
         )

@@ -1,0 +1,51 @@
+"""Helpers for the tests of the API."""
+
+import contextlib
+import warnings
+
+import numpy as np
+import pyopencl.array
+from scipy.linalg import LinAlgWarning
+
+import pivotsolve as ps
+from pivotsolve.runtime.devices import find_device
+from pivotsolve.tuning.settings import override
+
+DTYPES = [np.float32, np.float64, np.complex64, np.complex128]
+M = np.array([[0.0, 2, 1], [4, 1, -1], [2, -3, 5]])
+V = np.array([7.0, 3, 11])
+X = np.array([1.0, 2, 3])
+SINGULAR = np.array([[2.0, 1, 3], [1, 3, 2], [4, 2, 6]])
+
+# Every exact size up to 32 is a kernel to compile, so the tests keep to few sizes and dtypes:
+# 3 for the kernels of small matrices, and this one for the blocked driver.
+BLOCKED = 70
+
+
+def shrunken(**changes):
+    """Block sizes at which a tiny matrix crosses every boundary; from 33 rows a panel takes a team."""
+    sizes = {"width": 4, "outer": 8, "tail": 8, "group_rows": 4, "block": 8, "small": 0}
+    if find_device(None).kind != "cpu":
+        sizes |= {"threads": 32, "beside": None}
+    return override(**sizes | changes)
+
+
+@contextlib.contextmanager
+def numerical_warnings():
+    """Yields a list that afterwards holds the text of every LinAlgWarning."""
+    texts = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield texts
+    texts += [str(warning.message) for warning in caught if warning.category is LinAlgWarning]
+
+
+def device_view(view):
+    """A device array with the offset and strides that a NumPy view has in its base, and that base."""
+    base = view if view.base is None else view.base
+    whole = ps.to_device(base.ravel("K").view(np.uint8))
+    offset = view.ctypes.data - base.ctypes.data
+    array = pyopencl.array.Array(
+        whole.queue, view.shape, view.dtype, data=whole.base_data, offset=offset, strides=view.strides
+    )
+    return array, whole
