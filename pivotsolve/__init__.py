@@ -14,6 +14,7 @@ from .verdicts import Report
 
 if TYPE_CHECKING:
     from . import testing as testing
+    from .tuning.tuner import tune
 
 __version__ = "0.1.0"
 
@@ -36,10 +37,13 @@ __all__ = [
     "solve",
     "solve_report",
     "to_device",
+    "tune",
 ]
 
 
 def __getattr__(name: str) -> Any:
     if name in ("testing", "dask"):
         return importlib.import_module(f".{name}", __name__)
+    if name == "tune":
+        return importlib.import_module(".tuning.tuner", __name__).tune
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

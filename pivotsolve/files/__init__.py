@@ -11,7 +11,16 @@ Matrix Market and text may be gzipped, with a further .gz. Errors are `ValueErro
 `OSError`, and name the file, the line where there is one, and the cause.
 """
 
+from ._atomic import check_destination, replacing
 from ._read import read_matrix, read_rhs
 from ._write import check_output, write_arrays, write_matrix
 
-__all__ = ["check_output", "read_matrix", "read_rhs", "write_arrays", "write_matrix"]
+__all__ = [
+    "check_destination",
+    "check_output",
+    "read_matrix",
+    "read_rhs",
+    "replacing",
+    "write_arrays",
+    "write_matrix",
+]

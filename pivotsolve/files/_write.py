@@ -1,10 +1,6 @@
 """Write arrays at full precision, so that a file is either complete or as it was."""
 
-import errno
 import gzip
-import os
-import shutil
-import tempfile
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
@@ -14,6 +10,7 @@ import numpy as np
 import scipy.io
 from numpy.typing import ArrayLike
 
+from ._atomic import check_destination, replacing
 from ._common import BINARY, MARKET, Array, PathLike, extension, is_gzipped
 
 ARCHIVES = (".npz", ".mat")
@@ -30,10 +27,7 @@ def check_output(path: PathLike, *, several: bool = False) -> None:
             raise ValueError(f"to hold {content}, the name must end in one of {', '.join(known)}")
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    if path.is_dir():
-        raise IsADirectoryError(errno.EISDIR, "Is a folder", str(path))
-    if not path.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "No such folder", str(path.parent))
+    check_destination(path)
 
 
 def write_matrix(path: PathLike, array: ArrayLike, *, name: str = "x") -> None:
@@ -53,20 +47,8 @@ def write_arrays(path: PathLike, arrays: Mapping[str, ArrayLike]) -> None:
         if array.ndim > 2 and suffix not in BINARY:
             raise ValueError(f"{path}: shape {array.shape} needs one of {', '.join(BINARY)}, not {suffix}")
 
-    target = path.resolve()
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".pivotsolve-") as folder:
-            draft = Path(folder, path.name)
-            with draft.open("wb") as file:
-                with gzip.open(file, "wb") if is_gzipped(path) else nullcontext(file) as stream:
-                    _dump(stream, suffix, named)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    with replacing(path) as file, gzip.open(file, "wb") if is_gzipped(path) else nullcontext(file) as stream:
+        _dump(stream, suffix, named)
 
 
 def _dump(stream: Any, suffix: str, named: dict[str, Any]) -> None:

@@ -1,11 +1,118 @@
-"""Measured settings for a device."""
+"""Measured settings for a device, read from JSON. docs/tuning.md describes the format."""
 
-from typing import Any
+import functools
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
+import platformdirs
+
+from ..errors import warn
+from ..runtime import quirks
 from ..runtime.devices import Device
 from ..runtime.programs import DType
+from ..runtime.stream import forget_plans
+
+FORMAT, VERSION = "pivotsolve-profile", 1
+SHIPPED = Path(__file__).with_name("shipped")
+DTYPES = ("float64", "float32", "complex128", "complex64")
+UNLIMITED = 2**31
+
+# The fields of `Settings` that a profile may set. Some reach kernel source, so nothing else gets through.
+ALLOWED: dict[str, range | tuple[int, ...] | tuple[str, ...]] = {
+    "width": (4, 8, 16, 32),
+    "outer": range(16, 2**16 + 1),
+    "tail": range(UNLIMITED + 1),
+    "barrier": ("counter", "tree", "lockfree"),
+    "team_strategy": ("relaunch", "persistent"),
+    "solo_rows": range(UNLIMITED + 1),
+    "solo_members": range(1, UNLIMITED + 1),
+}
+
+Values: TypeAlias = dict[str, Any]
 
 
-def profile_for(device: Device, dtype: DType) -> tuple[str, dict[str, Any]]:
+class Source(NamedTuple):
+    origin: str
+    settings: dict[str, Values]  # by the name of the dtype
+
+
+def profile_for(device: Device, dtype: DType) -> tuple[str, Values]:
     """Where the settings for this device come from, and the fields of `Settings` that this source sets."""
-    return "a rule from the device's limits", {}
+    origin = "a rule from the device's limits"
+    values: Values = {}
+    for source in _sources(device):
+        if dtype.name in source.settings:
+            origin, values = source.origin, values | source.settings[dtype.name]
+    return origin, values
+
+
+def reload() -> None:
+    """Read the profiles again. Otherwise a process reads them once for each device."""
+    _sources.cache_clear()
+    forget_plans()
+
+
+def identity(device: Device) -> dict[str, str]:
+    return {"name": device.name, "platform": device.platform, "driver": device.driver}
+
+
+def own_path(device: Device) -> Path:
+    """The user's profile for this device and driver."""
+    digest = hashlib.sha256(json.dumps(identity(device)).encode()).hexdigest()[:16]
+    return platformdirs.user_cache_path("pivotsolve") / "profiles" / f"{digest}.json"
+
+
+def read(path: Path, device: Device | None) -> dict[str, Values]:
+    """The settings in a file, by dtype. `ValueError` if it is damaged, or was not made for `device`."""
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON ({error})") from error
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError("it is not a pivotsolve profile")
+    if document.get("version") != VERSION:
+        raise ValueError(f"it has version {document.get('version')!r}, and this release reads {VERSION}")
+    if device is not None and document.get("device") != identity(device):
+        raise ValueError(f"it was made for {document.get('device')}, but this is {identity(device)}")
+    settings = document.get("settings")
+    if not isinstance(settings, dict):
+        raise ValueError('it has no "settings"')
+    for dtype, values in settings.items():
+        if dtype not in DTYPES or not isinstance(values, dict):
+            raise ValueError(f"expected the settings of one of {', '.join(DTYPES)}, found {dtype!r}")
+        for field, value in values.items():
+            _validate(f"{dtype}.{field}", value, field)
+    return settings
+
+
+def _validate(place: str, value: Any, field: str) -> None:
+    if field not in ALLOWED:
+        raise ValueError(f"{place!r} is not a setting. The settings are {', '.join(ALLOWED)}")
+    allowed = ALLOWED[field]
+    if type(value) is not type(allowed[0]) or value not in allowed:
+        span = f"an integer from {allowed[0]} to {allowed[-1]}"
+        raise ValueError(
+            f"{place} is {value!r}, not {span if isinstance(allowed, range) else f'in {allowed}'}"
+        )
+
+
+@functools.cache
+def _sources(device: Device) -> list[Source]:
+    """The shipped profile, then the user's, which takes precedence; either may be missing."""
+    family = "cpu" if device.kind == "cpu" else "hopper" if quirks.nvidia_capability(device) == (9, 0) else ""
+    sources = (
+        [Source(f"the shipped {family} profile", read(SHIPPED / f"{family}.json", None))] if family else []
+    )
+    named = os.environ.get("PIVOTSOLVE_PROFILE")
+    path = Path(named) if named else own_path(device)
+    if named or os.path.exists(path):
+        try:
+            sources.append(Source(f"the profile {path}", read(path, device)))
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            advice = "The defaults are used. `pivotsolve tune` makes a new profile"
+            warn(f"the profile {path} is ignored: {cause}. {advice}", RuntimeWarning)
+    return sources
