@@ -1,0 +1,123 @@
+"""Backward errors and refinement for a matrix that lies in panels, by the rules of ../accuracy.py.
+
+A graph cannot loop, so it holds a fixed number of corrections. Those that are not needed pass None along.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import LinAlgWarning
+
+from .. import steps, verdicts
+from ..accuracy import error_limit
+from ..estimates import Figure
+from ..runtime.plan import Plan
+from ..runtime.stream import Stream
+from ..runtime.transfer import Array
+from ..runtime.views import View
+from .blocks import column_norms, fetch, send
+from .graph import Graph, Key, Panel
+from .substitution import substitute
+from .workers import tell
+
+CORRECTIONS = 3
+
+
+class _Solution(NamedTuple):
+    x: Array
+    errors: Array
+    active: Array  # the columns to correct next
+    residual: Array | None  # None when no column is active
+    shift: Array  # the powers of two that bring the residuals to about sqrt(norm)
+
+
+def refined(graph: Graph, a: Sequence[Panel], lu: Sequence[Panel], order: Key, b: Key, figures: Key) -> Key:
+    """Returns a solution for `judged`."""
+
+    def measured(trial: Key, *previous: Key) -> Key:
+        residual = b
+        for key, start, _ in a:
+            residual = graph.on_device(_subtract, key, trial, residual, start=start)
+        return graph.on_device(_measure, trial, residual, figures, *previous)
+
+    solution = measured(substitute(graph, lu, order, b))
+    for _ in range(CORRECTIONS):
+        correction = substitute(graph, lu, order, graph.on_device(_scale_residual, solution))
+        solution = measured(graph.on_device(_correct, solution, correction), solution)
+    return solution
+
+
+def judged(graph: Graph, solutions: Sequence[Key], figures: Key, n: int) -> list[Key]:
+    """Returns each solution's x, once any warning about them all has been given."""
+    verdict = graph.on_host(_judge, [graph.on_host(_worst, key) for key in solutions], figures, n=n)
+    return [graph.on_host(_release, key, verdict) for key in solutions]
+
+
+def _subtract(stream: Stream, panel: Array, x: Array | None, residual: Array, start: int) -> Array | None:
+    if x is None:
+        return None
+    inputs = [send(stream, block, x.dtype) for block in (residual, panel, x[start : start + panel.shape[1]])]
+    return fetch(stream, stream.run(_subtract_product, inputs).views[0])
+
+
+def _subtract_product(plan: Plan, residual: View, a: View, x: View) -> list[View]:
+    steps.update(plan, residual, a, x)
+    return [residual]
+
+
+def _measure(
+    stream: Stream, trial: Array | None, residual: Array, figures: Array, old: _Solution | None = None
+) -> _Solution | None:
+    """Takes the columns of `trial` that are better than the old ones."""
+    if trial is None:
+        return old
+    norm = figures[Figure.NORM]
+    misfit, size = column_norms(stream, residual)[0], column_norms(stream, trial)[0]
+    with np.errstate(all="ignore"):  # through square roots, so that nothing overflows
+        errors = np.where(misfit == 0, 0, np.sqrt(misfit) / np.sqrt(norm) / np.sqrt(size)) ** 2
+    errors[~np.isfinite(size)] = np.nan
+    if old is None:
+        active = errors >= error_limit(trial.dtype, len(trial))
+    else:
+        better = old.active & (errors < old.errors)
+        active = better & (errors < old.errors / 2) & (errors > np.finfo(trial.dtype).eps)
+        trial, errors = np.where(better, trial, old.x), np.where(better, errors, old.errors)
+    shift = np.frexp(norm)[1] // 2 - np.frexp(misfit)[1]
+    return _Solution(trial, errors, active, residual if active.any() else None, shift)
+
+
+def _scale_residual(stream: Stream, solution: _Solution) -> Array | None:
+    if solution.residual is None:
+        return None
+    return _add_scaled(stream, np.zeros_like(solution.x), solution.residual, solution.shift)
+
+
+def _correct(stream: Stream, solution: _Solution, correction: Array | None) -> Array | None:
+    return None if correction is None else _add_scaled(stream, solution.x, correction, -solution.shift)
+
+
+def _add_scaled(stream: Stream, x: Array, term: Array, shift: Array) -> Array:
+    inputs = send(stream, x, x.dtype), send(stream, term, x.dtype), send(stream, shift[None], steps.INT)
+    return fetch(stream, stream.run(_scale, inputs).views[0])
+
+
+def _scale(plan: Plan, x: View, term: View, shift: View) -> list[View]:
+    return [steps.scale(plan, x, term, shift, add=True)]
+
+
+def _worst(solution: _Solution) -> float:
+    return float(solution.errors.max())
+
+
+def _judge(errors: list[float], figures: Array, n: int) -> None:
+    messages = (
+        verdicts.ill_conditioned(figures, ()),
+        verdicts.inaccurate(np.array(np.max(errors)), figures, (), figures.dtype, n),
+    )
+    if any(messages):
+        tell(" ".join(filter(None, messages)), LinAlgWarning)
+
+
+def _release(solution: _Solution, verdict: None) -> Array:
+    return solution.x

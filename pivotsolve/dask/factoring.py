@@ -1,0 +1,110 @@
+"""Right-looking elimination over column panels, each of which holds whole columns.
+
+    panel 0   factor ----+-----------------+
+    panel 1            update -- factor ---|--------+
+    panel 2                              update -- update -- factor
+
+A panel waits only for its own updates, so it is factored while the panels after it are still being
+updated. Later swaps reach L once, at the end.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import LinAlgWarning
+
+from .. import blocked, solver, steps, verdicts
+from ..runtime.plan import Plan
+from ..runtime.programs import DType
+from ..runtime.stream import Stream
+from ..runtime.transfer import Array
+from ..runtime.views import View
+from .blocks import fetch, send
+from .graph import Graph, Key, Panel
+from .workers import tell
+
+
+class _Columns(NamedTuple):
+    """A panel on its way. Each task passes the finished blocks on without copying them."""
+
+    upper: tuple[Array, ...]  # finished blocks of U
+    rest: Array  # the rows under them
+    piv: Array | None = None  # once `rest` is factored: its swaps, counted from its first row
+
+
+def factor(graph: Graph, a: Sequence[Panel], rows: int, strategy: str, warn: bool) -> tuple[list[Panel], Key]:
+    """Returns lu's panels and piv. With `warn`, a zero pivot gives a warning."""
+    columns = [graph.on_host(_begin, panel.key) for panel in a]
+    swaps = []
+    for k in range(sum(panel.start < rows for panel in a)):
+        columns[k] = graph.on_device(_factor_panel, columns[k], strategy=strategy, dtype=graph.dtype)
+        lower = graph.on_host(_lower, columns[k])  # all that other workers need of it
+        swaps.append(graph.on_host(_pivots, lower, start=a[k].start))
+        columns[k + 1 :] = [graph.on_device(_update_panel, lower, later) for later in columns[k + 1 :]]
+    piv = graph.on_host(_join_pivots, swaps, warn=warn)
+    return [
+        panel._replace(key=graph.on_host(_assemble, key, piv, stop=panel.stop))
+        for panel, key in zip(a, columns, strict=True)
+    ], piv
+
+
+def row_order(piv: Array, rows: int) -> Array:
+    """The permutation that the swaps amount to: row i of PA is row order[i] of A."""
+    order = list(range(rows))
+    for row, pivot in enumerate(piv.tolist()):
+        order[row], order[pivot] = order[pivot], order[row]
+    return np.array(order, np.intp)
+
+
+def first_zero(diagonal_down: Array, start: int) -> int:
+    """LAPACK's `info` for the factored panel whose first column is `start`."""
+    zeros = np.flatnonzero(diagonal_down.diagonal() == 0)
+    return start + int(zeros[0]) + 1 if zeros.size else 0
+
+
+def _begin(block: Array) -> _Columns:
+    return _Columns((), block)
+
+
+def _factor_panel(stream: Stream, panel: _Columns, strategy: str, dtype: DType) -> _Columns:
+    lu, piv, *_ = solver.factor(stream, send(stream, panel.rest, dtype), strategy).views
+    return _Columns(panel.upper, fetch(stream, lu), fetch(stream, piv))
+
+
+def _lower(factored: _Columns) -> tuple[Array, Array]:
+    assert factored.piv is not None
+    return factored.rest, factored.piv
+
+
+def _update_panel(stream: Stream, lower: tuple[Array, Array], panel: _Columns) -> _Columns:
+    lu, piv = lower
+    inputs = send(stream, lu, lu.dtype), send(stream, piv, steps.INT), send(stream, panel.rest, lu.dtype)
+    # Fetched apart, or the block of U would keep the rows under it alive.
+    top, rest = (fetch(stream, view) for view in stream.run(_swap_and_eliminate, inputs).views)
+    return _Columns((*panel.upper, top), rest)
+
+
+def _swap_and_eliminate(plan: Plan, lu: View, piv: View, rest: View) -> list[View]:
+    steps.swap_solve(plan, rest, piv)
+    blocked.eliminate(plan, lu.col_range(0, piv.rows), rest)
+    return [rest.row_range(0, piv.rows), rest.row_range(piv.rows)]
+
+
+def _pivots(lower: tuple[Array, Array], start: int) -> tuple[Array, int]:
+    lu, piv = lower
+    return piv[:, 0] + start, first_zero(lu, start)
+
+
+def _join_pivots(parts: list[tuple[Array, int]], warn: bool) -> Array:
+    pivots, infos = zip(*parts, strict=True)
+    if warn and (info := next(filter(None, infos), 0)):
+        tell(verdicts.zero_pivot(np.array(info), ()) + " Singular matrix.", LinAlgWarning)
+    return np.concatenate(pivots)
+
+
+def _assemble(panel: _Columns, piv: Array, stop: int) -> Array:
+    """The panel in LAPACK's form: the later panels' swaps are applied to its part of L."""
+    width = panel.rest.shape[1]
+    below = panel.rest[width:]
+    return np.concatenate([*panel.upper, panel.rest[:width], below[row_order(piv[stop:] - stop, len(below))]])

@@ -1,0 +1,73 @@
+"""Solving with factors that lie in panels: the right-hand sides visit each panel going down, then going up.
+
+A graph cannot branch, so None stands for right-hand sides that need no solve, and passes straight through.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import steps, verdicts
+from ..linalg import _bad_pivots
+from ..runtime.plan import Plan
+from ..runtime.programs import DType
+from ..runtime.stream import Stream
+from ..runtime.transfer import Array
+from ..runtime.views import View
+from .blocks import fetch, send
+from .factoring import first_zero, row_order
+from .graph import Graph, Key, Panel
+
+
+def order_of(piv: Array) -> Array:
+    if piv.min() < 0 or piv.max() >= len(piv):
+        raise _bad_pivots(len(piv))
+    return row_order(piv, len(piv))
+
+
+def substitute(graph: Graph, lu: Sequence[Panel], order: Key, b: Key, trans: int = 0) -> Key:
+    """Returns x, for the matrix whose rows `order` are L U."""
+    if trans:
+        return graph.on_host(_permute, solve_unpivoted(graph, lu, b, trans), order, inverse=True)
+    return solve_unpivoted(graph, lu, graph.on_host(_permute, b, order, inverse=False), trans)
+
+
+def solve_unpivoted(graph: Graph, lu: Sequence[Panel], x: Key, trans: int) -> Key:
+    for down, panels in ((True, lu), (False, lu[::-1])):
+        for key, start, _ in panels:
+            x = graph.on_device(_substitute, key, x, start=start, down=down, trans=trans, dtype=graph.dtype)
+    return x
+
+
+def _permute(x: Array | None, order: Array, inverse: bool) -> Array | None:
+    return None if x is None else x[np.argsort(order) if inverse else order]
+
+
+def _substitute(
+    stream: Stream, panel: Array, x: Array | None, start: int, down: bool, trans: int, dtype: DType
+) -> Array | None:
+    if x is None:
+        return None
+    if info := first_zero(panel[start:], start):
+        raise verdicts.singular(np.array(info), ())
+    in_l = down != bool(trans)
+    rows = slice(start, None) if in_l else slice(start + panel.shape[1])
+    inputs = send(stream, panel[rows], dtype), send(stream, x[rows], dtype)
+    solved = np.array(x, dtype, order="C")
+    solved[rows] = fetch(stream, stream.run(_step, inputs, in_l, trans).views[0])
+    return solved
+
+
+def _step(plan: Plan, part: View, x: View, in_l: bool, trans: int) -> list[View]:
+    """`part` is a panel of L from its diagonal block down, or of U down to its diagonal block."""
+    split = part.cols if in_l else part.rows - part.cols
+    diagonal, others = ((0, split), (split, None)) if in_l else ((split, None), (0, split))
+    triangle, own = part.row_range(*diagonal), x.row_range(*diagonal)
+    if trans:
+        conjugate = trans == 2 and part.dtype.kind == "c"
+        steps.update(plan, own, part.row_range(*others).transposed(), x.row_range(*others), conjugate)
+        steps.solve_triangular(plan, triangle.transposed(), own, not in_l, in_l, conjugate)
+    else:
+        steps.solve_triangular(plan, triangle, own, in_l, in_l)
+        steps.update(plan, x.row_range(*others), part.row_range(*others), own)
+    return [x]
