@@ -1,0 +1,144 @@
+"""Run the portable and the CPU kernels in Oclgrind's simulator. Any report fails.
+
+Oclgrind finds data races, accesses out of bounds and barriers that only part of a group reaches.
+"""
+
+import contextlib
+import dataclasses
+import os
+import re
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyopencl as cl
+from scipy.linalg import LinAlgWarning
+
+import pivotsolve as ps
+from pivotsolve.runtime.programs import KERNEL_FOLDER, DType
+from pivotsolve.runtime.stream import stream_for
+from pivotsolve.strategies.admission import exchange
+from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
+from pivotsolve.tuning.settings import Tiling, override, settings_for
+
+BARRIERS = ("counter", "tree", "lockfree")
+TILING = Tiling(rows=32, cols=16, warp_rows=16, warp_cols=16, depth=8, stages=2)
+BLOCKS = {"width": 8, "outer": 16, "tail": 0, "block": 16, "small": 34, "resident": 3}
+STYLES = {
+    "gpu": BLOCKS | {"threads": TILING.threads, "group_rows": 32, "round": 2, "wide": TILING, "thin": TILING},
+    "cpu": BLOCKS | {"group_rows": 32},
+}
+FAULTY = """kernel void faulty(global int *a) {
+    a[0] = get_local_id(0);
+    a[99] = 0;
+    if (get_local_id(0) == 0) barrier(CLK_LOCAL_MEM_FENCE);
+}"""
+
+
+@contextlib.contextmanager
+def reports() -> Iterator[list[str]]:
+    """Collects what the simulator writes to standard error: one report for each place in the source."""
+    found: list[str] = []
+    saved = os.dup(2)
+    with tempfile.TemporaryFile("w+") as log:
+        os.dup2(log.fileno(), 2)
+        try:
+            yield found
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+            log.seek(0)
+            text = re.sub(r"^\d+ warnings? generated\.$", "", log.read(), flags=re.M)  # the compiler's
+            each = filter(None, map(str.strip, text.split("\n\n")))
+            found += {re.sub(r"0x\w+|\([\d,]+\)|\t  [%s].*", "", report): report for report in each}.values()
+
+
+def require_detection(device: ps.Device) -> None:
+    stream = stream_for(device)
+    with reports() as found:
+        cl.Program(stream.context, FAULTY).build().faulty(stream.queue, (2,), (2,), stream.allocate(16)).wait()
+    for fault in ("data race", "Invalid write", "divergence"):
+        assert fault in "".join(found), f"Oclgrind did not report a planted fault: {fault}"
+
+
+def panels(device: ps.Device, dtype: DType) -> None:
+    """The simulator runs one group at a time, so a persistent team is one group and its latecomers."""
+    tall, stack = random_matrix((70, 11), dtype), random_matrix((2, 9, 19), dtype)
+    for strategy in ("relaunch", "workgroup", *(f"persistent:{barrier}" for barrier in BARRIERS)):
+        for a in (tall, stack):
+            assert_lu(a, *ps.lu_factor(a, strategy=strategy, device=device))
+    with override(tagged=False, beside=TILING if device.kind == "gpu" else None):
+        a = random_matrix((67, 21), dtype)
+        assert_lu(a, *ps.lu_factor(a, strategy="persistent:lockfree", device=device))
+        exchange(stream_for(device), settings_for(device, dtype), "lockfree", 2, 3, 8)
+
+
+def large_solves(device: ps.Device, dtype: DType) -> None:
+    a = random_matrix(37, dtype)
+    factors = ps.factor(a, device=device)
+    for columns in (1, 6):
+        b = random_matrix((37, columns), dtype)
+        assert_solves(a, ps.solve(a, b, device=device), b)
+        assert_solves(a.conj().T, factors.solve(b, trans=2), b)
+
+
+def small_solves(device: ps.Device, dtype: DType) -> None:
+    for members, n in ((19, 3), (3, 9), (1, 33)):
+        a, b = random_matrix((members, n, n), dtype), random_matrix((members, n, 2), dtype, seed=1)
+        assert_solves(a, ps.solve(a, b, device=device), b)
+        assert_solves(a.mT, ps.lu_solve(ps.lu_factor(a, device=device), b, 1, device=device), b)
+
+
+def the_rest(device: ps.Device, dtype: DType) -> None:
+    a, b = random_matrix(9, dtype), random_matrix((9, 1), dtype, seed=1)
+    assert_solves(a, ps.solve(a, b, device=device, precision="mixed"), b)
+    assert_solves(np.triu(a), ps.solve(a, b, assume_a="upper triangular", device=device), b)
+    p, l, u = ps.lu(a, device=device)
+    np.testing.assert_allclose(p @ l @ u, a, atol=1e-4)
+    np.testing.assert_allclose(ps.det(a, device=device), np.linalg.det(a), rtol=1e-3)
+    np.testing.assert_array_equal(ps.inv(ps.to_device(np.eye(3, dtype=dtype), device)[::-1]).get(), np.eye(3)[::-1])
+    spoilt = np.stack([wilkinson(9, dtype), a * 0, a * np.nan])
+    for strategy in ("auto", "relaunch"):
+        assert ps.solve_report(spoilt, b, strategy=strategy, device=device).ok.tolist() == [True, False, False]
+
+
+def main() -> int:
+    os.environ |= {
+        "OCL_ICD_VENDORS": os.environ.get("OCLGRIND_ICD", "/usr/lib/oclgrind/liboclgrind-rt-icd.so"),
+        "OCLGRIND_DATA_RACES": "1",
+        "OCLGRIND_NUM_THREADS": "1",
+        "OCLGRIND_MAX_ERRORS": "100000",
+        "PYOPENCL_NO_CACHE": "1",
+    }
+    warnings.simplefilter("ignore", LinAlgWarning)
+    simulator = stream_for("oclgrind").device
+    require_detection(simulator)
+    ran, failed = set(), False
+    for kind, changes in STYLES.items():
+        device = dataclasses.replace(simulator, kind=kind)
+        stream_for(device).trace = trace = []
+        for dtype in map(np.dtype, sys.argv[1:] or ("float64", "complex64")):
+            for case in (panels, large_solves, small_solves, the_rest):
+                print(f"{kind} kernels, {dtype}, {case.__name__}:", end=" ", flush=True)
+                found = []
+                try:
+                    with reports() as found, override(**changes):
+                        case(device, dtype)
+                        stream_for(device).queue.finish()
+                finally:
+                    print(f"{len(found)} reports", *found, sep="\n\n", flush=True)
+                failed |= any(found)
+        ran |= {name for name, _ in trace}
+    defined = {
+        name for file in Path(KERNEL_FOLDER).glob("*.cl") for name in re.findall(r"^KERNEL (\w+)", file.read_text(), re.M)
+    }
+    if missed := defined - ran:
+        print("These kernels never ran:", *sorted(missed))
+    return int(failed or bool(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
