@@ -59,7 +59,9 @@ def reports() -> Iterator[list[str]]:
 def require_detection(device: ps.Device) -> None:
     stream = stream_for(device)
     with reports() as found:
-        cl.Program(stream.context, FAULTY).build().faulty(stream.queue, (2,), (2,), stream.allocate(16)).wait()
+        cl.Program(stream.context, FAULTY).build().faulty(
+            stream.queue, (2,), (2,), stream.allocate(16)
+        ).wait()
     for fault in ("data race", "Invalid write", "divergence"):
         assert fault in "".join(found), f"Oclgrind did not report a planted fault: {fault}"
 
@@ -99,19 +101,25 @@ def the_rest(device: ps.Device, dtype: DType) -> None:
     p, l, u = ps.lu(a, device=device)
     np.testing.assert_allclose(p @ l @ u, a, atol=1e-4)
     np.testing.assert_allclose(ps.det(a, device=device), np.linalg.det(a), rtol=1e-3)
-    np.testing.assert_array_equal(ps.inv(ps.to_device(np.eye(3, dtype=dtype), device)[::-1]).get(), np.eye(3)[::-1])
+    np.testing.assert_array_equal(
+        ps.inv(ps.to_device(np.eye(3, dtype=dtype), device)[::-1]).get(), np.eye(3)[::-1]
+    )
     spoilt = np.stack([wilkinson(9, dtype), a * 0, a * np.nan])
     for strategy in ("auto", "relaunch"):
-        assert ps.solve_report(spoilt, b, strategy=strategy, device=device).ok.tolist() == [True, False, False]
+        assert ps.solve_report(spoilt, b, strategy=strategy, device=device).ok.tolist() == [
+            True,
+            False,
+            False,
+        ]
 
 
-def main() -> int:
+def main(cache: str) -> int:
     os.environ |= {
         "OCL_ICD_VENDORS": os.environ.get("OCLGRIND_ICD", "/usr/lib/oclgrind/liboclgrind-rt-icd.so"),
         "OCLGRIND_DATA_RACES": "1",
         "OCLGRIND_NUM_THREADS": "1",
         "OCLGRIND_MAX_ERRORS": "100000",
-        "PYOPENCL_NO_CACHE": "1",
+        "XDG_CACHE_HOME": cache,  # reports from a cached binary would quote no source
     }
     warnings.simplefilter("ignore", LinAlgWarning)
     simulator = stream_for("oclgrind").device
@@ -133,7 +141,9 @@ def main() -> int:
                 failed |= any(found)
         ran |= {name for name, _ in trace}
     defined = {
-        name for file in Path(KERNEL_FOLDER).glob("*.cl") for name in re.findall(r"^KERNEL (\w+)", file.read_text(), re.M)
+        name
+        for file in Path(KERNEL_FOLDER).glob("*.cl")
+        for name in re.findall(r"^KERNEL (\w+)", file.read_text(), re.M)
     }
     if missed := defined - ran:
         print("These kernels never ran:", *sorted(missed))
@@ -141,4 +151,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(main(folder))
