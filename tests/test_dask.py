@@ -3,6 +3,7 @@
 A last panel that is square and small costs a compile for each size, so sizes here leave it 8 wide.
 """
 
+import gc
 import re
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from scipy.linalg import LinAlgWarning
 
 import pivotsolve as ps
 from pivotsolve import solver
+from pivotsolve.runtime import transfer
 from pivotsolve.runtime.stream import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
 
@@ -144,8 +146,20 @@ def test_a_panel_waits_only_for_its_own_updates():
     assert sum(key[0].startswith("update_panel") for key in needed) == 1
 
 
+def test_moves_the_bytes_that_the_manual_says(monkeypatch):
+    moved, write, read = [], transfer.write, transfer.read
+    monkeypatch.setattr(transfer, "write", lambda s, to, array: (moved.append(array), write(s, to, array)))
+    monkeypatch.setattr(
+        transfer, "read", lambda s, array, *rest: (moved.append(array), read(s, array, *rest))
+    )
+    a, panels = random_matrix(200), 5
+    ps.dask.lu_factor(a, check_finite=False, panel_width=200 // panels)[0].compute()
+    assert sum(array.nbytes for array in moved if array.dtype == a.dtype) == (panels + 1) * a.nbytes
+
+
 def test_solves_four_times_the_memory_limit_on_several_threads(monkeypatch):
     a, b = random_matrix(392), random_matrix((392, 40), seed=1)
+    gc.collect()
     memory = stream_for(None).memory
     limit = memory.in_use() + a.nbytes // 4
     monkeypatch.setenv("PIVOTSOLVE_MEMORY_LIMIT", str(limit))

@@ -72,12 +72,13 @@ def test_agrees_with_scipy_in_any_chunking(data):
 
 @pytest.mark.skipif(not FOLDER, reason="PIVOTSOLVE_MATRICES is not set")
 @pytest.mark.parametrize("name", ["west0067", "impcol_a", "west0479", "bp_1200", "west0989"])
-def test_real_matrices_that_need_pivoting(name):
+def test_real_matrices_that_need_pivoting(name, recwarn):
     a = read_matrix(Path(FOLDER, f"{name}.mtx"))
     b = a.sum(axis=1)
     assert (a.diagonal() == 0).any()
     x = ps.dask.solve(da.from_array(a, chunks=300), b, panel_width=max(len(a) // 3 + 1, 34))
     assert_solves(a, x.compute(), b)
+    assert not [warning for warning in recwarn if warning.category is LinAlgWarning]
 
 
 def test_panels_fit_the_workers_limit_and_both_work(client):
@@ -98,7 +99,7 @@ def test_panels_fit_the_workers_limit_and_both_work(client):
     assert len({task["worker"] for task in log.data if "update_panel" in str(task["key"])}) == 2
 
 
-def test_a_stack(client):
+def test_a_stack():
     a, b = random_matrix((40, 8, 8)), random_matrix((40, 8, 2), seed=1)
     assert_solves(a, ps.dask.solve(da.from_array(a, chunks=(7, 8, 8)), b).compute(), b)
     a[30, :, 0] *= 1e-30

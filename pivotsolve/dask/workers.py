@@ -88,7 +88,9 @@ class _Capacity(NamedTuple):
 
 def _capacity(name: DeviceName, dask_worker: distributed.Worker | None = None) -> _Capacity:
     accounts = [memory_of(device) for device in _candidates(name)]
-    panel = min(min(m.limit(), 2 * m.largest_buffer) for m in accounts) / PANELS_ON_DEVICE
+    # What is in use on a worker is a running task's, and will be free again. Here it is the caller's.
+    free = [m.limit() - (0 if dask_worker else m.in_use()) for m in accounts]
+    panel = min(*free, *[2 * m.largest_buffer for m in accounts]) / PANELS_ON_DEVICE
     if dask_worker and (host_memory := dask_worker.memory_manager.memory_limit):
         panel = min(panel, host_memory / dask_worker.state.nthreads / PANELS_ON_HOST)
     memory = min(m.device.memory for m in accounts)
