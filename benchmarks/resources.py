@@ -25,7 +25,7 @@ PHASES = {
     "panel": ("factor_", "panel", "small_solve"),
     "swap": ("swap", "permute", "row_order"),
     "triangular": ("substitute", "triangle", "subtract_product"),
-    "update": ("update",),
+    "update": ("update", "eliminate"),
     "transfer": ("transfer",),
 }
 

@@ -6,6 +6,7 @@ import numpy as np
 import pyopencl as cl
 from session import Case, Row, Session, fastest, ratio
 
+from pivotsolve.bench.libraries import FAMILIES
 from pivotsolve.bench.timing import Task, median_time
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.stream import stream_for
@@ -15,7 +16,6 @@ POWERS = (128, 256, 512, 1024, 2048, 4096, 8192)
 BATCHES = {4: 10**6, 8: 10**5, 16: 10**5, 32: 10**5, 64: 10**4, 128: 2000, 256: 500, 512: 100}
 ODD_BATCHES = {3: 10**6, 17: 10**5, 33: 30_000, 65: 10**4, 100: 3000, 129: 2000}
 REAL = ("float64", "float32")
-FAMILIES = ("relaunch", "persistent", "workgroup")
 
 
 def _versus(

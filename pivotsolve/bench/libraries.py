@@ -16,6 +16,8 @@ from ..runtime.devices import Device, DeviceLike
 from ..runtime.stream import stream_for
 from ..runtime.transfer import Array
 
+FAMILIES = ("relaunch", "persistent", "workgroup")
+
 
 @dataclass(frozen=True)
 class Library:

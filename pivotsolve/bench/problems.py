@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from ..runtime.devices import Device
+from ..runtime.memory import memory_of
 from ..runtime.transfer import Array
 from ..testing import assert_solves, random_matrix
 
@@ -17,6 +19,12 @@ CHUNK = 2**21  # entries that one thread makes or checks at a time
 class Problem(NamedTuple):
     a: Array  # n x n, or batch x n x n
     b: Array  # as many dimensions as a
+
+
+def fits(device: Device, batch: int, n: int, dtype: npt.DTypeLike) -> bool:
+    """Whether the device holds such a problem and its workspace with room to spare."""
+    memory = memory_of(device)
+    return batch * n * n * np.dtype(dtype).itemsize <= min(memory.limit() // 4, memory.largest_buffer // 2)
 
 
 def random_problem(batch: int, n: int, dtype: npt.DTypeLike) -> Problem:

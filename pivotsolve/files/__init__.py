@@ -12,7 +12,7 @@ Matrix Market and text may be gzipped, with a further .gz. Errors are `ValueErro
 """
 
 from ._atomic import check_destination, replacing
-from ._read import read_matrix, read_rhs
+from ._read import read_matrix, read_rhs, require_finite
 from ._write import check_output, write_arrays, write_matrix
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "read_matrix",
     "read_rhs",
     "replacing",
+    "require_finite",
     "write_arrays",
     "write_matrix",
 ]

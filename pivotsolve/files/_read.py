@@ -22,6 +22,7 @@ def read_matrix(
     - `name`: which array of a .npz or .mat file. By default the only one, or the one called "a" or "A".
     - `decimal`: "." or ",", the decimal mark of a text file.
     - `header`: whether a text file starts with a header, which matters when that is made of numbers.
+      With False, a line of text as wide as the data is an error.
     """
     a = _read(Path(path), name, decimal, header, rhs_rows=None)
     if a.ndim < 2:
@@ -42,6 +43,16 @@ def read_rhs(
     if b.ndim < 2 or b.shape[-2] != n:
         raise ValueError(f"{path}: b has shape {b.shape}, but needs {n} rows, or one row of {n} values")
     return b
+
+
+def require_finite(array: Array, path: PathLike) -> None:
+    """The readers let NaN and inf through; this refuses them, naming the first."""
+    if not (finite := np.isfinite(array)).all():
+        at = np.unravel_index(finite.argmin(), array.shape)
+        place = ", ".join(str(i + 1) for i in at)
+        raise ValueError(
+            f"{path}: entry ({place}), counted from 1, is {array[at]}; every entry must be finite"
+        )
 
 
 def _read(

@@ -91,6 +91,8 @@ def _without_labels(rows: list[Row], header: bool | None, delimiter: str) -> lis
         start += _is_numbered_header(rows[start:])
     elif start < len(rows) and header:
         start += start == 0 or len(rows[start - 1].cells) != len(rows[-1].cells)  # unless just passed
+    elif start and header is False and len(rows[start - 1].cells) == len(rows[-1].cells):
+        start -= 1  # then it is a row of the data, and a faulty one
     if start == len(rows):
         raise ValueError(f"line {rows[-1].line}: expected numbers, found {quote(' '.join(rows[-1].cells))}")
 

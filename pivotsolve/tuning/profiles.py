@@ -55,6 +55,10 @@ def reload() -> None:
     forget_plans()
 
 
+def dtypes_of(device: Device) -> list[str]:
+    return [dtype for dtype in DTYPES if device.float64 or dtype in ("float32", "complex64")]
+
+
 def identity(device: Device) -> dict[str, str]:
     return {"name": device.name, "platform": device.platform, "driver": device.driver}
 

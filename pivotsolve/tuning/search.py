@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..bench.libraries import ours
-from ..bench.problems import Problem, random_problem
+from ..bench.problems import Problem, fits, random_problem
 from ..bench.timing import Entry, Timing, race
 from ..errors import DeviceError
 from ..runtime.devices import Device
-from ..runtime.memory import memory_of
 from .profiles import ALLOWED, UNLIMITED, Values
 from .settings import settings_for
 
@@ -48,8 +47,6 @@ class Search:
         }
 
     def _find_sizes(self) -> None:
-        memory = memory_of(self._device)
-        room = min(memory.limit() // 4, memory.largest_buffer // 2) // self._dtype.itemsize
         while True:
             (timing,) = self._race(1, self._large, {"": {}}, "auto").values()
             if timing.fault and self._large > SMALLEST:  # too big for the memory that is free, as a rule
@@ -61,7 +58,8 @@ class Search:
                     f"{self._device.name} fails a {self._dtype} solve with n = {self._large}, so no profile "
                     f"was saved: {timing.fault}"
                 )
-            if timing.seconds > LONG_SOLVE or self._large == LARGEST or (2 * self._large) ** 2 > room:
+            can_double = self._large < LARGEST and fits(self._device, 1, 2 * self._large, self._dtype)
+            if timing.seconds > LONG_SOLVE or not can_double:
                 return
             self._large *= 2
 

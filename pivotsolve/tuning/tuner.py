@@ -39,7 +39,7 @@ def tune(
     with contextlib.suppress(OSError, ValueError):  # a short run keeps the dtypes of an earlier one
         settings = profiles.read(path, target)
     evidence: dict[str, Any] = {}
-    waiting = [dtype for dtype in profiles.DTYPES if target.float64 or dtype in ("float32", "complex64")]
+    waiting = profiles.dtypes_of(target)
     deadline = time.monotonic() + seconds
     with progress(len(waiting)) as show, contextlib.suppress(OutOfTime):
         for done, dtype in enumerate(list(waiting)):

@@ -1,0 +1,6 @@
+"""`python -m pivotsolve` is the `pivotsolve` command."""
+
+from .cli import main
+
+if __name__ == "__main__":
+    main()

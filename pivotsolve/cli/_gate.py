@@ -1,0 +1,95 @@
+"""What `pivotsolve check` runs, and how it judges the results against SciPy's."""
+
+import warnings
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from .. import linalg
+from ..runtime.devices import Device
+from ..runtime.transfer import Array
+from ..strategies.admission import refusal
+from ..testing import assert_lu, assert_solves, backward_error, hard_matrices, random_matrix
+from ..tuning.settings import settings_for
+
+# Every size is a multiple of no block. TALL rows need several work-groups on any device.
+SMALL, MEDIUM, TALL = 6, 75, 301
+CLEAR = 10  # the factor by which SciPy's figure must clear a threshold for pivotsolve to be held to it
+
+
+def built_in_cases(dtype: str) -> dict[str, Array]:
+    """Few size classes, since each is a set of kernels to build."""
+    return hard_matrices(MEDIUM, dtype) | {
+        "random": random_matrix(TALL, dtype, seed=1),
+        "ties": hard_matrices(TALL, dtype)["hadamard"],
+        "singular": random_matrix(MEDIUM, dtype, singular=True, seed=2),
+        "tall": random_matrix((TALL, MEDIUM), dtype, seed=3),
+        "wide": random_matrix((MEDIUM, TALL), dtype, seed=4),
+        "batch": random_matrix((3, MEDIUM, MEDIUM), dtype, seed=5),
+        "small_batch": random_matrix((20, SMALL, SMALL), dtype, seed=6),
+    }
+
+
+def unsafe_strategies(device: Device, names: Iterable[str]) -> dict[str, str]:
+    """Those of the strategies that the device's self-test rules out, with the reason."""
+    settings = settings_for(device, np.dtype(np.float32))
+    barriers = {name: name.partition(":")[2] or settings.barrier for name in names if "persistent" in name}
+    return {name: why for name, barrier in barriers.items() if (why := refusal(device, settings, barrier))}
+
+
+class Reference(NamedTuple):
+    """How SciPy fares with each matrix of a stack. `rcond` and `error` are in units of ε."""
+
+    a: Array
+    b: Array | None  # None unless the matrices are square
+    overflows: bool
+    rcond: Array
+    error: Array  # the backward error without refinement; NaN if there is no solution
+
+
+def reference_for(a: Array) -> Reference:
+    *batch, m, n = a.shape
+    rcond, error, overflows = np.ones(batch), np.zeros(batch), False
+    eps = float(np.finfo(a.dtype).eps)
+    getrf, gecon, getrs = scipy.linalg.get_lapack_funcs(("getrf", "gecon", "getrs"), (a,))
+    with np.errstate(all="ignore"):
+        b = a @ (np.cos(np.arange(n)) / n).astype(a.dtype)[:, None] if m == n else None  # cannot overflow
+        for at in np.ndindex(*batch):
+            lu, piv, info = getrf(a[at])
+            overflows |= not np.isfinite(lu).all()
+            if b is not None:
+                rcond[at] = 0 if info else gecon(lu, np.linalg.norm(a[at], 1))[0] / eps
+                error[at] = np.nan if info else backward_error(a[at], getrs(lu, piv, b[at])[0], b[at]) / eps
+    return Reference(a, b, overflows, rcond, error)
+
+
+def examine(reference: Reference, strategy: str, device: Device) -> None:
+    """Raises `AssertionError`. A warning excuses a bad answer only where SciPy has trouble too."""
+    a, b, overflows, rcond, error = reference
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", scipy.linalg.LinAlgWarning)
+        if not overflows:
+            assert_lu(a, *linalg.lu_factor(a, strategy=strategy, device=device))
+    if b is None:
+        return
+    report = linalg.solve_report(a, b, strategy=strategy, device=device)
+    stable = error < 30 / CLEAR  # the acceptance rule allows 30
+    easy = stable & (rcond > CLEAR)
+    due = report.ok | (stable & (report.info == 0) & (rcond > 0))
+    if due.all():
+        assert_solves(a, report.x, b)
+    elif due.any():
+        assert_solves(a[due], report.x[due], b[due])
+    if (easy & ~report.ok).any():
+        raise AssertionError(
+            f"SciPy solves this system without trouble, but solve would warn or raise: info {report.info}, "
+            f"rcond {report.rcond}, backward error {report.backward_error}"
+        )
+    if (report.ok & ((rcond == 0) & np.isnan(error) | stable & (rcond < 1 / CLEAR**2))).any():
+        raise AssertionError(
+            f"SciPy finds the matrix singular to working precision, but solve is silent: rcond {report.rcond}"
+        )
+    if easy.all():  # refinement must not be covering for a faulty solve
+        assert_solves(a, linalg.solve(a, b, strategy=strategy, device=device, check=False), b)

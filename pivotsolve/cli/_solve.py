@@ -1,0 +1,198 @@
+"""The commands `solve` and `factor`."""
+
+import time
+import warnings
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from scipy.linalg import LinAlgWarning
+
+from .. import factorization, files, linalg, verdicts
+from ..accuracy import error_limit
+from ..bench.progress import progress
+from ..runtime.devices import Device, find_device
+from ..runtime.transfer import Array
+from . import _options as options
+from ._output import NUMERICAL_FAILURE, complain, print_fields, print_json
+
+
+class Precision(StrEnum):
+    single = "single"
+    double = "double"
+    mixed = "mixed"
+
+
+Matrix = Annotated[
+    Path,
+    typer.Argument(metavar="A", help="Matrix Market, .npy, .npz, .mat, CSV or text.", show_default=False),
+]
+
+
+def solve(
+    a_path: Matrix,
+    b_path: Annotated[
+        Path | None, typer.Argument(metavar="B", help="The right-hand sides. Without it, b = A·1.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Where to write x; the extension names the format.")
+    ] = None,
+    augmented: Annotated[bool, typer.Option("--augmented", help="The one m×n file holds [A | B].")] = False,
+    precision: Annotated[
+        Precision | None, typer.Option(help="mixed factors in single and refines. Default: the files' own.")
+    ] = None,
+    strategy: options.Strategy = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+    name: options.Name = None,
+    rhs_name: options.RhsName = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+) -> None:
+    """Solve Ax = b, and show how far to trust x."""
+    if augmented and b_path:
+        raise ValueError("--augmented takes one file, which holds both A and B")
+    if rhs_name and not b_path:
+        raise ValueError("--rhs-name needs the file B, which may be the same file as A")
+    if output:
+        files.check_output(output)
+        options.protect_inputs(output, [a_path, b_path])
+    target = find_device(device)
+    with progress() as show:
+        show("reading", 0)
+        a = _prepared(files.read_matrix(a_path, name=name, decimal=decimal, header=header), a_path, precision)
+        a, b = _split(a, a_path, augmented)
+        if b_path:
+            b = files.read_rhs(b_path, a.shape[-1], name=rhs_name, decimal=decimal, header=header)
+            b = _prepared(b, b_path, precision)
+
+        show(f"solving on {target.name}", 0)
+        mixed = "mixed" if precision is Precision.mixed else None
+        arguments: dict[str, Any] = {"strategy": strategy, "device": target, "precision": mixed}
+        start = time.perf_counter()
+        report = linalg.solve_report(a, b, **arguments)
+        seconds = time.perf_counter() - start
+        doubts = [] if report.ok.all() else _doubts(a, b, arguments)
+
+    x, error = report.x, report.backward_error.max(initial=0)
+    accurate = bool(error < error_limit(x.dtype, a.shape[-1]))
+    if output:
+        files.write_matrix(output, x)
+    source = "augmented" if augmented else "file" if b_path else "ones"
+    document, fields = _summary(a.shape, x.dtype, target, report.strategy, seconds)
+    document |= {"b": source, "rcond": report.rcond.min(initial=1), "backward_error": error}
+    document |= {"refinements": report.refinements.max(initial=0), "ok": report.ok.all(), "warnings": doubts}
+    worst = " (the worst of the batch)" if x.ndim > 2 else ""
+    fields |= {"rcond": f"{document['rcond']:.3g}{worst}", "backward error": f"{error:.3g}{worst}"}
+    if source == "ones":
+        distance = np.abs(x - 1).max(initial=0)
+        fields["b"] = f"none was given, so b = A·1; the largest |x - 1| is {distance:.3g}"
+    if as_json:
+        print_json(document | ({"output": str(output)} if output else {"x": x}))
+    else:
+        shown = np.array2string(x, max_line_width=64, precision=8, threshold=24)
+        print_fields(fields | {"x": f"written to {output}" if output else shown})
+    for doubt in doubts:
+        complain("warning", doubt)
+    if not accurate:
+        raise typer.Exit(NUMERICAL_FAILURE)
+
+
+def factor(
+    a_path: Matrix,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A .npz or .mat file. Default: A's name with .lu.npz, here."),
+    ] = None,
+    single: Annotated[bool, typer.Option("--single", help="Convert A to single precision.")] = False,
+    strategy: options.Strategy = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+    name: options.Name = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+) -> None:
+    """Factor any m×n matrix, and write `lu` and `piv` as SciPy's `lu_factor` returns them."""
+    output = output or Path(Path(a_path.name.removesuffix(".gz")).stem + ".lu.npz")
+    files.check_output(output, several=True)
+    options.protect_inputs(output, [a_path])
+    target = find_device(device)
+    with progress() as show:
+        show("reading", 0)
+        a = files.read_matrix(a_path, name=name, decimal=decimal, header=header)
+        a = _prepared(a, a_path, Precision.single if single else None)
+        show(f"factoring on {target.name}", 0)
+        start = time.perf_counter()
+        factors = factorization.factor(a, check=False, strategy=strategy, device=target)
+        lu, piv, info = factors.lu.get(), factors.piv.get(), factors.info
+        seconds = time.perf_counter() - start
+    if not np.isfinite(lu).all():
+        raise np.linalg.LinAlgError(
+            f"the factors overflow {lu.dtype}, so nothing was written. Scale the matrix"
+        )
+    files.write_arrays(output, {"lu": lu, "piv": piv})
+    document, fields = _summary(a.shape, lu.dtype, target, factors.strategy, seconds)
+    if as_json:
+        print_json(document | {"info": info, "output": str(output)})
+    else:
+        print_fields(fields | {"lu, piv": f"written to {output}; piv is a sequence of swaps, counted from 0"})
+    if info.any():
+        complain("warning", verdicts.zero_pivot(np.asarray(info), a.shape[:-2]))
+
+
+def _prepared(array: Array, path: Path, precision: Precision | None) -> Array:
+    """Finite, and in the precision asked for."""
+    files.require_finite(array, path)
+    if precision is None:
+        return array
+    real, complex_ = "fF" if precision is Precision.single else "dD"
+    with np.errstate(over="ignore"):
+        converted = array.astype(complex_ if array.dtype.kind == "c" else real, copy=False)
+    if not np.isfinite(converted).all():
+        raise ValueError(f"{path}: its largest entries do not fit in {converted.dtype}")
+    return converted
+
+
+def _split(array: Array, path: Path, augmented: bool) -> tuple[Array, Array]:
+    """A, and the b that goes with it unless another file holds one."""
+    m, n = array.shape[-2:]
+    if augmented and n <= m:
+        raise ValueError(f"{path} is {m} x {n}, but [A | B] needs more columns than rows")
+    if not augmented and n != m:
+        advice = "If it holds [A | B], add --augmented. " if n > m else ""
+        raise ValueError(
+            f"{path} is {m} x {n}, and only a square matrix has one solution. {advice}`pivotsolve factor` "
+            "takes any shape, and scipy.linalg.lstsq gives a least-squares solution"
+        )
+    with np.errstate(over="ignore"):  # the solve refuses it
+        b = array[..., m:] if augmented else array.sum(axis=-1, keepdims=True)
+    return array[..., :m], b[:, 0] if b.shape == (m, 1) else b
+
+
+def _doubts(a: Array, b: Array, arguments: dict[str, Any]) -> list[str]:
+    """A report has only figures. `solve` puts the trouble into words, and raises for a singular matrix."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", LinAlgWarning)
+        linalg.solve(a, b, **arguments)
+    return [str(warning.message) for warning in caught]
+
+
+def _summary(
+    shape: tuple[int, ...], dtype: np.dtype[Any], device: Device, strategies: tuple[str, ...], seconds: float
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """What both commands report: for JSON, and for people."""
+    document = {
+        "shape": shape,
+        "dtype": dtype.name,
+        "device": device.name,
+        "strategy": strategies,
+        "seconds": seconds,
+    }
+    return document, {
+        "A": f"{' x '.join(map(str, shape))}, {dtype}",
+        "device": f"{device.name} ({device.platform})",
+        "strategy": ", ".join(strategies),
+        "time": f"{seconds:.3g} s, with transfers and loading the kernels",
+    }
