@@ -29,10 +29,10 @@ KERNEL exchange_test(global uint *scratch, global uint *status, global uint *res
         post_candidate(&team, box, candidate(2 * (Key)crossing + (team.rank == winner), team.rank));
         for (int c = ITEM; c < job.entries; c += THREADS) row[c] = from_real(message(crossing, team.rank, c));
         barrier(CLK_LOCAL_MEM_FENCE);  // the row, to those that post it
-        post_row(box, team.rank, row, 0, job.entries);
+        post_row(box, team.rank, row, job.entries);
         await_posts(&team);
         Candidate best = collect_winner(&team, box, search, &slot);
-        collect_row(&team, box, slot, row, 0, job.entries);
+        collect_row(&team, box, slot, row, job.entries);
         barrier(CLK_LOCAL_MEM_FENCE);  // the winner's row, to those that check it
         stale += ITEM == 0 && (best.key != 2 * (Key)crossing + 1 || best.row != winner);
         for (int c = ITEM; c < job.entries; c += THREADS) stale += modulus(row[c]) != message(crossing, winner, c);

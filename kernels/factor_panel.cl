@@ -1,53 +1,65 @@
 // Factors a panel in one launch: the workgroup strategy (SYNC is ALONE) and the persistent one.
 //
 //   ROWS        rows that a work-item can hold on chip; 0 keeps the panel in global memory
-//   LOOKAHEAD   1: the groups after the panel's apply an update to other columns meanwhile
+//   LOOKAHEAD   1: the launch also applies the previous panel. The team does that for its own columns
+//               and goes on to factor them, while further groups take a strip of other columns each.
+#include "fetch.cl"
 #include "panel_in_memory.cl"
 #if ROWS
 #include "panel_on_chip.cl"
 #else
-#define STAGING_SPACE 1
+#define TILE_SPACE 1
+#define CAPACITY 0
 #endif
 #if LOOKAHEAD
-#include "update_tile.cl"
+#include "strip.cl"
 #else
-#define TILE_SPACE 1
+#define CHUNK_SPACE 1
 #endif
 
 typedef struct {
     long first_group;
     PanelJob panel;
 #if LOOKAHEAD
-    long panel_groups;
-    UpdateJob update;
+    StripJob previous;  // its first strip is the panel's; count is 0 when there is none
 #endif
 } Job;
 
 KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global uint *scratch,
                     global uint *status, Job job) {
     local Desk desk;
-    local scalar space[MAX(STAGING_SPACE, TILE_SPACE)] ALIGNED;
-    local int positions[THREADS];
-    uint group = GROUP(job);
-#if LOOKAHEAD
-    if (group >= job.panel_groups) {
-        update_tile(job.update, group - job.panel_groups, a, a, a, space);
-        return;
-    }
+    local scalar space[MAX(TILE_SPACE, CHUNK_SPACE)] ALIGNED;
+#if ROWS
+    local Ballot ballot;
 #endif
-    Panel p = panel_of(job.panel, group / (uint)job.panel.team.groups, a, piv, info);
-#if SYNC == ALONE
+#if LOOKAHEAD
+    local Sheet sheet;
+#endif
+    uint group = GROUP(job), member = group / (uint)job.panel.team.groups;
+    bool in_team = !LOOKAHEAD || member == 0;  // look-ahead is for single matrices
+    Panel p = panel_of(job.panel, LOOKAHEAD ? 0 : member, a, piv, info);
     Team team = launched_team(job.panel.team, group, scratch, status);
-#else
-    Team team = resident_team(job.panel.team, group, scratch, status, desk.seat);
-    if (team.size == 0) return;
-    record_team(&team);
+    if (SYNC != ALONE && in_team) {
+        team = resident_team(job.panel.team, group, scratch, status, desk.seat);
+        if (team.size == 0) return;
+        record_team(&team);
+    }
+    bool on_chip = ROWS && (SYNC == ALONE || p.rows <= team.size * CAPACITY);
+
+#if LOOKAHEAD
+    if (job.previous.count) {
+        Strip s = strip_of(job.previous, 0, in_team ? 0 : group - job.panel.team.groups + 1, a, a, piv);
+        Share own = {0, p.rows};
+        if (in_team) own = share_of(p, &team, on_chip ? CAPACITY : 0);
+        scalar sinking[SHEET_TURNS];
+        solve_strip(job.previous, s, &sheet, sinking, space, WIDTH + own.from, WIDTH + own.to);
+        if (SYNC != ALONE && in_team) grid_barrier(&team);  // all have read the rows that move
+        finish_strip(job.previous, s, &sheet, sinking, space, WIDTH + own.from, WIDTH + own.to, !in_team || team.rank == 0);
+    }
+    if (!in_team) return;
 #endif
 #if ROWS
-    if (SYNC == ALONE || p.rows <= team.size * THREADS * ROWS) {
-        factor_on_chip(p, &team, &desk, space, positions);
-        return;
-    }
+    if (on_chip) factor_on_chip(p, &team, &desk, &ballot, space);
 #endif
-    factor_in_memory(p, &team, &desk);
+    if (!on_chip) factor_in_memory(p, &team, &desk);
 }

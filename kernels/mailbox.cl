@@ -13,7 +13,7 @@
 #include "team.cl"
 
 #define SCALAR_WORDS (SCALAR_BYTES / 4)
-#define ROW_WORDS (WIDTH * SCALAR_WORDS)
+#define ROW_WORDS (WIDTH * SCALAR_WORDS + 20)  // with room for what a Nominee adds
 #define HEADER_WORDS 4
 
 #if TAGGED
@@ -75,10 +75,13 @@ INLINE void post_candidate(const Team *team, Mailbox box, Candidate best) {
     if (DOUBLE) put(box, header + 2, (ulong)best.key >> 32);
 }
 
-// Posts entries [from, to) of `row`. `slot` is the group's rank, or the team's size for the top row.
-INLINE void post_row(Mailbox box, int slot, local const scalar *row, int from, int to) {
-    ROLLED for (int w = from * SCALAR_WORDS + ITEM; w < to * SCALAR_WORDS; w += THREADS)
-        put(box, box.rows + slot * ROW_WORDS + w, ((local const uint *)row)[w]);
+// `slot` is the group's rank, or the team's size for the top row.
+INLINE void post_words(Mailbox box, int slot, local const uint *words, int count) {
+    ROLLED for (int w = ITEM; w < count; w += THREADS) put(box, box.rows + slot * ROW_WORDS + w, words[w]);
+}
+
+INLINE void post_row(Mailbox box, int slot, local const scalar *row, int entries) {
+    post_words(box, slot, (local const uint *)row, entries * SCALAR_WORDS);
 }
 
 // Stands between posting and collecting.
@@ -105,9 +108,9 @@ INLINE Candidate collect_winner(Team *team, Mailbox box, local Candidate *space,
     return candidate(best.key, best.row >> bits);
 }
 
-// Fills entries [from, to) of `row`; the caller's next barrier() makes them visible to the group.
-INLINE void collect_row(Team *team, Mailbox box, int slot, local scalar *row, int from, int to) {
-    ROLLED for (int w = from * SCALAR_WORDS + ITEM; w < to * SCALAR_WORDS; w += THREADS) {
+// The caller's next barrier() makes `row` visible to the group.
+INLINE void collect_row(Team *team, Mailbox box, int slot, local scalar *row, int entries) {
+    ROLLED for (int w = ITEM; w < entries * SCALAR_WORDS; w += THREADS) {
         Word word;
         do word = get(box.rows + slot * ROW_WORDS + w);
         while (is_stale(box, word) && keep_waiting(team));

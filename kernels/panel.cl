@@ -15,6 +15,7 @@ typedef struct {
     View a, piv, info;
     long rows, width;
     long first;  // the panel's first column, and row, in the whole matrix
+    long aligned;  // see fetch.cl
     TeamJob team;
 } PanelJob;
 
@@ -22,6 +23,7 @@ typedef struct {
     global scalar *a;
     long pitch;
     int rows, width, first;
+    bool aligned;
     global int *piv, *info;
 } Panel;
 
@@ -39,6 +41,7 @@ INLINE Panel panel_of(PanelJob job, uint member, global scalar *a, global int *p
     p.rows = job.rows;
     p.width = job.width;
     p.first = job.first;
+    p.aligned = job.aligned;
     p.piv = piv + at(job.piv, member, 0, 0);
     p.info = info + at(job.info, member, 0, 0);
     return p;
@@ -50,7 +53,7 @@ INLINE Candidate within(Panel p, int j, Candidate best) {
 }
 
 INLINE void record_pivot(Panel p, const Team *team, int j, Candidate best) {
-    if (team->rank != 0 || ITEM != THREADS - 1) return;
+    if (team->rank != 0 || ITEM != 0) return;
     int column = p.first + j;
     p.piv[j] = p.first + best.row;
     if (column == 0) *p.info = 0;

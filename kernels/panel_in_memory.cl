@@ -9,8 +9,9 @@ typedef struct {
     int from, to;
 } Share;
 
-INLINE Share share_of(Panel p, const Team *team) {
-    int each = (p.rows + team->size - 1) / team->size;
+// `each` rows to a group; 0 shares them out evenly.
+INLINE Share share_of(Panel p, const Team *team, int each) {
+    if (!each) each = (p.rows + team->size - 1) / team->size;
     Share own;
     own.from = min(team->rank * each, p.rows);
     own.to = min(own.from + each, p.rows);
@@ -41,8 +42,8 @@ INLINE Candidate nominate(Panel p, Share own, local Desk *desk, int j, Candidate
 INLINE void post(Panel p, Share own, const Team *team, local Desk *desk, int j, Candidate best) {
     Mailbox box = mailbox_of(team, p.first + j);
     post_candidate(team, box, best);
-    post_row(box, team->rank, desk->pivot_row, 0, p.width);
-    if (owns(own, j)) post_row(box, team->size, desk->top_row, 0, p.width);
+    post_row(box, team->rank, desk->pivot_row, p.width);
+    if (owns(own, j)) post_row(box, team->size, desk->top_row, p.width);
     barrier(CLK_GLOBAL_MEM_FENCE);  // all our posts are out before any of us waits
 }
 
@@ -51,8 +52,8 @@ INLINE Candidate collect(Panel p, Share own, Team *team, local Desk *desk, int j
     Mailbox box = mailbox_of(team, p.first + j);
     int slot;
     Candidate best = within(p, j, collect_winner(team, box, desk->search, &slot));
-    collect_row(team, box, slot, desk->pivot_row, 0, p.width);
-    if (owns(own, best.row)) collect_row(team, box, team->size, desk->top_row, 0, p.width);
+    collect_row(team, box, slot, desk->pivot_row, p.width);
+    if (owns(own, best.row)) collect_row(team, box, team->size, desk->top_row, p.width);
     barrier(CLK_LOCAL_MEM_FENCE);  // the desk, to those that eliminate with it
     return best;
 }
@@ -83,7 +84,7 @@ INLINE Candidate eliminate(Panel p, Share own, const Team *team, local Desk *des
 }
 
 INLINE void factor_in_memory(Panel p, Team *team, local Desk *desk) {
-    Share own = share_of(p, team);
+    Share own = share_of(p, team, 0);
     Candidate mine = first_candidate(p, own);
     for (int j = 0; j < p.width; j++) {
         Candidate best = nominate(p, own, desk, j, mine);

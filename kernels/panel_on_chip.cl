@@ -1,118 +1,82 @@
 // The column step on rows held in registers: the fast path, for a panel that fits in its team.
 //
 //   ROWS    rows for each work-item
-//   ROUND   columns unrolled together; divides WIDTH
+//   ROUND   columns that share one copy of the loop; each copy works on a shorter row than the last
 //
-// Rows never move. Each carries its `position`, a swap exchanges two positions, and the rows are
-// stored there at the end. Registers cannot be indexed by a variable, so after each ROUND columns the
-// row rotates left by ROUND and the same code serves again:
-//
-//   a[r] = | this round's columns | columns still to do | finished multipliers |
-//          0                    ROUND                  live                  WIDTH
-#include "panel.cl"
+// Rows never move. Each carries its `position`, a swap exchanges two positions, and the rows are stored
+// there at the end. Registers cannot be indexed by a variable, so each elimination also shifts the row
+// left: the current column is always a[r][0]. Finished entries collect in a tile in local memory.
+#include "fetch.cl"
+#include "nominees.cl"
 
-// Rows pass between global memory and registers through local memory, SLAB columns at a time, so
-// that neighbouring work-items touch neighbouring addresses.
-#define SLAB MIN(WIDTH, 64 / SCALAR_BYTES)
-#define SLAB_PITCH (SLAB + 1)
-#define STAGING_SPACE (THREADS * SLAB_PITCH)
-#define SLAB_ROW(k) (((k) * THREADS + ITEM) / SLAB)
-#define SLAB_COLUMN(k) (((k) * THREADS + ITEM) % SLAB)
+#define CAPACITY (THREADS * ROWS)
+#define TILE_PITCH (WIDTH + PACKET)
+#define TILE_SPACE (CAPACITY * TILE_PITCH)
 #define FOR_ROWS(r) UNROLL for (int r = 0; r < ROWS; r++)
-#define FOR_SLABS(s) UNROLL for (int s = 0; s < WIDTH; s += SLAB)
-#define FOR_SLAB(k) UNROLL for (int k = 0; k < SLAB; k++)
+#define FOR_SPAN(k) UNROLL for (int k = 0; k < WIDTH; k++) if (k < span)
 
-INLINE void load_rows(Panel p, int top, scalar a[ROWS][WIDTH], local scalar *staging) {
-    FOR_ROWS(r) FOR_SLAB(k) {  // all loads are in flight before the first is needed
-        int i = top + r * THREADS + SLAB_ROW(k);
-        global const scalar *from = p.a + i * p.pitch + SLAB_COLUMN(k);
-        FOR_SLABS(s) a[r][s + k] = i < p.rows && s + SLAB_COLUMN(k) < p.width ? from[s] : ZERO;
-    }
-    FOR_ROWS(r) FOR_SLABS(s) {
-        FOR_SLAB(k) staging[SLAB_ROW(k) * SLAB_PITCH + SLAB_COLUMN(k)] = a[r][s + k];
-        barrier(CLK_LOCAL_MEM_FENCE);  // the slab, to the rows' owners
-        FOR_SLAB(k) a[r][s + k] = staging[ITEM * SLAB_PITCH + k];
-        barrier(CLK_LOCAL_MEM_FENCE);  // read before the next overwrites it
-    }
-}
-
-INLINE void store_rows(Panel p, scalar a[ROWS][WIDTH], const int position[ROWS], local scalar *staging,
-                       local int *positions) {
-    FOR_ROWS(r) FOR_SLABS(s) {
-        if (s == 0) positions[ITEM] = position[r];
-        FOR_SLAB(k) staging[ITEM * SLAB_PITCH + k] = a[r][s + k];
-        barrier(CLK_LOCAL_MEM_FENCE);  // the slab and its rows' positions, to those that store them
-        FOR_SLAB(k) {
-            int i = positions[SLAB_ROW(k)], c = s + SLAB_COLUMN(k);
-            scalar entry = staging[SLAB_ROW(k) * SLAB_PITCH + SLAB_COLUMN(k)];
-            if (i >= 0 && c < p.width) p.a[i * p.pitch + c] = entry;
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);  // read before the next overwrites them
-    }
-}
-
-// Eliminates column j, which is at a[r][c].
-INLINE void column_step(Panel p, Team *team, local Desk *desk, scalar a[ROWS][WIDTH], int position[ROWS],
-                        int j, const int c, int live) {
-    Candidate mine = NO_CANDIDATE;
+// Puts forward the best row of each warp, or of the group, for column j.
+INLINE void nominate_row(local Desk *desk, local Ballot *ballot, scalar a[ROWS][WIDTH], const int position[ROWS],
+                         int top, int j, const int span) {
+    Candidate mine;
+    scalar entry;
+    int which = 0;
     FOR_ROWS(r) {
-        Candidate row = position[r] >= j ? candidate(key_of(a[r][c]), position[r]) : NO_CANDIDATE;
-        mine = r ? better(mine, row) : row;
+        Candidate row = position[r] >= j ? candidate(key_of(a[r][0]), position[r]) : NO_CANDIDATE;
+        if (r == 0 || beats(row, mine)) mine = row, entry = a[r][0], which = r;
     }
-    Candidate best = group_best(mine, desk->search);
+    Divisor divisor = divisor_of(entry);  // by everyone, while the search is under way
+    local Nominee *nominee = ballot->ours[j % 2] + NOMINATOR;
+    if (is_nominated(mine, desk->search)) {
+        nominee->candidate = mine;
+        nominee->divisor = divisor;
+        nominee->origin = top + which * THREADS + ITEM;
+        FOR_ROWS(r) if (position[r] == (int)mine.row) FOR_SPAN(k) nominee->row[k] = a[r][k];
+    }
+}
 
-    Mailbox box = mailbox_of(team, p.first + j);
-    if (SYNC != ALONE) post_candidate(team, box, best);
-    FOR_ROWS(r) if (position[r] == (int)best.row && (SYNC == ALONE || position[r] >= 0)) {
-        UNROLL for (int run = 0; run < WIDTH; run += ROUND) if (run == 0 || run < live) {
-            UNROLL for (int k = run; k < run + ROUND; k++) if (k >= c) desk->pivot_row[k] = a[r][k];
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);  // the nominee's row, to those that post it or eliminate with it
-    if (SYNC != ALONE) {
-        int slot;
-        post_row(box, team->rank, desk->pivot_row, c, live);
-        await_posts(team);
-        best = within(p, j, collect_winner(team, box, desk->search, &slot));
-        if (slot != team->rank) collect_row(team, box, slot, desk->pivot_row, c, live);
-        barrier(CLK_LOCAL_MEM_FENCE);  // the winner's row, to those that eliminate with it
-    }
-
-    Divisor pivot = divisor_of(desk->pivot_row[c]);
+INLINE void column_step(Panel p, Team *team, local Desk *desk, local Ballot *ballot, local scalar *tile,
+                        scalar a[ROWS][WIDTH], int position[ROWS], int top, int j, const int span) {
+    local const Nominee *pivot = elect(team, desk, ballot, p.first, j, span);
+    Candidate best = SYNC == ALONE ? pivot->candidate : within(p, j, pivot->candidate);
+    uint origin = pivot->origin - top;
+    scalar l[ROWS];
     FOR_ROWS(r) {
         position[r] = after_swap(position[r], j, best.row);
-        scalar l = divide(a[r][c], pivot);
-        if (position[r] > j) a[r][c] = l;
+        l[r] = divide(a[r][0], pivot->divisor);
     }
-    UNROLL for (int run = 0; run < WIDTH; run += ROUND) if (run == 0 || run < live) {
-        scalar u[ROUND];
-        UNROLL for (int k = run; k < run + ROUND; k++) if (k > c) u[k - run] = desk->pivot_row[k];
-        FOR_ROWS(r) if (position[r] > j) {
-            UNROLL for (int k = run; k < run + ROUND; k++) if (k > c)
-                a[r][k] = minus_product(a[r][k], a[r][c], u[k - run]);
-        }
-    }
+    // Rows that are done go on too, on numbers that nobody reads: it saves a branch.
+    FOR_SPAN(k) if (k > 0) FOR_ROWS(r) a[r][k - 1] = minus_product(a[r][k], l[r], pivot->row[k]);
+    scalar upper = pivot->row[ITEM % WIDTH];
+    FOR_ROWS(r) if (position[r] > j) tile[(r * THREADS + ITEM) * TILE_PITCH + j] = l[r];
+    nominate_row(desk, ballot, a, position, top, j + 1, span);
+    if (origin < CAPACITY && ITEM < p.width - j) tile[origin * TILE_PITCH + j + ITEM] = upper;
     record_pivot(p, team, j, best);
 }
 
 // A row may be stored over another group's. That group has long since loaded it: it has posted since.
-INLINE void factor_on_chip(Panel p, Team *team, local Desk *desk, local scalar *staging, local int *positions) {
+INLINE void factor_on_chip(Panel p, Team *team, local Desk *desk, local Ballot *ballot, local scalar *tile) {
     scalar a[ROWS][WIDTH];
-    int position[ROWS], top = team->rank * THREADS * ROWS;
-    load_rows(p, top, a, staging);
+    int position[ROWS], top = team->rank * CAPACITY;
+    View layout = {0, 0, p.pitch, 1};
+    FETCH_BLOCK(tile, TILE_PITCH, CAPACITY, WIDTH, p.a + top * p.pitch, layout, p.rows - top, p.width, p.aligned, false)
+    COPY_COMMIT();
+    COPY_WAIT(0);
+    barrier(CLK_LOCAL_MEM_FENCE);  // the tile, to the rows' owners
     FOR_ROWS(r) {
-        int i = top + r * THREADS + ITEM;
-        position[r] = i < p.rows ? i : -1;
+        int i = r * THREADS + ITEM;
+        position[r] = top + i < p.rows ? top + i : -1;
+        UNROLL for (int k = 0; k < WIDTH; k++) a[r][k] = tile[i * TILE_PITCH + k];
     }
-    ROLLED for (int done = 0; done < WIDTH; done += ROUND) {
-        int live = p.width - done;
-        UNROLL for (int c = 0; c < ROUND; c++)
-            if (c < live) column_step(p, team, desk, a, position, done + c, c, live);
-        FOR_ROWS(r) {
-            scalar rotated[WIDTH];
-            UNROLL for (int k = 0; k < WIDTH; k++) rotated[k] = a[r][(k + ROUND) % WIDTH];
-            UNROLL for (int k = 0; k < WIDTH; k++) a[r][k] = rotated[k];
-        }
-    }
-    store_rows(p, a, position, staging, positions);
+
+    nominate_row(desk, ballot, a, position, top, 0, WIDTH);
+    UNROLL for (int done = 0; done < WIDTH; done += ROUND)
+        ROLLED for (int j = done; j < min(done + ROUND, p.width); j++)
+            column_step(p, team, desk, ballot, tile, a, position, top, j, WIDTH - done);
+
+    FOR_ROWS(r) *(local int *)(tile + (r * THREADS + ITEM) * TILE_PITCH + WIDTH) = position[r];  // in the padding
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the tile and the positions, to those that store them
+    int c = ITEM % WIDTH, rows = c < p.width ? min(CAPACITY, p.rows - top) : 0;
+    _Pragma("unroll 8") for (int i = ITEM / WIDTH; i < rows; i += THREADS / WIDTH)
+        p.a[*(local int *)(tile + i * TILE_PITCH + WIDTH) * p.pitch + c] = tile[i * TILE_PITCH + c];
 }

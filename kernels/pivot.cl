@@ -1,8 +1,7 @@
 // The pivot rule, and the search for the pivot inside one work-group.
 //
-//   PTX         1: NVIDIA warp instructions (compute capability 8.0 and later)
-//   SUBGROUPS   1: cl_khr_subgroups. With neither, the search goes through local memory.
-#include "launch.cl"
+//   SUBGROUPS   1: cl_khr_subgroups. With neither those nor PTX, the search goes through local memory.
+#include "lanes.cl"
 
 typedef struct ALIGNED {
     Key key;   // key_of the entry
@@ -21,8 +20,10 @@ INLINE Candidate candidate(Key key, uint row) {
 #define NO_CANDIDATE candidate(0, NO_ROW)
 
 // LAPACK's rule: the larger entry, and the first row on a tie.
+INLINE bool beats(Candidate a, Candidate b) { return a.key > b.key || (a.key == b.key && a.row < b.row); }
+
 INLINE Candidate better(Candidate a, Candidate b) {
-    bool first = a.key > b.key || (a.key == b.key && a.row < b.row);
+    bool first = beats(a, b);
     return candidate(first ? a.key : b.key, first ? a.row : b.row);
 }
 
@@ -32,20 +33,7 @@ INLINE int after_swap(int position, int j, int p) {
 }
 
 #if PTX
-// The maximum over each aligned run of `lanes` work-items of a warp.
-INLINE uint lanes_max(uint x, const int lanes) {
-    if (lanes == 32) {
-        __asm__ volatile("redux.sync.max.u32 %0, %0, 0xffffffff;" : "+r"(x));
-        return x;
-    }
-    UNROLL for (int step = 1; step < lanes; step *= 2) {
-        uint other;
-        __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(other) : "r"(x), "r"(step));
-        x = max(x, other);
-    }
-    return x;
-}
-
+// The best in each aligned run of `lanes` work-items of a warp.
 INLINE Candidate lanes_best(Candidate mine, const int lanes) {
 #if DOUBLE
     uint high = lanes_max(mine.key >> 32, lanes);
@@ -54,6 +42,14 @@ INLINE Candidate lanes_best(Candidate mine, const int lanes) {
     Key key = lanes_max(mine.key, lanes);
 #endif
     return candidate(key, ~lanes_max(mine.key == key ? ~mine.row : 0, lanes));
+}
+
+// The lane with the warp's best candidate. The key's leading 32 bits nearly always decide.
+INLINE int lanes_winner(Candidate mine) {
+    uint high = mine.key >> (DOUBLE ? 32 : 0);
+    uint leaders = lanes_vote((high == lanes_max(high, 32)) & (mine.row != NO_ROW));
+    if (leaders & (leaders - 1)) leaders = lanes_vote(lanes_best(mine, 32).row == mine.row);
+    return 31 - clz(leaders | 1);
 }
 #elif SUBGROUPS && defined(cl_khr_subgroups)
 #pragma OPENCL EXTENSION cl_khr_subgroups : enable

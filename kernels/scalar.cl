@@ -2,12 +2,17 @@
 //
 //   DOUBLE    1 for float64 and complex128, 0 for float32 and complex64
 //   COMPLEX   1 for the complex types, stored as (re, im)
+//   PTX       1: NVIDIA's instructions, for compute capability 8.0 and later
 //
 // Every fused multiply-add is written out and the compiler may add none, so two kernels that do the
 // same steps give the same bits.
 #pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+#ifndef PTX
+#define PTX 0
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
@@ -74,6 +79,22 @@ typedef struct {
     real scale;
 } Divisor;
 
+// For x near 1, to about a unit in the last place; `divide` corrects the rest.
+INLINE real reciprocal(real x) {
+#if PTX && DOUBLE
+    real r;
+    __asm__("rcp.approx.ftz.f64 %0, %1;" : "=d"(r) : "d"(x));
+    real error = fma(-x, r, 1.0);
+    return fma(fma(error, error, error), r, r);
+#elif PTX
+    real r;
+    __asm__("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(x));
+    return r;
+#else
+    return 1 / x;
+#endif
+}
+
 INLINE Divisor divisor_of(scalar x) {
     Key key = key_of(x);
     int exponent = min((int)(key >> FRACTION_BITS), 2 * EXPONENT_BIAS - 2);
@@ -81,16 +102,18 @@ INLINE Divisor divisor_of(scalar x) {
     d.scale = as_real((Key)(key ? 2 * EXPONENT_BIAS - 1 - exponent : EXPONENT_BIAS) << FRACTION_BITS);
     d.scaled = key ? x * d.scale : ONE;
 #if COMPLEX
-    d.inverse = conjugate(d.scaled) * (1 / fma(d.scaled.x, d.scaled.x, d.scaled.y * d.scaled.y));
+    d.inverse = conjugate(d.scaled) * reciprocal(fma(d.scaled.x, d.scaled.x, d.scaled.y * d.scaled.y));
 #else
-    d.inverse = 1 / d.scaled;
+    d.inverse = reciprocal(d.scaled);
 #endif
     return d;
 }
 
-// Multiplies by the inverse, then corrects by the remainder, so that x / x is exactly 1.
+// Good to a few units in the last place.
+INLINE scalar divide_roughly(scalar x, Divisor d) { return minus_product(ZERO, -(x * d.scale), d.inverse); }
+
+// Corrects that by the remainder, so that x / x is exactly 1.
 INLINE scalar divide(scalar x, Divisor d) {
-    x *= d.scale;
-    scalar quotient = minus_product(ZERO, -x, d.inverse);
-    return minus_product(quotient, -minus_product(x, quotient, d.scaled), d.inverse);
+    scalar quotient = divide_roughly(x, d);
+    return minus_product(quotient, -minus_product(x * d.scale, quotient, d.scaled), d.inverse);
 }

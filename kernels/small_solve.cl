@@ -21,8 +21,8 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     int n = SIZE <= 32 ? SIZE : job.n;
     int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers
     bool leader = rows && LANE == 0;
-    a += at(job.a, min(member, job.members - 1), 0, 0);
-    load_tile(tile, a, job.a, n);
+    a += at(job.a, member, 0, 0);
+    load_tile(tile, a, job.a, n, rows);
 #if CHECK
     real norm, largest;
     bool finite = survey_tile(tile, n, &norm, &largest);
@@ -59,7 +59,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
         figures[LARGEST_IN_U] = grown;
         judge_rcond(status, rcond);
     }
-    load_tile(tile, a, job.a, n);
+    load_tile(tile, a, job.a, n, rows);
     ROLLED for (int c = 0; c < job.columns; c++) {
         scalar x[OWNED] = {ZERO}, residual[OWNED] = {ZERO};
         FOR_OWN(i, 0, rows) {

@@ -15,7 +15,7 @@ KERNEL small_substitute(global const scalar *lu, global scalar *b, Job job) {
     long member = (long)GROUP(job) * CREWS + ITEM / LANES;
     int n = SIZE <= 32 ? SIZE : job.n;
     int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers
-    load_tile(tile, lu + at(job.lu, min(member, job.members - 1), 0, 0), job.lu, n);
+    load_tile(tile, lu + at(job.lu, member, 0, 0), job.lu, n, rows);
     Divisor diagonal[OWNED];
     prepare_diagonal(tile, diagonal, n, TRANS == 2);
     for (int c = 0; c < job.columns; c++) {

@@ -44,7 +44,7 @@ typedef struct ALIGNED {
 // Makes the crew's writes to local memory visible to its reads.
 INLINE void crew_barrier(void) {
 #if IN_WARP
-    __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory");
+    lanes_barrier();
 #elif LANES > 1
     barrier(CLK_LOCAL_MEM_FENCE);
 #endif
@@ -53,12 +53,7 @@ INLINE void crew_barrier(void) {
 // The `x` of the work-item that owns row j. A crew_barrier must come before j is used again.
 INLINE scalar crew_broadcast(local Tile *tile, scalar x, int j) {
 #if IN_WARP
-    union { scalar whole; uint words[SCALAR_BYTES / 4]; } u;
-    u.whole = x;
-    UNROLL for (int w = 0; w < SCALAR_BYTES / 4; w++)
-        __asm__ volatile("shfl.sync.idx.b32 %0, %0, %1, %2, 0xffffffff;"
-                         : "+r"(u.words[w]) : "r"(j), "n"((32 - LANES) << 8 | 31));
-    return u.whole;
+    return lanes_broadcast(x, j, LANES);
 #elif LANES > 1
     if (LANE == j) tile->passed[0][j] = x;
     crew_barrier();
@@ -68,14 +63,14 @@ INLINE scalar crew_broadcast(local Tile *tile, scalar x, int j) {
 #endif
 }
 
-// Fills the tile. Consecutive work-items read along a row, and all their loads are in flight together.
-INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n) {
+// Fills the tile, with zeros for a spare crew. Consecutive work-items read along a row, and all their loads are in flight together.
+INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n, bool present) {
 #if LANES == 1
     for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) tile->entry[i * PITCH + j] = a[i * v.row + j * v.col];
 #else
     scalar column[SIZE];
     a += LANE * v.col;
-    UNROLL for (int i = 0; i < SIZE; i++) column[i] = i < n && LANE < n ? a[i * v.row] : ZERO;
+    UNROLL for (int i = 0; i < SIZE; i++) column[i] = i < n && LANE < n && present ? a[i * v.row] : ZERO;
     if (LANE < SIZE) UNROLL for (int i = 0; i < SIZE; i++) tile->entry[i * PITCH + LANE] = column[i];
 #endif
     crew_barrier();

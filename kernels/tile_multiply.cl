@@ -1,4 +1,4 @@
-// The two primitives of the GPU update, each for NVIDIA and in portable form.
+// A warp's block of a matrix product, for NVIDIA's tensor cores and in portable form.
 //
 //   TENSOR   0: fused multiply-adds; 1: FP64 tensor cores, 8 rows at a time (compute capability 8.0);
 //            2: 16 rows at a time (9.0). Single precision is widened, never cut to TF32.
@@ -68,28 +68,27 @@ INLINE void tile_multiply(Sums sums, local const scalar *a, const int a_pitch, l
 #endif
 }
 
-#define PACKET (16 / SCALAR_BYTES)
-
-// Starts copying an aligned packet of 16 bytes: `count` entries, then zeros.
-INLINE void copy_async(local scalar *to, global const scalar *from, int count) {
-#if PTX
-    __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                     :: "r"((uint)(size_t)to), "l"(from), "r"(count * SCALAR_BYTES) : "memory");
-#else
-    UNROLL for (int e = 0; e < PACKET; e++) to[e] = e < count ? from[e] : ZERO;
-#endif
+INLINE void clear_sums(Sums sums) {
+    UNROLL for (int p = 0; p <= COMPLEX; p++) FOR_DOWN(i) FOR_ACROSS(j) FOR_PAIR(e) sums[p][i][j][e] = 0;
 }
 
-// Closes a batch of copies.
-INLINE void copy_commit(void) {
-#if PTX
-    __asm__ volatile("cp.async.commit_group;" ::: "memory");
-#endif
+typedef struct __attribute__((aligned(MIN(2 * SCALAR_BYTES, 16)))) {
+    scalar at[2];
+} Pair;
+
+// A lane's entries in row i of the squares. `whole`: all exist, and pairs are aligned.
+INLINE void load_pairs(Pair pairs[SQUARES_ACROSS], global const scalar *c, int cols, bool whole) {
+    if (whole) {
+        FOR_ACROSS(j) pairs[j] = *(global const Pair *)(c + 8 * j);
+    } else {
+        FOR_ACROSS(j) FOR_PAIR(e) pairs[j].at[e] = 8 * j + e < cols ? c[8 * j + e] : ZERO;
+    }
 }
 
-// Waits until this work-item has at most STAGES - 2 batches in flight.
-INLINE void copy_wait(void) {
-#if PTX
-    __asm__ volatile("cp.async.wait_group %0;" :: "n"(STAGES - 2) : "memory");
-#endif
+INLINE void store_pairs(const Pair pairs[SQUARES_ACROSS], global scalar *c, int cols, bool whole) {
+    if (whole) {
+        FOR_ACROSS(j) *(global Pair *)(c + 8 * j) = pairs[j];
+    } else {
+        FOR_ACROSS(j) FOR_PAIR(e) if (8 * j + e < cols) c[8 * j + e] = pairs[j].at[e];
+    }
 }

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from . import steps
 from .runtime.plan import Plan
 from .runtime.views import View
-from .strategies import Panels, Update
+from .strategies import Panels
 
 
 class Pivots(NamedTuple):
@@ -39,7 +39,7 @@ def factor(plan: Plan, w: View, columns: int, strategy: str, keep_lower: bool = 
     outer = steps.round_up(settings.outer if w.members == 1 else settings.outer // 4, settings.width)
     tail = max(settings.tail if w.members == 1 else 0, outer)
     for start in range(0, count, outer):
-        if w.cols - start <= tail or (count - start <= tail and w.cols <= 2 * count + tail):
+        if w.cols - start <= tail + settings.width:
             _factor_block(panels, start, count, 0 if keep_lower else None, w.cols)
             break
         stop = min(start + outer, count)
@@ -65,14 +65,9 @@ def _factor_block(panels: Panels, start: int, stop: int, left: int | None, right
     for j in range(start, stop, width):
         end = min(j + width, stop)
         panels.factor(j, end, pending)
-        first, hole = (end, (0, 0)) if left is None else (left, (j - left, end - left))
-        triangle = w.block(j, end, j, end) if end < right else None
-        steps.swap_solve(
-            plan, w.block(j, None, first, right), panels.piv.row_range(j, end), j, triangle, hole=hole
-        )
-
-        # Look-ahead: only the next panel's columns are updated now, the others while it is being factored.
-        urgent = min(end + width, stop) if end < stop and panels.can_overlap else right
-        l = w.block(end, None, j, end)
-        steps.update(plan, w.block(end, None, end, urgent), l, w.block(j, end, end, urgent))
-        pending = Update(w.block(end, None, urgent, right), l, w.block(j, end, urgent, right))
+        rows = w.row_range(j)
+        beside = rows.col_range(end, right), rows.col_range(j if left is None else left, j)
+        pending = steps.Step(*beside, rows.col_range(j, end), panels.piv.row_range(j, end), j)
+        if end == stop or not panels.looks_ahead(end):  # otherwise the next panel's launch does it
+            steps.apply_step(plan, pending)
+            pending = None

@@ -77,17 +77,19 @@ def solve(plan: Plan, a: View, b: View, strategy: str, overwrite: bool, check: b
     piv, info = blocked.factor(plan, w, n, strategy, keep_lower=check)
     lu, y = w.col_range(0, n), w.col_range(n)
     if b.cols <= steps.settings_of(plan, a).few_columns:
-        y = steps.compact(plan, y)
-    elif not y.is_aligned:
-        y = steps.copy(plan, steps.allocate_padded(plan, dtype, members, n, b.cols), y)
-    steps.solve_triangular(plan, lu, y, lower=False, unit=False)
-    x = steps.compact(plan, y)
+        x = plan.allocate(dtype, members, n, b.cols)
+        steps.solve_triangular(plan, lu, y, lower=False, unit=False, out=x)
+    else:
+        if not y.is_aligned:
+            y = steps.copy(plan, steps.allocate_padded(plan, dtype, members, n, b.cols), y)
+        steps.solve_triangular(plan, lu, y, lower=False, unit=False)
+        x = steps.compact(plan, y)
     if not check:
         return [x, info, figures, figures, nothing, nothing]
     estimates.survey(plan, a, figures)
     estimates.scan(plan, b)
     estimates.condition(plan, lu, info, figures)
-    errors, _, _ = estimates.measure(plan, a, b, x, figures, info, y if y.cols > 4 and y != x else None)
+    errors, _, _ = estimates.measure(plan, a, b, x, figures, info, y if y != x else None)
     return [x, info, figures, errors, lu, piv]
 
 

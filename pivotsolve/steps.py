@@ -1,7 +1,7 @@
 """The steps of elimination around the panel, each recorded into a plan over views."""
 
-import math
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from .tuning.settings import Settings, Tiling, settings_for
 
 INT = np.dtype(np.int32)
 C_TYPES = {"f": "float", "d": "double", "F": "float2", "D": "double2"}
+STRIP_LEAF = 128  # rows that kernels/eliminate.cl takes in a launch when there are few strips
 MEMORY_COST = 50  # operations that take about as long as moving one entry
 
 
@@ -233,15 +234,7 @@ def swap_solve(
     threads = min(64, plan.device.cl_device.max_work_group_size)
     function = kernel("swap_solve", x.dtype, threads, WIDTH=settings.width, UNIT=unit, PTX=0, SUBGROUPS=0)
     count = piv.rows if piv else x.rows
-    job = (
-        count,
-        piv is not None,
-        first,
-        hole[0],
-        hole[1] - hole[0],
-        hole[1] if triangle else x.cols,
-        conjugate,
-    )
+    job = (count, first, hole[0], hole[1] - hole[0], hole[1] if triangle else x.cols, conjugate)
     buffers = (x, triangle or plan.null(x.dtype), piv or plan.null(INT))
     groups = x.members * ceil_div(columns, threads)
     plan.launch(
@@ -249,33 +242,85 @@ def swap_solve(
     )
 
 
-def solve_triangular(plan: Plan, t: View, x: View, lower: bool, unit: bool, conjugate: bool = False) -> None:
-    """x = inverse(T) @ x in place, for one triangle T of t. The rows of x are contiguous."""
-    if x.size == 0:
+class Step(NamedTuple):
+    """A factored panel `l`, and the columns beside it. All three start at the panel's first row."""
+
+    right: View  # to swap, solve and update
+    left: View  # only to swap; in the same matrix as `right`
+    l: View
+    piv: View
+    first: int  # that row's number, as the pivots count
+
+    def job(self) -> Field:
+        """A StripJob."""
+        right, l = self.right, self.l
+        sizes = (right.rows, right.cols, self.left.cols, l.cols)
+        return right, self.left, l, self.piv, sizes, self.first, right.is_aligned and l.is_aligned
+
+    def strips(self, width: int) -> int:
+        return self.right.members * (ceil_div(self.right.cols, width) + ceil_div(self.left.cols, width))
+
+
+def apply_step(plan: Plan, step: Step) -> None:
+    """`step.left`, the panel and `step.right` must lie side by side."""
+    right, left, l, piv, first = step
+    settings = settings_of(plan, l)
+    filled = l.members > 1 and step.strips(settings.width) >= plan.device.compute_units
+    if settings.strip_rows and (filled or l.rows <= STRIP_LEAF):
+        _eliminate_strips(plan, step)
         return
-    settings = settings_of(plan, x)
-    few = x.cols <= settings.few_columns
-    leaf, n = round_up(settings.block, settings.width) if few else settings.width, t.rows
+    hole = (left.cols, left.cols + l.cols)
+    whole = right.col_range(-hole[1])
+    swap_solve(plan, whole, piv, first, l.row_range(0, l.cols) if right.cols else None, hole=hole)
+    update(plan, right.row_range(l.cols), l.row_range(l.cols), right.row_range(0, l.cols))
+
+
+def _eliminate_strips(plan: Plan, step: Step) -> None:
+    settings = settings_of(plan, step.l)
+    macros = settings.primitives | {"WIDTH": settings.width, "TENSOR": settings.tensor}
+    function = kernel("eliminate", step.l.dtype, min(settings.threads, 128), "", **macros)
+    strips = step.strips(settings.width)
+    work = product_work(step.right, step.l.cols) / max(strips, 1)
+    plan.launch(function, strips, (step.right, step.l, step.piv), step.job(), work=work)
+
+
+def solve_triangular(
+    plan: Plan, t: View, b: View, lower: bool, unit: bool, conjugate: bool = False, out: View | None = None
+) -> None:
+    """Solve T x = b for one triangle T of t. The rows of b are contiguous.
+
+    x replaces b. With few columns it may go to `out` instead, and b is left spoilt.
+    """
+    if b.size == 0:
+        return
+    settings, x, n = settings_of(plan, b), out or b, t.rows
+    few = b.cols <= settings.few_columns
+    in_strips = not few and settings.strip_rows and lower and unit and not conjugate
+    leaf = round_up(settings.block if few else STRIP_LEAF if in_strips else 1, settings.width)
     if n <= leaf:
-        t, x = (t, x) if lower else (t.half_turned(), x.upside_down())
+        if not lower:
+            t, b, x = t.half_turned(), b.upside_down(), x.upside_down()
         if few:
-            _substitute(plan, t, x, unit, conjugate)
+            _substitute(plan, t, b, x, unit, conjugate)
+        elif in_strips:
+            _eliminate_strips(plan, Step(b, b.col_range(0, 0), t, plan.null(INT), 0))
         else:
-            swap_solve(plan, x, triangle=t, unit=unit, conjugate=conjugate)
+            swap_solve(plan, b, triangle=t, unit=unit, conjugate=conjugate)
         return
     middle = leaf * power_of_two(ceil_div(n, leaf)) // 2
     now, later = ((0, middle), (middle, n)) if lower else ((middle, n), (0, middle))
-    solve_triangular(plan, t.block(*now, *now), x.row_range(*now), lower, unit, conjugate)
-    update(plan, x.row_range(*later), t.block(*later, *now), x.row_range(*now), conjugate)
-    solve_triangular(plan, t.block(*later, *later), x.row_range(*later), lower, unit, conjugate)
+    solve_triangular(plan, t.block(*now, *now), b.row_range(*now), lower, unit, conjugate, x.row_range(*now))
+    update(plan, b.row_range(*later), t.block(*later, *now), x.row_range(*now), conjugate)
+    solve_triangular(
+        plan, t.block(*later, *later), b.row_range(*later), lower, unit, conjugate, x.row_range(*later)
+    )
 
 
-def _substitute(plan: Plan, t: View, x: View, unit: bool, conjugate: bool) -> None:
+def _substitute(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool) -> None:
     settings, groups = settings_of(plan, x), x.members * x.cols
     width = settings.width
     slices = 1 if settings.cpu else 4 if groups > plan.device.compute_units or not settings.ptx else 16
-    slices = max(min(slices, width, plan.device.cl_device.max_work_group_size // width - 1), 1)
-    slices = 2 ** int(math.log2(slices))
+    slices = min(slices, width)
     macros = {"WIDTH": width, "SLICES": slices, "BLOCK": round_up(settings.block, width), "UNIT": unit}
-    function = kernel("substitute", x.dtype, width * (slices + 1), "", **macros)
-    plan.launch(function, groups, (t, x, x), t, x, x, t.rows, x.cols, conjugate, work=MEMORY_COST * t.rows**2)
+    function = kernel("substitute", x.dtype, 32 + width * slices, "", PTX=settings.ptx, **macros)
+    plan.launch(function, groups, (t, b, x), t, b, x, t.rows, x.cols, conjugate, work=MEMORY_COST * t.rows**2)

@@ -137,7 +137,7 @@ class Replay:
         for kernel, changed, job_index, job, grid, group, checkpoint in self.launches:
             for index, slot in changed:
                 kernel.set_arg(index, buffers[slot])
-            kernel.set_arg(job_index, job)
+            kernel._set_arg_buf(job_index, job)  # set_arg tries other types first, at 30 µs a call
             event = enqueue(queue, kernel, grid, group)
             if trace is not None:
                 trace.append((kernel.function_name, event))

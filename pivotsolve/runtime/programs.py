@@ -5,7 +5,6 @@ import threading
 import warnings
 import weakref
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -47,7 +46,8 @@ def read_file(name: str) -> str:
 
 def source(file: str, defines: Defines) -> str:
     """One self-contained text. Includes are expanded here, once each, because drivers' caches do not
-    notice a changed header and mishandle include paths with spaces."""
+    notice a changed header and mishandle include paths with spaces. A header that is first included
+    under an #if is therefore missing where that is false."""
     seen = set()
 
     def expand(name: str) -> str:
@@ -71,9 +71,9 @@ class Programs:
         wanted = list(dict.fromkeys(kernels))
         with _building, warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # drivers log their successes too
-            missing = list({(k.file, k.defines) for k in wanted} - self._built.keys())
-            with ThreadPoolExecutor(None if quirks.builds_in_parallel(self._device) else 1) as pool:
-                self._built.update(zip(missing, pool.map(self._build, missing), strict=True))
+            for key in dict.fromkeys((k.file, k.defines) for k in wanted):
+                if key not in self._built:
+                    self._built[key] = self._build(key)
         return {k: cl.Kernel(self._built[k.file, k.defines], k.name) for k in wanted}
 
     def _build(self, key: tuple[str, Defines]) -> cl.Program:

@@ -55,10 +55,6 @@ def has_own_memory(device: Device) -> bool:
     return device.kind == "gpu" and not device.cl_device.host_unified_memory
 
 
-def builds_in_parallel(device: Device) -> bool:
-    return nvidia_capability(device) > (0, 0)
-
-
 def build_options(device: Device) -> list[str]:
     options = ["-w"]
     if language := _language(device):

@@ -8,12 +8,13 @@ from ..runtime.devices import Device
 from ..runtime.plan import Plan
 from ..runtime.programs import DType
 from ..runtime.views import View
+from ..steps import Step
 from ..tuning.settings import Settings, settings_for
 from . import persistent, relaunch, workgroup
 from .admission import refusal
-from .panel import Panel, Scratch, Update, largest_team
+from .panel import Panel, Scratch, largest_team
 
-__all__ = ["NAMES", "Panels", "Strategy", "Update", "for_panel", "resolve"]
+__all__ = ["NAMES", "Panels", "Strategy", "for_panel", "resolve"]
 
 Strategy: TypeAlias = str | Callable[[tuple[int, ...], DType], str] | None
 
@@ -62,19 +63,20 @@ class Panels:
         self._scratch = Scratch(
             plan, self.settings, w.dtype, w.members, groups, piv.rows // self.settings.width + 1
         )
-        # Whether a panel's launch has idle compute units to lend to an update.
-        self.can_overlap = self.settings.beside is not None and w.members == 1 and self._name(0) != "relaunch"
 
     def _name(self, first: int) -> str:
         return for_panel(self._strategy, self.plan.device, self.settings, self.w.members, self.w.rows - first)
 
-    def factor(self, first: int, end: int, pending: Update | None) -> None:
-        """Factor columns first..end from the diagonal down, and apply `pending` to other columns."""
+    def looks_ahead(self, first: int) -> bool:
+        """Whether the launch of the panel at `first` can apply the previous panel on its idle compute units."""
+        short = self.w.rows - first <= self.settings.strip_rows
+        return short and self.w.members == 1 and self._name(first) != "relaunch"
+
+    def factor(self, first: int, end: int, previous: Step | None) -> None:
+        """Factor columns first..end from the diagonal down, after applying `previous`."""
         name = self._name(first)
         self.plan.strategies[name] = None
-        panel = Panel(
-            self.w.block(first, None, first, end), self.piv.row_range(first, end), self._info, first
-        )
+        a = self.w.block(first, None, first, end)
+        panel = Panel(a, self.piv.row_range(first, end), self._info, first, previous)
         family, _, variant = name.partition(":")
-        beside = pending if pending and pending.c.size else None
-        _MODULES[family].factor_panel(self.plan, self.settings, panel, self._scratch, beside, variant)
+        _MODULES[family].factor_panel(self.plan, self.settings, panel, self._scratch, variant)

@@ -29,21 +29,14 @@ class Panel(NamedTuple):
     piv: View
     info: View
     first: int  # its first row and column in the whole matrix
+    previous: steps.Step | None  # still to be applied, to these columns among others
 
     def job(self, team: Field) -> Field:
-        return self.a, self.piv, self.info, self.a.rows, self.a.cols, self.first, team
+        return self.a, self.piv, self.info, self.a.rows, self.a.cols, self.first, self.a.is_aligned, team
 
     @property
     def work(self) -> int:
         return self.a.rows * self.a.cols**2 * steps.MEMORY_COST
-
-
-class Update(NamedTuple):
-    """c -= a @ b"""
-
-    c: View
-    a: View
-    b: View
 
 
 def team_macros(settings: Settings, sync: Sync) -> dict[str, Any]:
@@ -76,7 +69,7 @@ class Scratch:
         self, plan: Plan, settings: Settings, dtype: DType, members: int, groups: int, launches: int
     ) -> None:
         self._plan, self._settings, self._members = plan, settings, members
-        row_words = settings.width * dtype.itemsize // 4
+        row_words = settings.width * dtype.itemsize // 4 + 20
         self._block = SPACING * (2 + groups)
         self._next = steps.round_up(2 * 2 * (groups * (4 + row_words) + row_words), SPACING)  # 2 sets, tagged
         self._stride = self._next + launches * self._block
@@ -103,7 +96,6 @@ def launch_panel(
     team: Field,
     groups: int,
     rows_on_chip: int,
-    beside: Update | None,
     threads: int = 0,
 ) -> None:
     """Factor a panel in one launch, with `groups` groups for each member."""
@@ -113,14 +105,15 @@ def launch_panel(
         "ROUND": min(settings.round, settings.width),
     }
     job, count, work = [panel.job(team)], a.members * groups, panel.work / groups
-    tiling = settings.beside if a.members == 1 else None
-    if tiling:  # also with nothing to update: one kernel less to compile
-        macros |= steps.tiling_macros(tiling, settings)
-        beside = beside or Update(*[a.row_range(0, 0)] * 3)
-        job += [count, steps.update_job(*beside)]
-        count += steps.count_tiles(beside.c, tiling.rows, tiling.cols)
-        work, groups = (panel.work + steps.product_work(beside.c, beside.a.cols)) / count, count
-    function = kernel("factor_panel", a.dtype, threads, "", LOOKAHEAD=tiling is not None, **macros)
-    plan.launch(
-        function, count, (a, panel.piv, panel.info, scratch, plan.status()), job, work=work, team=groups
+    lookahead = a.members == 1 and settings.strip_rows > 0
+    if lookahead:  # also with nothing to apply: one kernel less to compile
+        nothing = a.col_range(0, 0)
+        previous = panel.previous or steps.Step(nothing, nothing, nothing, panel.piv, 0)
+        job.append(previous.job())
+        count += max(previous.strips(settings.width) - 1, 0)
+        work = (panel.work + steps.product_work(previous.right, settings.width)) / count
+    function = kernel(
+        "factor_panel", a.dtype, threads, "", LOOKAHEAD=lookahead, TENSOR=settings.tensor, **macros
     )
+    buffers = (a, panel.piv, panel.info, scratch, plan.status())
+    plan.launch(function, count, buffers, job, work=work, team=count if lookahead else groups)

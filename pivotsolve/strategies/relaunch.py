@@ -1,18 +1,13 @@
 """The kernel boundary is the barrier: one launch for each column, queued with no host wait."""
 
-from .. import steps
 from ..runtime.plan import Plan
 from ..runtime.programs import kernel
 from ..tuning.settings import Settings
-from .panel import Panel, Scratch, Sync, Update, team_in_memory, team_macros
+from .panel import Panel, Scratch, Sync, team_in_memory, team_macros
 
 
-def factor_panel(
-    plan: Plan, settings: Settings, panel: Panel, scratch: Scratch, beside: Update | None, variant: str
-) -> None:
+def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch, variant: str) -> None:
     a = panel.a
-    if beside:
-        steps.update(plan, *beside)
     function = kernel("factor_column", a.dtype, settings.threads, "", **team_macros(settings, Sync.RELAUNCH))
     groups = team_in_memory(settings, a)
     buffers = (a, panel.piv, panel.info, scratch.words, plan.status())

@@ -7,21 +7,19 @@ from ..runtime.plan import Plan
 from ..runtime.programs import DType, Kernel, kernel
 from ..runtime.views import View
 from ..tuning.settings import Settings
-from .panel import Panel, Scratch, Sync, Update, launch_panel
+from .panel import Panel, Scratch, Sync, launch_panel
 
 ALONE = (1, 0, 0, 0, 0, 0, 0)  # the TeamJob of a group that waits for no other
 
 
-def factor_panel(
-    plan: Plan, settings: Settings, panel: Panel, scratch: Scratch, beside: Update | None, variant: str
-) -> None:
+def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch, variant: str) -> None:
     a, threads = panel.a, settings.threads
     if a.members > 1:  # smaller groups, and so more of them at once
         threads = min(max(steps.power_of_two(a.rows), 64), threads)
     rows_on_chip = steps.power_of_two(steps.ceil_div(a.rows, threads))
     if rows_on_chip > settings.rows_on_chip:
         rows_on_chip = 0
-    launch_panel(plan, settings, panel, Sync.ALONE, 0, ALONE, 1, rows_on_chip, beside, threads)
+    launch_panel(plan, settings, panel, Sync.ALONE, 0, ALONE, 1, rows_on_chip, threads)
 
 
 class Crews(NamedTuple):

@@ -52,7 +52,7 @@ class Settings:
     # Panels.
     threads: int  # in a group
     rows_on_chip: int  # the most that a work-item holds in registers; 0 keeps panels in global memory
-    round: int  # columns unrolled together
+    round: int  # columns that share one copy of the loop
     group_rows: int  # rows for each group of a team, when the panel is in global memory
     resident: int  # groups expected to run at once
     small: int  # the largest n that is factored and solved in one launch
@@ -65,7 +65,7 @@ class Settings:
     # Updates and triangular solves.
     wide: Tiling  # for large updates
     thin: Tiling  # for updates that would not fill the device with wide tiles
-    beside: Tiling | None  # for the update that shares a launch with the next panel
+    strip_rows: int  # look ahead in panels up to this height; 0 also turns kernels/eliminate.cl off
     few_columns: int  # up to this many right-hand sides, at least 2, are solved one by one
     block: int  # rows that one group substitutes in a launch, rounded up to whole panels
 
@@ -83,7 +83,23 @@ def settings_for(device: Device, dtype: DType) -> Settings:
     origin, values = profile_for(device, dtype)
     if base.origin != "rule":  # a profile was measured for the device's own style
         origin, values = base.origin, {}
-    return dataclasses.replace(base, **{"origin": origin, **values, **changes})
+    return _fitted(dataclasses.replace(base, **{"origin": origin, **values, **changes}), dtype)
+
+
+def _fitted(settings: Settings, dtype: DType) -> Settings:
+    """Narrows the panel until it fits in local memory, and turns off what its shape rules out."""
+    width, threads, size = settings.width, settings.threads, dtype.itemsize
+    if threads < 32:
+        return dataclasses.replace(settings, rows_on_chip=0, strip_rows=0)
+
+    def needed(width: int) -> int:
+        """A tile, a sheet, a ballot and a desk, as kernels/factor_panel.cl declares them."""
+        rows = threads * max(settings.rows_on_chip, 1) + 2 * width + 20 + threads // 16
+        return rows * (width * size + 16) + 16 * threads + 4096
+
+    while width > 4 and needed(width) > settings.local_memory:
+        width //= 2
+    return dataclasses.replace(settings, width=width, strip_rows=settings.strip_rows if width >= 8 else 0)
 
 
 @contextlib.contextmanager
@@ -103,11 +119,11 @@ def override(**changes: Any) -> Iterator[None]:
 def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
     """Safe values from the device's limits."""
     size = dtype.itemsize
-    threads = min(256, 2 ** (device.cl_device.max_work_group_size.bit_length() - 1))
+    threads = min(128, 2 ** (device.cl_device.max_work_group_size.bit_length() - 1))
     on_cpu = device.kind == "cpu"
     depth = 64 // size
     portable = Settings(
-        width=16 if size == 16 else 32,
+        width=32,
         outer=256,
         tail=1024,
         barrier="counter",
@@ -123,7 +139,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         local_memory=min(device.cl_device.local_mem_size, 48 * 1024),
         threads=threads,
         rows_on_chip=1,
-        round=4,
+        round=16,
         group_rows=threads,
         resident=device.compute_units,
         small=64,
@@ -132,7 +148,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         patience=2**25 if on_cpu else 2**20,
         wide=Tiling(64, 64, 32, 32, depth, 2) if size < 16 else Tiling(64, 32, 32, 16, depth, 2),
         thin=Tiling(32, 32, 16, 16, depth, 2),
-        beside=None,
+        strip_rows=2048,
         few_columns=4,
         block=512,
         origin=f"the {style} style" if style else "rule",
@@ -151,6 +167,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
             threads=1,
             rows_on_chip=0,
             group_rows=128,
+            strip_rows=0,
             few_columns=2,
             block=256,
         )
@@ -165,9 +182,10 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
     real = dtype.kind == "f"
     return dataclasses.replace(
         nvidia,
-        width=32,
+        threads=256,
+        group_rows=256,
         outer=512,
-        tail=4096,
+        tail=3072,
         solo_rows=4096 // size,
         solo_members=32,
         tensor=tensor,
@@ -175,5 +193,5 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         rows_on_chip=16 // size,
         wide=Tiling(128, 64, 64, 32, 16, 3) if real else Tiling(64, 64, 32, 32, 8, 3),
         thin=Tiling(64, 32, 16, 32, 16, 3) if real else Tiling(32, 32, 16, 16, 16, 3),
-        beside=Tiling(128, 64, 32, 32, 16, 3) if real else Tiling(64, 64, 32, 16, 16, 3),
+        strip_rows=4096,
     )

@@ -1,0 +1,45 @@
+// Copying a block from global to local memory: asynchronously on NVIDIA, and in portable form.
+#include "launch.cl"
+
+#define PACKET (16 / SCALAR_BYTES)
+
+// Starts copying an aligned packet of 16 bytes: `count` entries, then zeros.
+INLINE void copy_async(local scalar *to, global const scalar *from, int count) {
+#if PTX
+    __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                     :: "r"((uint)(size_t)to), "l"(from), "r"(count * SCALAR_BYTES) : "memory");
+#else
+    UNROLL for (int e = 0; e < PACKET; e++) to[e] = e < count ? from[e] : ZERO;
+#endif
+}
+
+// COPY_COMMIT closes a batch of copies. COPY_WAIT waits until this work-item has at most `batches` in flight.
+#if PTX
+#define COPY_COMMIT() __asm__ volatile("cp.async.commit_group;" ::: "memory")
+#define COPY_WAIT(batches) __asm__ volatile("cp.async.wait_group %0;" :: "n"(batches) : "memory")
+#else
+#define COPY_COMMIT()
+#define COPY_WAIT(batches)
+#endif
+
+// Copies a height x width block; entries outside `rows` x `cols` become zero. `aligned`: every row is
+// contiguous and starts on a 16-byte boundary. A macro, so that the loop's length is known to unroll it.
+#define FETCH_BLOCK(to, pitch, height, width, from, v, rows, cols, aligned, conjugated)                 \
+    if (aligned) {                                                                                      \
+        const int across_ = (width) / PACKET, down_ = THREADS / across_;                                \
+        int i_ = ITEM / across_, j_ = ITEM % across_ * PACKET, count_ = clamp((cols) - j_, 0, PACKET);  \
+        global const scalar *from_ = (from) + i_ * (v).row + j_;                                        \
+        UNROLL for (int skip_ = 0; skip_ < (height); skip_ += down_, from_ += down_ * (v).row)          \
+            if (down_ <= (height) || i_ < (height))                                                     \
+                copy_async((to) + (i_ + skip_) * (pitch) + j_, from_, i_ + skip_ < (rows) ? count_ : 0); \
+    } else {                                                                                            \
+        fetch_strided(to, pitch, height, width, from, v, rows, cols, conjugated);                       \
+    }
+
+INLINE void fetch_strided(local scalar *to, const int pitch, const int height, const int width,
+                          global const scalar *from, View v, int rows, int cols, bool conjugated) {
+    _Pragma("unroll 4") for (int e = ITEM; e < height * width; e += THREADS) {
+        int i = e / width, j = e % width;
+        to[i * pitch + j] = i < rows && j < cols ? conjugate_if(conjugated, from[i * v.row + j * v.col]) : ZERO;
+    }
+}

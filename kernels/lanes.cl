@@ -1,0 +1,39 @@
+// NVIDIA's warp instructions, for compute capability 8.0 and later. Every use has a portable twin.
+#include "launch.cl"
+
+#if PTX
+// The maximum over each aligned run of `lanes` work-items of a warp.
+INLINE uint lanes_max(uint x, const int lanes) {
+    if (lanes == 32) {
+        __asm__ volatile("redux.sync.max.u32 %0, %0, 0xffffffff;" : "+r"(x));
+        return x;
+    }
+    UNROLL for (int step = 1; step < lanes; step *= 2) {
+        uint other;
+        __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(other) : "r"(x), "r"(step));
+        x = max(x, other);
+    }
+    return x;
+}
+
+// A bit for each lane of the warp.
+INLINE uint lanes_vote(bool yes) {
+    uint mask;
+    __asm__ volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.ballot.b32 %0, p, 0xffffffff; }"
+                     : "=r"(mask) : "r"((uint)yes));
+    return mask;
+}
+
+// The `x` of lane j in each aligned run of `lanes`.
+INLINE scalar lanes_broadcast(scalar x, int j, const int lanes) {
+    union { scalar whole; uint words[SCALAR_BYTES / 4]; } u;
+    u.whole = x;
+    UNROLL for (int w = 0; w < SCALAR_BYTES / 4; w++)
+        __asm__ volatile("shfl.sync.idx.b32 %0, %0, %1, %2, 0xffffffff;"
+                         : "+r"(u.words[w]) : "r"(j), "r"((32 - lanes) << 8 | 31));
+    return u.whole;
+}
+
+// Makes the warp's writes to local memory visible to its reads.
+INLINE void lanes_barrier(void) { __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
+#endif
