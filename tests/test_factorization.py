@@ -1,0 +1,94 @@
+"""Factors that stay on the device."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.linalg import LinAlgError
+from numpy.testing import assert_allclose, assert_array_equal
+from pyopencl.array import Array
+from scipy.linalg import LinAlgWarning
+from support import BLOCKED, SINGULAR, M, V, X
+
+import pivotsolve as ps
+from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
+
+
+@pytest.mark.parametrize("check", [True, False])
+@pytest.mark.parametrize("shape", [(3, 3), (2, 2, 3, 3), (BLOCKED, BLOCKED)])
+def test_everything_it_offers(strategy, shape, check):
+    a, b = random_matrix(shape), random_matrix((shape[-1], 2), seed=1)
+    f = ps.factor(a, check=check, strategy=strategy)
+    assert (type(f.lu), type(f.piv), f.shape, f.dtype) == (Array, Array, shape, np.float64)
+    assert_array_equal(f.info, np.zeros(shape[:-2], np.int32), strict=True)
+    assert_allclose(f.slogdet(), np.linalg.slogdet(a))
+    assert_allclose(f.rcond(), ps.solve_report(a, b).rcond, strict=True)
+    assert_allclose(f.rcond(), f.rcond(), rtol=0)
+    assert_lu(a, f.lu, f.piv)
+    assert_solves(a, f.solve(b), b)
+    assert_solves(a, ps.lu_solve((f.lu, f.piv), b), b)
+
+
+@pytest.mark.parametrize("place", [np.array, ps.to_device], ids=["host", "device"])
+@pytest.mark.parametrize("n", [3, BLOCKED])
+def test_it_outlives_the_matrix_and_other_work(place, n):
+    a, b = random_matrix(n), np.ones(n)
+    given = place(a)
+    f = ps.factor(given, check=False)
+    given[...] = np.eye(n)
+    del given
+    ps.solve(a.T, b)
+    ps.release_memory()
+    assert_allclose(f.rcond(), ps.factor(a).rcond())
+    assert_solves(a, f.solve(b), b)
+
+
+def test_the_result_is_of_bs_kind():
+    for a in (M, ps.to_device(M)):
+        f = ps.factor(a)
+        assert type(f.solve(V)) is np.ndarray
+        assert type(f.solve(ps.to_device(V))) is Array
+
+
+def test_real_factors_with_a_complex_b():
+    assert_allclose(ps.factor(M).solve(V * (1 + 2j)), X * (1 + 2j))
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_singularity_is_recorded_and_raised_when_solving(strategy, check):
+    f = ps.factor([M, SINGULAR], check=check, strategy=strategy)
+    assert_array_equal(f.info, [0, 3])
+    assert_array_equal(f.rcond() > 0, [True, False])
+    assert_array_equal(f.slogdet().sign, [-1, 0])
+    for b in (V, ps.to_device(V)):
+        with pytest.raises(LinAlgError, match=r"member 1 .* column 2 "):
+            f.solve(b)
+
+
+@pytest.mark.parametrize(
+    ("a", "message"), [(np.diag([1, 1e-20, 1]), "ill-conditioned"), (wilkinson(BLOCKED), "pivot growth")]
+)
+def test_solving_warns_about_doubtful_factors(a, message):
+    f, b = ps.factor(a), np.ones(len(a))
+    with pytest.warns(LinAlgWarning, match=message):
+        x = f.solve(b)
+    assert_array_equal(ps.factor(a, check=False).solve(b), x)
+
+
+def test_solving_on_the_host_warns_about_overflow():
+    with pytest.warns(LinAlgWarning, match="overflow"):
+        ps.factor(M * 1e-200).solve(V * 1e200)
+
+
+def test_a_rectangular_matrix_has_only_factors():
+    a = random_matrix((5, 8))
+    f = ps.factor(a)
+    assert_array_equal(f.piv.get(), scipy.linalg.lu_factor(a)[1])
+    for call in (f.rcond, f.slogdet, lambda: f.solve(np.ones(5))):
+        with pytest.raises(ValueError, match="square"):
+            call()
+
+
+def test_an_empty_matrix():
+    f = ps.factor(np.empty((2, 0, 0)))
+    assert (f.lu.shape, f.piv.shape, f.strategy) == ((2, 0, 0), (2, 0), ())
+    assert_array_equal([f.info, f.rcond(), *f.slogdet()], [[0, 0], [1, 1], [1, 1], [0, 0]])

@@ -1,0 +1,50 @@
+"""Memory is given back."""
+
+import gc
+import sys
+
+import numpy as np
+import psutil
+import pytest
+from numpy.linalg import LinAlgError
+from support import BLOCKED, SINGULAR, V
+
+import pivotsolve as ps
+from pivotsolve.runtime.stream import stream_for
+from pivotsolve.testing import random_matrix
+
+
+def test_memory_stays_flat_over_ten_thousand_solves():
+    memory, rng = stream_for(None).memory, np.random.default_rng(0)
+    small, large = random_matrix((2000, 3, 3)), random_matrix(BLOCKED + 60)
+
+    def use_after(solves):
+        for turn in range(solves):
+            n = rng.integers(BLOCKED, len(large))
+            a = small[: rng.integers(1, 40 if turn % 10 else len(small))] if turn % 50 else large[:n, :n]
+            ps.solve(a if turn % 3 else ps.to_device(a), a[0, 0] if a.ndim == 3 else a[0])
+        gc.collect()
+        return np.array([memory.in_use(), memory.held(), sys.getallocatedblocks(), psutil.Process().memory_info().rss])
+
+    early = use_after(4000)  # fills the caches of plans and buffers
+    in_use, held, objects, resident = use_after(6000) - early
+    assert in_use == 0
+    assert held < 8e6
+    assert objects < 4000  # one for each solve would show
+    assert resident < 24e6
+
+
+def test_nothing_stays_in_use():
+    memory = stream_for(None).memory
+    gc.collect()
+    ps.release_memory()
+    before = memory.in_use()
+    f = ps.factor(random_matrix(BLOCKED))
+    x = f.solve(ps.to_device(np.ones(BLOCKED)))
+    assert memory.in_use() >= before + f.lu.nbytes
+    with pytest.raises(LinAlgError):
+        ps.solve(SINGULAR, V)
+    del f, x
+    gc.collect()
+    ps.release_memory()
+    assert memory.held() == memory.in_use() == before

@@ -1,0 +1,118 @@
+"""Factors in single precision, answers in double."""
+
+import numpy as np
+import pytest
+from numpy.linalg import LinAlgError
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import LinAlgWarning
+from support import SINGULAR, M, V, shrunken
+
+import pivotsolve as ps
+from pivotsolve.testing import assert_solves, random_matrix, wilkinson
+
+N = 40
+BEYOND_SINGLE = {
+    "ill-conditioned": random_matrix(N, cond=1e11),
+    "too large": random_matrix(N) * 1e60,
+    "too small": random_matrix(N) * 1e-60,
+    "singular once rounded": np.ones((N, N)) + 1e-9 * np.eye(N),
+    "growth": wilkinson(N) * np.linspace(1, 1.3, N) * 1e30,
+}
+
+
+@pytest.fixture(autouse=True)
+def small_blocks():
+    with shrunken(small=3):
+        yield
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize("shape", [(3, 3), (N, N), (2, 3, N, N)])
+def test_refined_to_double_accuracy(strategy, shape, dtype):
+    a, b = random_matrix(shape, dtype, cond=1e3), random_matrix((shape[-1], 2), dtype, seed=1)
+    report = ps.solve_report(a, b, precision="mixed", strategy=strategy)
+    assert report.ok.all()
+    assert (report.refinements > 0).all()
+    assert report.rcond.dtype == np.float64
+    assert_allclose(report.rcond, ps.solve_report(a, b).rcond, rtol=0.5)
+    for x in (report.x, ps.solve(a, b, precision="mixed", strategy=strategy, check=False)):
+        assert x.dtype == dtype
+        assert_solves(a, x, b)
+
+
+def test_right_hand_sides_outside_singles_range():
+    a, b = random_matrix(N), random_matrix((N, 3), seed=1) * [1e-250, 0, 1e250]
+    report = ps.solve_report(a, b, precision="mixed")
+    assert report.refinements > 0
+    assert_solves(a, report.x, b)
+
+
+@pytest.mark.parametrize("a", BEYOND_SINGLE.values(), ids=BEYOND_SINGLE)
+def test_falling_back_to_double(a):
+    b = a @ np.cos(np.arange(N))
+    assert_array_equal(ps.solve(a, b, precision="mixed"), ps.solve(a, b))
+    assert_array_equal(ps.solve([np.eye(N), a], b, precision="mixed"), ps.solve([np.eye(N), a], b))
+
+
+@pytest.mark.parametrize("check", [True, False])
+@pytest.mark.parametrize("name", list(BEYOND_SINGLE)[:-1])
+def test_factor_falls_back_to_double(name, check):
+    a = BEYOND_SINGLE[name]
+    b, f = a @ np.cos(np.arange(N)), ps.factor(a, check=check, precision="mixed")
+    assert (f.lu.dtype, f.info) == (np.float64, 0)
+    assert_solves(a, f.solve(b), b)
+    assert_solves(a, ps.solve(a, b, check=check, precision="mixed"), b)
+
+
+@pytest.mark.parametrize("trans", [0, 1, 2])
+@pytest.mark.parametrize(("a_type", "b_type"), ["dd", "DD", "dD", "df"])
+def test_factor_refines_every_solve(trans, a_type, b_type):
+    a, b = random_matrix((2, N, N), a_type), random_matrix((N, 2), b_type, seed=1)
+    f = ps.factor(a, precision="mixed")
+    x = f.solve(b, trans)
+    assert x.dtype == np.result_type(a, b)
+    assert_solves([a, a.mT, a.mT.conj()][trans], x, b)
+    assert f.lu.dtype.itemsize == a.dtype.itemsize // 2
+
+
+def test_factor_keeps_its_own_copy_of_the_matrix():
+    a, b = random_matrix(N), np.ones(N)
+    resident = ps.to_device(a)
+    f = ps.factor(resident, precision="mixed")
+    resident.set(np.eye(N))
+    assert_solves(a, f.solve(ps.to_device(b)), b)
+
+
+def test_factor_gives_the_determinant_in_double():
+    a = random_matrix(N)
+    f = ps.factor(a, precision="mixed")
+    assert_allclose(f.rcond(), ps.factor(a).rcond(), rtol=0.01)
+    assert_allclose(f.slogdet(), np.linalg.slogdet(a), rtol=1e-13)
+
+
+def test_a_nan_in_b_does_not_cost_the_single_factors():
+    f = ps.factor(M, precision="mixed", check=False)
+    assert np.isnan(f.solve([np.nan, 1, 2])).any()
+    assert f.lu.dtype == np.float32
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_a_singular_matrix_still_raises(check):
+    e = 2.0**-24  # rounding to single precision hides that the third row is the sum of the others
+    for a in (SINGULAR, np.array([[1, 0, 1 + e], [0, 1, -1], [1, 1, e]])):
+        with pytest.raises(LinAlgError):
+            ps.solve(a, a @ V, precision="mixed", check=check)
+        with pytest.raises(LinAlgError):
+            ps.factor(a, precision="mixed", check=check).solve(a @ V)
+
+
+def test_other_errors_and_warnings_are_those_of_double():
+    with pytest.warns(LinAlgWarning, match="ill-conditioned"):
+        ps.solve(np.diag([1, 1e-20, 1]), V, precision="mixed")
+    with pytest.raises(ValueError, match=r"b\[0\] is nan"):
+        ps.solve(M, [np.nan, 1, 2], precision="mixed")
+
+
+def test_single_precision_input_is_solved_as_usual():
+    a, b = M.astype(np.float32), V.astype(np.float32)
+    assert_array_equal(ps.solve(a, b, precision="mixed"), ps.solve(a, b), strict=True)
