@@ -3,9 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from .decompositions import det, lu, lu_factor, slogdet
 from .errors import DeviceError, FallbackWarning
 from .factorization import Factorization, factor
-from .linalg import det, inv, lu, lu_factor, lu_solve, slogdet, solve, solve_report
+from .linalg import inv, lu_solve, solve, solve_report
 from .placement import to_device
 from .runtime.devices import Device, devices
 from .runtime.stream import release_memory

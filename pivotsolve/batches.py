@@ -1,10 +1,10 @@
-"""Runs an operation on a batch: at once, or for a large host batch, streamed through the device in chunks."""
+"""Runs an operation on a batch: at once, or if it is large and on the host, in pieces."""
 
 import contextvars
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -16,9 +16,7 @@ from .runtime.transfer import Array
 from .runtime.views import View
 
 CHUNK_BYTES = 128 * 2**20  # of input; enough to fill a large GPU
-SHARE = (
-    10  # a chunk's input takes this fraction of the memory, for two chunks with their workspace and results
-)
+SHARE = 10  # memory over a chunk's input: room for two chunks, with their workspace and results
 
 Operation = Callable[..., Outcome]
 
@@ -32,20 +30,49 @@ class Results(NamedTuple):
 def over_batch(site: Site, operation: Operation, stacks: Sequence[Stack], dtypes: Sequence[DType]) -> Results:
     """`operation(stream, *views)`, where each stack is uploaded as its dtype."""
     stream, first = site.stream, stacks[0]
-    if site.queue is None and not isinstance(first, View) and len(first) > 1:
-        arrays = [stack for stack in stacks if not isinstance(stack, View)]
-        total = sum(array.size * dtype.itemsize for array, dtype in zip(arrays, dtypes, strict=True))
-        room = (stream.memory.limit() - stream.memory.in_use()) // SHARE
-        if total > min(2 * CHUNK_BYTES, room, stream.memory.largest_buffer // 4):
-            budget = min(CHUNK_BYTES, room, stream.memory.largest_buffer // 4)
-            return _Streamer(operation, arrays, dtypes).run(
-                stream, budget * len(first) // total, room * len(first) // total
-            )
-    return Results(
-        *operation(
-            stream, *[upload(stream, stack, dtype) for stack, dtype in zip(stacks, dtypes, strict=True)]
-        )
-    )
+    if site.queue is not None or isinstance(first, View) or len(first) == 1:
+        return _at_once(stream, operation, stacks, dtypes)
+    arrays = cast(Sequence[Array], stacks)
+    size = sum([array.size * dtype.itemsize for array, dtype in zip(arrays, dtypes, strict=True)])
+    if size <= 2 * CHUNK_BYTES:
+        try:
+            return _at_once(stream, operation, stacks, dtypes)
+        except MemoryError:
+            pass  # leaving this block frees the attempt's buffers
+    return _Streamer(operation, arrays, dtypes).run(stream, size // len(first))
+
+
+def over_columns(
+    site: Site, run: Callable[[Stack], Results], b: Stack, per_column: Container[int] = (0,)
+) -> Results:
+    """`run(b)`; or if the device has no room for all the columns of a host b, for each half in turn.
+
+    `per_column` numbers the results that have a column for each of b's.
+    """
+    try:
+        return run(b)
+    except MemoryError:
+        if site.queue is not None or isinstance(b, View) or b.shape[2] == 1:
+            raise
+
+    def on_host(half: Array) -> Results:
+        results = over_columns(site, run, half, per_column)
+        return results._replace(stacks=[download(site.stream, stack) for stack in results.stacks])
+
+    left, right = map(on_host, np.array_split(b, 2, axis=2))
+    stacks = [
+        np.concatenate(cast(Sequence[Array], pair), axis=2) if index in per_column else pair[0]
+        for index, pair in enumerate(zip(left.stacks, right.stacks, strict=True))
+    ]
+    strategies = tuple(dict.fromkeys(left.strategies + right.strategies))
+    return Results(stacks, list(map(max, left.status, right.status)), strategies)
+
+
+def _at_once(
+    stream: Stream, operation: Operation, stacks: Sequence[Stack], dtypes: Sequence[DType]
+) -> Results:
+    views = [upload(stream, stack, dtype) for stack, dtype in zip(stacks, dtypes, strict=True)]
+    return Results(*operation(stream, *views))
 
 
 class _Streamer:
@@ -59,46 +86,56 @@ class _Streamer:
         self._strategies: set[str] = set()
         self._lock = threading.Lock()
 
-    def run(self, stream: Stream, chunk: int, fitting: int) -> Results:
-        chunk = max(chunk, 1)
-        starts = iter(range(0, self._members, chunk))
+    def run(self, stream: Stream, member_bytes: int) -> Results:
+        memory, members = stream.memory, range(self._members)
+        room = (memory.limit() - memory.in_use()) // SHARE
+        size = max(min(CHUNK_BYTES, room, memory.largest_buffer // 4) // member_bytes, 1)
+        chunks = [members[start : start + size] for start in members[::size]]
+        for chunk in self._overlapped(stream, chunks) if member_bytes <= room else chunks:
+            self._by_halves(stream, chunk)
+        return Results(self._outputs, self._status, tuple(sorted(self._strategies)))
+
+    def _overlapped(self, stream: Stream, chunks: list[range]) -> list[range]:
+        """Returns the chunks that found no room: a team's mailboxes can outweigh tiny matrices."""
+        waiting, refused = iter(chunks), []
 
         def work(lane: Stream) -> None:
             try:
-                for start in starts:
-                    self._process(lane, start, min(start + chunk, self._members))
+                for chunk in waiting:
+                    try:
+                        self._process(lane, chunk)
+                    except MemoryError:
+                        refused.append(chunk)
             finally:
-                for _ in starts:  # after an error or Ctrl-C, leave the other thread nothing more to do
+                for _ in waiting:  # after an error or Ctrl-C, leave the other thread nothing more to do
                     pass
 
         with ThreadPoolExecutor(1) as pool:
-            second = own_stream(stream.device, lane=1)
-            helper = pool.submit(contextvars.copy_context().run, work, second) if fitting else None
+            helper = pool.submit(contextvars.copy_context().run, work, own_stream(stream.device, lane=1))
             work(stream)
-            if helper:
-                helper.result()
-        return Results(self._outputs, self._status, tuple(sorted(self._strategies)))
+            helper.result()
+        return refused
 
-    def _process(self, stream: Stream, start: int, stop: int) -> None:
+    def _by_halves(self, stream: Stream, chunk: range) -> None:
         try:
-            self._attempt(stream, start, stop)
+            self._process(stream, chunk)
             return
-        except MemoryError:  # a team's mailboxes can outweigh tiny matrices
-            if stop - start == 1:
+        except MemoryError:
+            if len(chunk) == 1:
                 raise
-        self._process(stream, start, (start + stop) // 2)
-        self._process(stream, (start + stop) // 2, stop)
+        self._by_halves(stream, chunk[: len(chunk) // 2])
+        self._by_halves(stream, chunk[len(chunk) // 2 :])
 
-    def _attempt(self, stream: Stream, start: int, stop: int) -> None:
-        inputs = zip(self._arrays, self._dtypes, strict=True)
-        outcome = self._operation(
-            stream, *[upload(stream, array[start:stop], dtype) for array, dtype in inputs]
-        )
+    def _process(self, stream: Stream, chunk: range) -> None:
+        part = slice(chunk.start, chunk.stop)
+        inputs = [array[part] for array in self._arrays]
+        stacks, status, strategies = _at_once(stream, self._operation, inputs, self._dtypes)
+        views = cast(Sequence[View], stacks)
         with self._lock:
             if not self._outputs:
-                self._outputs = [np.zeros((self._members, v.rows, v.cols), v.dtype) for v in outcome.views]
-            self._status = list(map(max, self._status, outcome.status))
-            self._strategies.update(outcome.strategies)
-        for view, output in zip(outcome.views, self._outputs, strict=True):
+                self._outputs = [np.zeros((self._members, v.rows, v.cols), v.dtype) for v in views]
+            self._status = list(map(max, self._status, status))
+            self._strategies.update(strategies)
+        for view, output in zip(views, self._outputs, strict=True):
             if view.data is not None:
-                download(stream, view, output[start:stop])
+                download(stream, view, output[part])

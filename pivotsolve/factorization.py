@@ -6,18 +6,19 @@ import numpy as np
 from pyopencl.array import Array as DeviceArray
 
 from . import determinants, estimates, layouts, recipes, solver, verdicts
+from .batches import Results, over_columns
 from .estimates import Figure
-from .layouts import converted, download, upload
+from .layouts import Stack, converted, download, upload
 from .operands import Shape, as_operand, lapack_type, pair, require_matrices
-from .options import is_mixed, may_overwrite, trans_of
-from .placement import Site, follow, site_of
+from .options import is_mixed, may_overwrite, prepare, trans_of
+from .placement import Site, follow, site_on
 from .runtime.devices import DeviceLike, refuse_after_fork
 from .runtime.plan import Word
 from .runtime.programs import DType
-from .runtime.stream import Stream
+from .runtime.stream import ALL_CLEAR, Stream
 from .runtime.transfer import Array
 from .runtime.views import View
-from .strategies import Strategy, resolve
+from .strategies import Strategy
 from .substitution import substitute
 
 
@@ -46,12 +47,9 @@ def factor(
     A singular matrix is recorded in `info` and raises only when solving. With `check`, NaN and inf are
     refused, and solving warns if the matrix is ill-conditioned or its pivots grew dangerously.
     """
-    a = as_operand(a, "a")
-    require_matrices(a.shape, square=False)
-    dtype = lapack_type(a.dtype)
-    site, name, mixed = site_of(device, a), resolve(strategy, a.shape, dtype), is_mixed(precision, dtype)
-    stream = site.stream
-    result = Factorization(Site(stream, site.queue or stream.queue), a.shape, dtype, name, bool(check))
+    a, dtype, site, name = prepare(a, False, strategy, device)
+    stream, mixed = site.stream, is_mixed(precision, dtype)
+    result = Factorization(site if site.queue else site_on(stream, device), a.shape, dtype, name, bool(check))
     if a.size:
         view = upload(stream, layouts.matrices(stream, a, dtype), dtype)
         if check and stream.run(recipes.scan, (view,)).status[Word.NOT_FINITE]:
@@ -82,7 +80,7 @@ class Factorization:
 
     @property
     def lu(self) -> Any:
-        """L and U in one device array, as `lu_factor` gives them."""
+        """L and U in one device array, as `lu_factor` gives them; in mixed precision, in single."""
         return self._on_device("lu", self.shape, self.dtype)
 
     @property
@@ -113,9 +111,20 @@ class Factorization:
             raise verdicts.not_finite(b=b)
         if self._factors is None or 0 in pairing.shape:
             return site.deliver_host(np.empty(pairing.shape, dtype))
-        view = upload(stream, layouts.right_sides(stream, b, dtype, pairing), dtype)
-        x = self._solve_mixed(view, trans) or self._solve_directly(view, trans)
-        return site.deliver(layouts.unfolded(stream, x, pairing), pairing.shape)
+
+        def run(columns: Stack) -> Results:
+            view = upload(stream, columns, dtype)
+            return Results(
+                [self._solve_mixed(view, trans) or self._solve_directly(view, trans)], ALL_CLEAR, ()
+            )
+
+        (stack,) = over_columns(site, run, layouts.right_sides(stream, b, dtype, pairing)).stacks
+        x = site.deliver(layouts.unfolded(stream, stack, pairing), pairing.shape)
+        if self._factors.doubts and self._factors.lu.dtype == self.dtype:  # refined solutions are above doubt
+            verdicts.warn_numerical(self._factors.doubts)
+        elif self._check and site.queue is None and not np.isfinite(x).all():
+            verdicts.warn_numerical("The solution overflowed: scale the system.")
+        return x
 
     def rcond(self) -> Any:
         """An estimate of each matrix's reciprocal condition number in the 1-norm; 0 if it is singular."""
@@ -195,8 +204,6 @@ class Factorization:
         factors, stream = self._exact(), self._stream
         if factors.status[Word.SINGULAR]:
             raise verdicts.singular(download(stream, factors.info), self.shape[:-2])
-        if factors.doubts:
-            verdicts.warn_numerical(factors.doubts)
         x = stream.run(substitute, (converted(stream, factors.lu, b.dtype), factors.order, b), trans).views[0]
         stream.queue.flush()
         return x

@@ -19,13 +19,7 @@ from .runtime.views import View, contiguous
 Stack: TypeAlias = View | Array
 
 MAX_AXES = 24  # as in kernels/gather.cl
-_C_TYPES = dict(
-    zip(
-        "?bBhHiIlLqQfd",
-        "uchar char uchar short ushort int uint long ulong long ulong float double".split(),
-        strict=True,
-    )
-)
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 
 
 class Strided(NamedTuple):
@@ -150,8 +144,10 @@ def _as_view(stream: Stream, x: Any, dtype: DType, split: int) -> View:
 
 def _gathered(stream: Stream, x: Any, dtype: DType, members: int, rows: int, cols: int) -> View:
     axes = tuple(_merged(x.shape, x.strides))
-    if x.dtype.char.lower() not in _C_TYPES or not x.dtype.isnative:
+    if x.dtype.char in "egG" or not x.dtype.isnative:
         raise TypeError(f"device arrays of dtype {x.dtype} are not supported: convert to float32 or float64")
+    _require_support(stream, x.dtype)
+    _require_support(stream, dtype)
     if len(axes) > MAX_AXES:
         raise ValueError(f"a device array may have at most {MAX_AXES} axes that are not contiguous")
     source = contiguous(x.base_data, x.dtype, 0, 0, 0)
@@ -164,7 +160,7 @@ def _gather(
     out = plan.allocate(dtype, *shape)
     macros: dict[str, int | str] = {}
     for role, of in (("SOURCE", source.dtype), ("TARGET", dtype)):
-        macros[role] = _C_TYPES[of.char.lower() if of.kind == "c" else of.char]
+        macros[role] = _component_type(of)
         macros[f"{role}_PARTS"] = 2 if of.kind == "c" else 1
     padded = [*axes, *[(1, 0)] * (MAX_AXES - len(axes))]
     job = (out.size, offset, len(axes), [size for size, _ in padded], [stride for _, stride in padded])
@@ -173,12 +169,22 @@ def _gather(
     return [out]
 
 
+def _component_type(dtype: DType) -> str:
+    if dtype.kind in "fc":
+        return "float" if dtype.char in "fF" else "double"
+    return ("" if dtype.kind == "i" else "u") + _INTEGERS[dtype.itemsize]
+
+
+def _require_support(stream: Stream, dtype: DType) -> None:
+    if not stream.device.float64 and dtype.char in "dD":
+        raise no_float64(stream.device)
+
+
 def upload(stream: Stream, stack: Stack, dtype: DType) -> View:
     """Column-major matrices go up as they lie, and one matrix repeated through a batch goes up once."""
     if isinstance(stack, View):
         return stack
-    if not stream.device.float64 and dtype.char in "dD":
-        raise no_float64(stream.device)
+    _require_support(stream, dtype)
     members, rows, cols = stack.shape
     repeated = members > 1 and stack.strides[0] == 0
     if repeated:

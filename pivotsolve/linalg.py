@@ -1,26 +1,18 @@
-"""scipy.linalg's LU functions. docs/api.md describes the arguments that they share."""
+"""scipy.linalg's solvers. docs/api.md describes the arguments that they share."""
 
 import functools
 from typing import Any
 
 import numpy as np
 
-from . import determinants, layouts, recipes, solver, steps, verdicts
+from . import layouts, recipes, solver, steps, verdicts
 from .accuracy import error_limit
-from .batches import Results, over_batch
+from .batches import Operation, Results, over_batch, over_columns
 from .estimates import Figure
 from .layouts import download
-from .operands import (
-    Operand,
-    Pairing,
-    as_operand,
-    lapack_type,
-    pair,
-    require_matrices,
-    solve_type,
-)
-from .options import is_mixed, may_overwrite, structure_of, trans_of
-from .placement import Site, site_of
+from .operands import Operand, Pairing, Shape, as_operand, lapack_type, pair, require_matrices, solve_type
+from .options import is_mixed, may_overwrite, prepare, structure_of, trans_of
+from .placement import Site, site_of, to_host
 from .runtime.devices import DeviceLike
 from .runtime.plan import Word
 from .runtime.programs import DType
@@ -29,6 +21,8 @@ from .runtime.transfer import Array
 from .runtime.views import View
 from .strategies import Strategy, resolve
 from .verdicts import Report
+
+_bad_pivots = verdicts.bad_pivots
 
 
 def solve(
@@ -71,24 +65,21 @@ def solve_report(
     """Solve with all checks, and return the findings instead of raising or warning about the numbers."""
     a, b, pairing, dtype = _system(a, b, False)
     site, name = site_of(device, a, b), resolve(strategy, a.shape, dtype)
-    stream, real = site.stream, steps.real_type(dtype)
     operation = functools.partial(_solve, None, False, name, False, True, is_mixed(precision, dtype))
     batch = pairing.shape[: max(len(pairing.shape) - min(b.ndim, 2), 0)]
     if 0 in pairing.shape:
-        x, strategies = site.deliver_host(np.empty(pairing.shape, dtype)), tuple[str, ...]()
-        info, counts, errors = np.zeros(batch, np.int32), np.zeros(batch, np.int32), np.zeros(batch, real)
-        rcond, growth = np.ones(batch, real), np.ones(batch, real)
-    else:
-        stacks, _, strategies = _run_system(site, operation, a, b, pairing, dtype)
-        x = site.deliver(layouts.unfolded(stream, stacks[0], pairing), pairing.shape)
-        infos, figures, *columns = (download(stream, stack) for stack in stacks[1:])
-        info, rcond, growth = (
-            np.broadcast_to(field.reshape(pairing.own[: len(batch)]), batch).copy()
-            for field in (infos, figures[..., Figure.RCOND], verdicts.growth_of(figures))
-        )
-        errors, counts = (
-            np.reshape(layouts.unfolded(stream, c, pairing), (*batch, -1)).max(axis=-1) for c in columns
-        )
+        return verdicts.empty_report(site.deliver_host(np.empty(pairing.shape, dtype)), batch, pairing.n)
+    stream, (stacks, _, strategies) = site.stream, _run_system(site, operation, a, b, pairing, dtype)
+    x = site.deliver(layouts.unfolded(stream, stacks[0], pairing), pairing.shape)
+    infos, figures, *columns = (download(stream, stack) for stack in stacks[1:])
+    info, rcond, growth = (
+        np.broadcast_to(field.reshape(pairing.own[: len(batch)]), batch).copy()
+        for field in (infos, figures[..., Figure.RCOND], verdicts.growth_of(figures))
+    )
+    errors, counts = (
+        download(stream, layouts.unfolded(stream, field, pairing)).reshape(*batch, -1).max(axis=-1)
+        for field in columns
+    )
     ok = (info == 0) & (rcond >= np.finfo(dtype).eps) & (errors < error_limit(dtype, pairing.n))
     return Report(x, ok[()], info[()], rcond[()], errors[()], growth[()], counts[()], strategies)
 
@@ -105,7 +96,7 @@ def inv(
     check: bool = True,
 ) -> Any:
     """The inverse, as `scipy.linalg.inv`. It is checked as the solution of a @ x = I."""
-    a, dtype, site, name = _matrices(a, True, strategy, device)
+    a, dtype, site, name = prepare(a, True, strategy, device)
     structure = structure_of(assume_a, lower, a.shape[-1])
     if a.size == 0:
         return site.deliver_host(np.empty(a.shape, dtype))
@@ -119,31 +110,6 @@ def inv(
     if any(results.status[: Word.TIMED_OUT]):
         _complain(site, results, a, None, check and check_finite)
     return site.deliver(results.stacks[0], a.shape)
-
-
-def lu_factor(
-    a: Any,
-    overwrite_a: bool = False,
-    check_finite: bool = True,
-    *,
-    strategy: Strategy = None,
-    device: DeviceLike = None,
-) -> tuple[Any, Any]:
-    """Factor any m x n matrix, as `scipy.linalg.lu_factor`. A zero pivot gives a `LinAlgWarning`."""
-    a, dtype, site, name = _matrices(a, False, strategy, device)
-    piv_shape = (*a.shape[:-2], min(a.shape[-2:]))
-    if a.size == 0:
-        return site.deliver_host(np.empty(a.shape, dtype)), site.deliver_host(np.empty(piv_shape, np.int32))
-    overwrite = bool(overwrite_a) and not check_finite and may_overwrite(a)  # a refused matrix stays intact
-    results = _factor_then(
-        site, a, dtype, name, overwrite, check_finite, lambda stream, *factors: list(factors)
-    )
-    lu, piv, info = results.stacks
-    if results.status[Word.SINGULAR]:
-        verdicts.warn_numerical(
-            verdicts.zero_pivot(download(site.stream, info), a.shape[:-2]) + " Singular matrix."
-        )
-    return site.deliver(lu, a.shape), site.deliver(piv, piv_shape)
 
 
 def lu_solve(
@@ -160,7 +126,10 @@ def lu_solve(
 
     No pivot is searched for, so every strategy does the same.
     """
-    lu, piv = lu_and_piv
+    try:
+        lu, piv = lu_and_piv
+    except (TypeError, ValueError):
+        raise TypeError("lu_and_piv must be the pair (lu, piv) that lu_factor returns") from None
     lu, piv, b = as_operand(lu, "lu"), as_operand(piv, "piv"), as_operand(b, "b")
     pairing, dtype, trans = pair(lu.shape, b.shape), lapack_type(lu.dtype, b.dtype), trans_of(trans)
     site, n = site_of(device, lu, piv, b), pairing.n
@@ -170,96 +139,30 @@ def lu_solve(
     if 0 in pairing.shape:
         return site.deliver_host(np.empty(pairing.shape, dtype))
     stream = site.stream
-    stacks = [
-        layouts.matrices(stream, lu, dtype),
-        _pivots(stream, piv, lu.shape),
-        layouts.right_sides(stream, b, dtype, pairing),
-    ]
-    results = over_batch(
+    factors = layouts.matrices(stream, lu, dtype), _pivots(stream, piv, lu.shape)
+
+    def operation(stream: Stream, *views: View) -> Outcome:
+        return stream.run(recipes.lu_solve, views, trans, bool(check_finite))
+
+    results = over_columns(
         site,
-        lambda stream, *views: stream.run(recipes.lu_solve, views, trans, bool(check_finite)),
-        stacks,
-        [dtype, steps.INT, dtype],
+        lambda columns: over_batch(site, operation, (*factors, columns), (dtype, steps.INT, dtype)),
+        layouts.right_sides(stream, b, dtype, pairing),
     )
     if results.status[Word.BAD_PIVOT]:
-        raise _bad_pivots(n)
+        raise verdicts.bad_pivots(n)
     if results.status[Word.NOT_FINITE]:
         raise verdicts.not_finite(b=b)
     if results.status[Word.SINGULAR]:
-        raise verdicts.singular(_zeros_on_diagonal(stream, stacks[0]), lu.shape[:-2])
+        raise verdicts.singular(_zeros_on_diagonal(stream, factors[0]), lu.shape[:-2])
     return site.deliver(layouts.unfolded(stream, results.stacks[0], pairing), pairing.shape)
-
-
-def lu(
-    a: Any,
-    permute_l: bool = False,
-    overwrite_a: bool = False,
-    check_finite: bool = True,
-    p_indices: bool = False,
-    *,
-    strategy: Strategy = None,
-    device: DeviceLike = None,
-) -> tuple[Any, ...]:
-    """P, L and U with a = P @ L @ U, as `scipy.linalg.lu`; or with `permute_l`, P @ L and U."""
-    a, dtype, site, name = _matrices(a, False, strategy, device, long_double=False)
-    *batch, m, n = a.shape
-    k, real = min(m, n), steps.real_type(dtype)
-    shapes = [(*batch, m, k), (*batch, k, n)]
-    if a.size == 0:
-        empty_p = np.empty((*batch, 0), np.int32) if p_indices else np.empty((*batch, 0, 0), real)
-        return tuple(
-            map(site.deliver_host, [empty_p] * (not permute_l) + [np.empty(shape, dtype) for shape in shapes])
-        )
-
-    def split(stream: Stream, lu: View, piv: View, info: View) -> list[View]:
-        l, u, order = stream.run(recipes.split_factors, (lu, piv), bool(permute_l)).views
-        if permute_l or p_indices:
-            return [l, u, order]
-        return [
-            l,
-            u,
-            *stream.run(recipes.unpermuted, (layouts.identity(stream, real, lu.members, m), order)).views,
-        ]
-
-    l, u, p = _factor_then(site, a, dtype, name, False, check_finite, split).stacks
-    factors = site.deliver(l, shapes[0]), site.deliver(u, shapes[1])
-    if permute_l:
-        return factors
-    if p_indices:
-        return site.deliver_host(
-            np.argsort(download(site.stream, p).reshape(*batch, m)).astype(np.int32)
-        ), *factors
-    return site.deliver(p, (*batch, m, m)), *factors
-
-
-def det(
-    a: Any,
-    overwrite_a: bool = False,
-    check_finite: bool = True,
-    *,
-    strategy: Strategy = None,
-    device: DeviceLike = None,
-) -> Any:
-    """The determinant, as `scipy.linalg.det`. It overflows only if the result itself does."""
-    a, dtype, site, name = _matrices(a, True, strategy, device, long_double=False)
-    return site.deliver_host(determinants.value(*_determinant(site, a, dtype, name, check_finite)))
-
-
-def slogdet(a: Any, *, strategy: Strategy = None, device: DeviceLike = None) -> determinants.SlogdetResult:
-    """The sign and the logarithm of the modulus of the determinant, as `numpy.linalg.slogdet`."""
-    a = as_operand(a, "a")
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise np.linalg.LinAlgError(f"the last 2 dimensions of a must be square, but a has shape {a.shape}")
-    dtype = solve_type(a.dtype, a.dtype)
-    site = site_of(device, a)
-    parts = _determinant(site, a, dtype, resolve(strategy, a.shape, dtype), False)
-    return determinants.SlogdetResult(*map(site.deliver_host, determinants.sign_and_log(*parts)))
 
 
 def _system(a: Any, b: Any, transposed: bool) -> tuple[Operand, Operand, Pairing, DType]:
     a, b = as_operand(a, "a"), as_operand(b, "b")
     if len(a.shape) < 2:
-        a = a.reshape((1, a.size))
+        require_matrices((1, a.size), square=True)
+        a = a.reshape((1, 1))
     if not b.shape:
         b = b.reshape((1,))
     dtype = solve_type(a.dtype, b.dtype)
@@ -272,22 +175,16 @@ def _system(a: Any, b: Any, transposed: bool) -> tuple[Operand, Operand, Pairing
     return a, b, pair(a.shape, b.shape), dtype
 
 
-def _matrices(
-    a: Any, square: bool, strategy: Strategy, device: DeviceLike, long_double: bool = True
-) -> tuple[Operand, DType, Site, str]:
-    a = as_operand(a, "a")
-    require_matrices(a.shape, square)
-    if a.dtype.char in "gG" and not long_double:
-        raise TypeError(f"The dtype {a.dtype} cannot be cast to float64 or complex128 without loss")
-    dtype = lapack_type(a.dtype)
-    return a, dtype, site_of(device, a), resolve(strategy, a.shape, dtype)
-
-
 def _run_system(
-    site: Site, operation: Any, a: Operand, b: Operand, pairing: Pairing, dtype: DType
+    site: Site, operation: Operation, a: Operand, b: Operand, pairing: Pairing, dtype: DType
 ) -> Results:
-    stacks = layouts.matrices(site.stream, a, dtype), layouts.right_sides(site.stream, b, dtype, pairing)
-    return over_batch(site, operation, stacks, (dtype, dtype))
+    matrices = layouts.matrices(site.stream, a, dtype)
+    return over_columns(
+        site,
+        lambda columns: over_batch(site, operation, (matrices, columns), (dtype, dtype)),
+        layouts.right_sides(site.stream, b, dtype, pairing),
+        solver.PER_COLUMN,
+    )
 
 
 def _solve(
@@ -325,56 +222,19 @@ def _complain(site: Site, results: Results, a: Operand, b: Operand | None, check
         verdicts.warn_numerical(" ".join(filter(None, messages)))
 
 
-def _factor_then(
-    site: Site, a: Operand, dtype: DType, strategy: str, overwrite: bool, check_finite: bool, then: Any
-) -> Results:
-    """The stacks are those of `then(stream, lu, piv, info)`."""
-
-    def operation(stream: Stream, view: View) -> Outcome:
-        outcome = solver.factor(stream, view, strategy, overwrite=overwrite, survey=bool(check_finite))
-        return outcome._replace(views=then(stream, *outcome.views[:3]))
-
-    results = over_batch(site, operation, [layouts.matrices(site.stream, a, dtype)], [dtype])
-    if results.status[Word.NOT_FINITE]:
-        raise verdicts.not_finite(a=a)
-    return results
-
-
-def _determinant(site: Site, a: Operand, dtype: DType, strategy: str, check_finite: bool) -> list[Array]:
-    batch = a.shape[:-2]
-    if a.size == 0:
-        return [np.ones(batch, dtype), np.zeros(batch, np.int64)]
-    results = _factor_then(
-        site,
-        a,
-        dtype,
-        strategy,
-        False,
-        check_finite,
-        lambda stream, lu, piv, _: stream.run(recipes.determinant, (lu, piv)).views,
-    )
-    return [download(site.stream, stack).reshape(batch) for stack in results.stacks]
-
-
-def _pivots(stream: Stream, piv: Operand, lu_shape: tuple[int, ...]) -> layouts.Stack:
+def _pivots(stream: Stream, piv: Operand, lu_shape: Shape) -> layouts.Stack:
     n, batch = lu_shape[-1], lu_shape[:-2]
     if piv.dtype.kind not in "iu":
         raise ValueError(f"piv must hold integers, but has dtype {piv.dtype}")
-    fits = piv.ndim <= len(batch) + 1 and all(
-        p in (1, q) for p, q in zip(piv.shape[-2::-1], batch[::-1], strict=False)
-    )
-    if piv.shape[-1:] != (n,) or not fits:
+    sizes = zip(piv.shape[-2::-1], batch[::-1], strict=False)
+    if piv.shape[-1:] != (n,) or piv.ndim > len(batch) + 1 or any(p not in (1, q) for p, q in sizes):
         raise ValueError(f"piv has shape {piv.shape}, but lu of shape {lu_shape} needs {(*batch, n)}")
+    if piv.dtype.itemsize > 4:  # the device would check the range only after narrowing
+        piv = to_host(piv)
     if isinstance(piv, np.ndarray) and (piv.min() < 0 or piv.max() >= n):
-        raise _bad_pivots(n)
+        raise verdicts.bad_pivots(n)
     column = layouts.with_unit_axes(piv, (*piv.shape, 1))
     return layouts.matrices(stream, layouts.broadcast(column, (*batch, n, 1)), steps.INT)
-
-
-def _bad_pivots(n: int) -> ValueError:
-    return ValueError(
-        f"piv must lie between 0 and {n - 1}. If these are LAPACK's 1-based pivots, pass piv - 1"
-    )
 
 
 def _zeros_on_diagonal(stream: Stream, lu: layouts.Stack) -> Array:

@@ -4,14 +4,25 @@ from typing import Any
 
 import pyopencl as cl
 
-from .operands import Operand
+from .operands import Operand, as_operand, lapack_type, require_matrices
+from .placement import Site, site_of
+from .runtime.devices import DeviceLike
 from .runtime.programs import DType
 from .steps import Rest
+from .strategies import Strategy, resolve
 
 _GENERAL = (None, "gen", "general", "banded")
 _MIRRORED = dict.fromkeys(("sym", "symmetric"), Rest.SYMMETRIC) | dict.fromkeys(
     ("her", "hermitian", "pos", "positive definite"), Rest.HERMITIAN
 )
+
+
+def prepare(a: Any, square: bool, strategy: Strategy, device: DeviceLike) -> tuple[Operand, DType, Site, str]:
+    """For a function of one stack of matrices: the stack, the working dtype, the site and the strategy."""
+    operand = as_operand(a, "a")
+    require_matrices(operand.shape, square)
+    dtype = lapack_type(operand.dtype)
+    return operand, dtype, site_of(device, operand), resolve(strategy, operand.shape, dtype)
 
 
 def structure_of(assume_a: str | None, lower: bool, n: int) -> tuple[int, int, Rest] | None:
@@ -48,7 +59,4 @@ def trans_of(trans: Any) -> int:
 def may_overwrite(a: Operand) -> bool:
     """Only a writable device buffer is ever reused; a host array is copied to the device anyway."""
     buffer = getattr(a, "base_data", None)
-    return (
-        isinstance(buffer, cl.MemoryObjectHolder)
-        and not buffer.get_info(cl.mem_info.FLAGS) & cl.mem_flags.READ_ONLY
-    )
+    return isinstance(buffer, cl.MemoryObjectHolder) and not buffer.flags & cl.mem_flags.READ_ONLY

@@ -13,7 +13,6 @@ from .layouts import Stack
 from .operands import Operand, Shape, as_operand
 from .runtime import transfer
 from .runtime.devices import DeviceLike, find_device, matches
-from .runtime.programs import DType
 from .runtime.stream import Stream, stream_for, stream_on
 from .runtime.transfer import Array
 from .runtime.views import View, contiguous
@@ -25,8 +24,8 @@ class Site(NamedTuple):
     stream: Stream
     queue: cl.CommandQueue | None  # the one that device results carry; None for host results
 
-    def deliver(self, stack: Stack, shape: Shape) -> Any:
-        """A result, as the caller's kind of array."""
+    def deliver(self, stack: Stack, shape: Shape, ready: cl.Event | None = None) -> Any:
+        """A result, as the caller's kind of array. It is `ready` after the last launch by default."""
         stream, queue = self
         if queue is None:
             return layouts.download(stream, stack).reshape(shape)
@@ -34,7 +33,7 @@ class Site(NamedTuple):
             return self.deliver_host(stack.reshape(shape))
         view = layouts.packed(stream, stack)
         if queue is stream.queue or queue == stream.queue:
-            return _array(stream, queue, view, shape, stream.latest)
+            return _array(stream, queue, view, shape, ready or stream.latest)
         # The pool may reuse a buffer behind the back of another queue, so that queue gets its own.
         size, start = view.size * view.dtype.itemsize, view.offset * view.dtype.itemsize
         buffer = cl.Buffer(stream.context, cl.mem_flags.READ_WRITE, size)
@@ -48,12 +47,13 @@ class Site(NamedTuple):
         stream, queue = self
         if queue is None:
             return array[()] if array.ndim == 0 else array
+        dtype = array.dtype.newbyteorder("=")
         if array.size == 0:
-            return DeviceArray(queue, array.shape, array.dtype)
+            return DeviceArray(queue, array.shape, dtype)
         buffer = stream.allocate(array.nbytes)
-        transfer.write(stream, buffer, np.ascontiguousarray(array))
-        stream.queue.finish()
-        return self.deliver(contiguous(buffer, array.dtype, 1, 1, array.size), array.shape)
+        transfer.write(stream, buffer, np.ascontiguousarray(array, dtype))
+        view = contiguous(buffer, dtype, 1, 1, array.size)
+        return self.deliver(view, array.shape, cl.enqueue_marker(stream.queue))
 
 
 def _array(stream: Stream, queue: cl.CommandQueue, view: View, shape: Shape, event: cl.Event) -> DeviceArray:
@@ -79,9 +79,10 @@ def site_of(device: DeviceLike, *operands: Operand) -> Site:
     resident = [operand for operand in operands if isinstance(operand, DeviceArray)]
     if not resident:
         return Site(stream_for(device), None)
-    first = resident[0]
-    queue = device if isinstance(device, cl.CommandQueue) else first.queue
-    stream = _stream_in(first.context, device) if queue is None else stream_on(queue)
+    queue = device if isinstance(device, cl.CommandQueue) else None
+    for operand in resident:
+        queue = queue or operand.queue
+    stream = _stream_in(resident[0].context, device) if queue is None else stream_on(queue)
     if device is not None and not matches(stream.device, device):
         raise ValueError(
             f"device={device!r} conflicts with the device arrays, which are on {stream.device.name}"
@@ -122,18 +123,19 @@ def to_device(a: Any, device: DeviceLike = None) -> DeviceArray:
     if isinstance(operand, DeviceArray):
         if device is None or stream_for(device).context == operand.context:
             return operand
-        operand = _to_host(operand)
-    stream = stream_for(device)
-    dtype: DType = operand.dtype.newbyteorder("=")
-    if operand.size == 0:
-        return DeviceArray(stream.queue, operand.shape, dtype)
-    buffer = stream.allocate(operand.nbytes)
-    transfer.write(stream, buffer, np.ascontiguousarray(operand, dtype))
-    view = contiguous(buffer, dtype, 1, 1, operand.size)
-    return _array(stream, stream.queue, view, operand.shape, cl.enqueue_marker(stream.queue))
+        operand = to_host(operand)
+    resident: DeviceArray = site_on(stream_for(device), device).deliver_host(operand)
+    return resident
 
 
-def _to_host(array: DeviceArray) -> Array:
+def site_on(stream: Stream, device: DeviceLike) -> Site:
+    """For device results of host operands: they carry the caller's queue, if `device` is one."""
+    return Site(stream, device if isinstance(device, cl.CommandQueue) else stream.queue)
+
+
+def to_host(array: Operand) -> Array:
+    if isinstance(array, np.ndarray):
+        return array
     if array.size == 0:
         return np.empty(array.shape, array.dtype)
     stream = site_of(None, array).stream

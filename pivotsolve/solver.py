@@ -13,6 +13,8 @@ from .runtime.programs import DType
 from .runtime.stream import ALL_CLEAR, Outcome, Stream
 from .runtime.views import View, contiguous
 
+PER_COLUMN = (0, 3, 4)  # the views of `solve` that have a column for each of b's
+
 
 def _run_factoring(
     stream: Stream,
@@ -26,8 +28,9 @@ def _run_factoring(
         return outcome
     del outcome  # its buffers serve the second attempt
     warn(
-        f"work-groups on {stream.device.name} waited too long for each other, so the matrix was factored again "
-        'by relaunch. If this recurs, the device is overloaded or unfair to groups: pass strategy="relaunch"',
+        f"work-groups on {stream.device.name} waited too long for each other, so the matrix was factored "
+        "again by relaunch. If this recurs, the device is overloaded or unfair to groups: pass "
+        'strategy="relaunch"',
         FallbackWarning,
     )
     return stream.run(recipe, inputs, "relaunch", *parameters)
@@ -93,7 +96,7 @@ def serves_mixed(status: list[int]) -> bool:
 def refine_from_zero(
     stream: Stream, a: View, b: View, lu: View, order: View, info: View, trans: int = 0
 ) -> Mixed | None:
-    """Solve a x = b with rough factors of a, or for `trans` of its transpose. None if that does not converge."""
+    """Solve a x = b with rough factors of a, or for `trans` of its transpose. None unless it converges."""
     (x, figures), status, _ = stream.run(accuracy.start_from_zero, (a, b))
     if status[Word.NOT_FINITE]:
         return None
@@ -104,8 +107,9 @@ def refine_from_zero(
 
 
 def _solve_mixed(stream: Stream, a: View, b: View, strategy: str, check: bool) -> Outcome | None:
+    # rcond is needed even unchecked: rounding to single precision can hide that a matrix is singular.
     (lu, piv, info, figures), status, strategies = factor(
-        stream, a, strategy, single_type(a.dtype), False, check, check
+        stream, a, strategy, single_type(a.dtype), survey=True, estimate=True
     )
     mixed = refine_from_zero(stream, a, b, lu, row_order(stream, piv), info) if serves_mixed(status) else None
     if mixed is None:

@@ -27,6 +27,14 @@ class Report:
     strategy: tuple[str, ...]
 
 
+def empty_report(x: Any, batch: Shape, n: int) -> Report:
+    """With nothing to solve for, nothing is factored: only a 0 x 0 matrix has a known rcond and growth."""
+    real = np.finfo(x.dtype).dtype
+    rcond, growth = (np.full(batch, np.nan if n else 1, real)[()] for _ in range(2))
+    info, errors, counts = (np.zeros(batch, dtype)[()] for dtype in (np.int32, real, np.int32))
+    return Report(x, info == 0, info, rcond, errors, growth, counts, ())
+
+
 def warn_numerical(message: str) -> None:
     from scipy.linalg import LinAlgWarning  # importing scipy.linalg takes longer than a first solve
 
@@ -57,6 +65,12 @@ def singular(info: Array, batch: Shape) -> np.linalg.LinAlgError:
         else "scipy.linalg.lstsq gives a least-squares solution"
     )
     return np.linalg.LinAlgError(f"{zero_pivot(info, batch)} {advice}.")
+
+
+def bad_pivots(n: int) -> ValueError:
+    return ValueError(
+        f"piv must lie between 0 and {n - 1}. If these are LAPACK's 1-based pivots, pass piv - 1"
+    )
 
 
 def not_finite(**operands: Operand | None) -> ValueError:
@@ -110,16 +124,19 @@ def inaccurate(errors: Array, figures: Array, batch: Shape, dtype: DType, n: int
         cause = "overflow, or NaN or inf in the input; scale the system"
     else:
         cause = f"underflow or pivot growth (here {growth:.3g}); scale the system"
-    return f"The solution for {name} is inaccurate: its backward error is {error:.3g} after refinement. The cause is {cause}.{others}"
+    return (
+        f"The solution for {name} is inaccurate: its backward error is {error:.3g} after refinement. "
+        f"The cause is {cause}.{others}"
+    )
 
 
 def unstable(figures: Array, batch: Shape, n: int) -> str:
-    """The warning for factors whose growth costs half the digits, where nothing will be refined; else empty."""
+    """The warning for factors whose growth costs half the digits, if nothing refines; else empty."""
     growth = growth_of(figures)
     if not (flagged := ~(growth <= max(n, np.finfo(figures.dtype).eps ** -0.5))).any():
         return ""
     member, name, others = first_member(flagged, batch)
     return (
-        f"The solution for {name} may be inaccurate: its factors show a pivot growth of {growth.flat[member]:.3g}. "
-        f"pivotsolve.solve measures the error and refines.{others}"
+        f"The solution for {name} may be inaccurate: its factors show a pivot growth of "
+        f"{growth.flat[member]:.3g}. pivotsolve.solve measures the error and refines.{others}"
     )

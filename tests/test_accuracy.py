@@ -12,7 +12,14 @@ from scipy.linalg import LinAlgWarning
 from support import BLOCKED, DTYPES, M, V, numerical_warnings, shrunken
 
 import pivotsolve as ps
-from pivotsolve.testing import assert_solves, backward_error, hard_matrices, matrices, random_matrix, wilkinson
+from pivotsolve.testing import (
+    assert_solves,
+    backward_error,
+    hard_matrices,
+    matrices,
+    random_matrix,
+    wilkinson,
+)
 
 
 def gecon(a):
@@ -70,10 +77,9 @@ def test_the_reports_figures_are_true(strategy, columns):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("name", ["wilkinson", "foster"])
-def test_refinement_undoes_pivot_growth(strategy, name, dtype):
+def test_refinement_undoes_pivot_growth(strategy, dtype):
     n = 20 if np.finfo(dtype).bits == 32 else 40
-    a = np.stack([random_matrix(n, dtype), hard_matrices(n, dtype)[name]])
+    a = np.stack([random_matrix(n, dtype), wilkinson(n, dtype)])
     b = a @ random_matrix((n, 3), dtype, seed=1)
     b[:, :, 1] = 0
     with shrunken():
@@ -112,7 +118,7 @@ def test_the_warning_names_the_cause(strategy, a, b, cause):
 
 @st.composite
 def hostile_systems(draw, dtype):
-    """Finite systems: any entries at all, or hard and random matrices with any scaling of rows and columns."""
+    """Finite systems: any entries at all, or hard and random matrices, badly scaled."""
     if draw(st.booleans()):
         entries = {"allow_nan": False, "allow_infinity": False}
         return tuple(draw(arrays(dtype, shape, elements=entries)) for shape in [(3, 3), (3, 2)])

@@ -132,7 +132,9 @@ class TestStreaming:
         assert_solves(a, ps.lu_solve((lu, piv), V), V)
         assert_solves(a, ps.inv(a), np.eye(3))
         assert_solves(a, ps.solve(a, V, precision="mixed"), V)
-        assert_solves(np.triu(a) + 9 * np.eye(3), ps.solve(a + 9 * np.eye(3), V, assume_a="upper triangular"), V)
+        assert_solves(
+            np.triu(a) + 9 * np.eye(3), ps.solve(a + 9 * np.eye(3), V, assume_a="upper triangular"), V
+        )
         assert_allclose(ps.det(a), np.linalg.det(a), atol=1e-13)
         assert_allclose(ps.slogdet(a), np.linalg.slogdet(a), atol=1e-9)
         p, l, u = ps.lu(a)

@@ -30,7 +30,9 @@ def views(draw, values):
     order = draw(st.permutations(range(values.ndim)))
     steps = [draw(st.sampled_from([1, 1, 2, -1, -3])) for _ in order]
     margins = [draw(st.integers(0, 3)) for _ in order]
-    lengths = [size * abs(step) + margin for size, step, margin in zip(values.shape, steps, margins, strict=True)]
+    lengths = [
+        size * abs(step) + margin for size, step, margin in zip(values.shape, steps, margins, strict=True)
+    ]
     base = np.full([lengths[axis] for axis in order], np.nan, values.dtype)
     view = base.transpose(np.argsort(order))[tuple(slice(margin, None) for margin in margins)]
     view = view[tuple(slice(None, None, step) for step in steps)]

@@ -61,7 +61,9 @@ class Tensor:
 
 
 def tensor(array):
-    return importlib.import_module("torch").tensor(array) if importlib.util.find_spec("torch") else Tensor(array)
+    return (
+        importlib.import_module("torch").tensor(array) if importlib.util.find_spec("torch") else Tensor(array)
+    )
 
 
 def misaligned(array):
@@ -70,7 +72,14 @@ def misaligned(array):
 
 @pytest.mark.parametrize(
     "convert",
-    [tensor, np.ndarray.tolist, memoryview, misaligned, lambda a: a.astype(">f8"), lambda a: a.view(np.recarray)],
+    [
+        tensor,
+        np.ndarray.tolist,
+        memoryview,
+        misaligned,
+        lambda a: a.astype(">f8"),
+        lambda a: a.view(np.recarray),
+    ],
 )
 def test_array_likes(convert):
     x = ps.solve(convert(M), convert(V))

@@ -53,7 +53,9 @@ def test_what_is_not_numbers(function, value):
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-@pytest.mark.parametrize("function", [lambda a: ps.solve(a, V), ps.inv, ps.det, ps.lu, ps.lu_factor, ps.factor])
+@pytest.mark.parametrize(
+    "function", [lambda a: ps.solve(a, V), ps.inv, ps.det, ps.lu, ps.lu_factor, ps.factor]
+)
 def test_a_matrix_that_is_not_finite(function, bad):
     a = M.copy()
     a[2, 1] = bad
@@ -94,7 +96,7 @@ def test_factors_that_cannot_be_used(place):
 
 @pytest.mark.parametrize("factors", [M, None, (M,)])
 def test_lu_solve_without_a_pair_of_factors(factors):
-    with pytest.raises((TypeError, ValueError), match=r"pair \(lu, piv\)"):
+    with pytest.raises(TypeError, match=r"pair \(lu, piv\)"):
         ps.lu_solve(factors, V)
 
 

@@ -24,7 +24,9 @@ def test_memory_stays_flat_over_ten_thousand_solves():
             a = small[: rng.integers(1, 40 if turn % 10 else len(small))] if turn % 50 else large[:n, :n]
             ps.solve(a if turn % 3 else ps.to_device(a), a[0, 0] if a.ndim == 3 else a[0])
         gc.collect()
-        return np.array([memory.in_use(), memory.held(), sys.getallocatedblocks(), psutil.Process().memory_info().rss])
+        return np.array(
+            [memory.in_use(), memory.held(), sys.getallocatedblocks(), psutil.Process().memory_info().rss]
+        )
 
     early = use_after(4000)  # fills the caches of plans and buffers
     in_use, held, objects, resident = use_after(6000) - early

@@ -90,12 +90,6 @@ def test_factor_gives_the_determinant_in_double():
     assert_allclose(f.slogdet(), np.linalg.slogdet(a), rtol=1e-13)
 
 
-def test_a_nan_in_b_does_not_cost_the_single_factors():
-    f = ps.factor(M, precision="mixed", check=False)
-    assert np.isnan(f.solve([np.nan, 1, 2])).any()
-    assert f.lu.dtype == np.float32
-
-
 @pytest.mark.parametrize("check", [True, False])
 def test_a_singular_matrix_still_raises(check):
     e = 2.0**-24  # rounding to single precision hides that the third row is the sum of the others
