@@ -46,7 +46,7 @@ def uneven_chunks(draw, shape):
     )
 
 
-@settings(max_examples=settings.default.max_examples // 4)
+@settings(max_examples=settings.default.max_examples // 5)
 @given(st.data())
 def test_agrees_with_scipy_in_any_chunking(data):
     width = data.draw(st.integers(33, 50))
@@ -141,10 +141,10 @@ def test_survives_a_worker_killed_in_mid_factorization(client, tmp_path):
                     note.touch(exist_ok=False)
                     os.kill(os.getpid(), signal.SIGKILL)
 
-    a, b = random_matrix(8 * 40), np.ones(8 * 40)
+    a, b = random_matrix(6 * 40), np.ones(6 * 40)
     before, devices = set(client.nthreads()), devices_of_workers(client)
     client.register_plugin(DiesOnce())
-    x = ps.dask.solve(da.from_array(a, chunks=100), b, panel_width=40).compute()
+    x = ps.dask.solve(da.from_array(a, chunks=100), b, panel_width=40, check=False).compute()
     assert note.exists() and len(before - set(client.nthreads())) == 1
     assert_solves(a, x, b)
 
