@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import steps, verdicts
-from ..linalg import _bad_pivots
 from ..runtime.plan import Plan
 from ..runtime.programs import DType
 from ..runtime.stream import Stream
@@ -21,7 +20,7 @@ from .graph import Graph, Key, Panel
 
 def order_of(piv: Array) -> Array:
     if piv.min() < 0 or piv.max() >= len(piv):
-        raise _bad_pivots(len(piv))
+        raise verdicts.bad_pivots(len(piv))
     return row_order(piv, len(piv))
 
 
