@@ -16,9 +16,22 @@ INLINE Candidate crew_best(Candidate mine, local Candidate *space) {
 #else
     space[ITEM] = mine;
     crew_barrier();
-    ROLLED for (int i = 0; i < SIZE; i++) mine = better(mine, space[ITEM - LANE + i]);
+    ROLLED for (int i = 0; i < LANES; i++) mine = better(mine, space[ITEM - LANE + i]);
     return mine;
 #endif
+}
+
+// Takes both by value, so that the compiler does not make it an index into the registers.
+INLINE scalar choose(bool first, scalar a, scalar b) { return first ? a : b; }
+
+// Whether `mine` is the crew's best. In a warp, the key's leading 32 bits nearly always decide.
+INLINE bool crew_winner(Candidate mine, local Candidate *space) {
+#if IN_WARP
+    uint high = mine.key >> (DOUBLE ? 32 : 0);
+    bool leading = (high == lanes_max(high, LANES)) & (mine.row != NO_ROW);
+    if (popcount(lanes_vote(leading)) == 32 / LANES) return leading;
+#endif
+    return crew_best(mine, space).row == mine.row;
 }
 
 // Returns `info`. `piv` is spread over the crew like a vector.
@@ -47,37 +60,56 @@ INLINE int factor_tile(local Tile *tile, int piv[OWNED], int n, local Candidate 
         }
     }
 #else
-    // A row to a work-item, in registers. As in a panel, a swap only exchanges two positions. Each
-    // elimination also shifts the row left, so that column j is always a[0] and the loop can stay rolled.
-    scalar a[SIZE];
-    local scalar *mine = t + min(LANE, SIZE - 1) * PITCH;
-    int position = LANE < n ? LANE : -1;
-    UNROLL for (int c = 0; c < SIZE; c++) a[c] = mine[c];
+    // Rows in registers. As in a panel, a swap only exchanges two positions, and each elimination also
+    // shifts the row left, so that column j is always a[s][0] and the loop can stay rolled.
+#define OWN_ROW(s) (t + min(LANE + (s) * LANES, SIZE - 1) * PITCH)
 #define FOR_LIVE(c) \
     UNROLL for (int run = 0; run < SIZE; run += RUN) if (run == 0 || run < n - j) \
         UNROLL for (int c = run; c < run + RUN; c++) if (c < SIZE)
-    FOR_COLUMNS(j, n) {
-        // The lane rides in the low bits of the position, where it cannot affect the order.
-        Candidate best = crew_best(position >= j ? candidate(key_of(a[0]), position * LANES + LANE) : NO_CANDIDATE, space);
-        int p = best.row / LANES, owner = best.row % LANES;
+    scalar a[OWNED][SIZE];
+    int position[OWNED];
+    FOR_SLOTS(s) {
+        position[s] = LANE + s * LANES < n ? LANE + s * LANES : -1;
+        UNROLL for (int c = 0; c < SIZE; c++) a[s][c] = OWN_ROW(s)[c];
+    }
+#if IN_WARP && SIZE <= 8
+    UNROLL
+#else
+    ROLLED
+#endif
+    for (int j = 0; j < n; j++) {
+        Candidate mine;
+        bool second = false;
+        FOR_SLOTS(s) {
+            Candidate row = position[s] >= j ? candidate(key_of(a[s][0]), position[s]) : NO_CANDIDATE;
+            if (s == 0 || beats(row, mine)) mine = row, second = s;
+        }
         local scalar *u = tile->passed[j % 2];
-        position = after_swap(position, j, p);
-        if (position == j) FOR_LIVE(c) u[c] = a[c];
-        if (LANE == j) piv[0] = p;
-        if (best.key == 0 && !info) info = j + 1;
+        if (crew_winner(mine, space)) {
+            tile->winner[j % 2] = mine.row << 8 | (LANE + second * LANES);
+            FOR_LIVE(c) u[c] = choose(second, a[OWNED - 1][c], a[0][c]);
+        }
         crew_barrier();  // the pivot row, to those that eliminate with it
-        scalar l = divide(a[0], divisor_of(u[0]));
-        if (LANE < n - j) t[owner * PITCH + j + LANE] = u[LANE];
-        if (position > j) mine[j] = l;
+        int p = tile->winner[j % 2] >> 8, origin = tile->winner[j % 2] & 255;
+        if (key_of(u[0]) == 0 && !info) info = j + 1;
+        Divisor pivot = divisor_of(u[0]);
+        scalar l[OWNED];
+        FOR_SLOTS(s) {
+            position[s] = after_swap(position[s], j, p);
+            l[s] = divide(a[s][0], pivot);
+            if (LANE + s * LANES == j) piv[s] = p;
+        }
         // Rows that are done go on too, on numbers that nobody reads: it saves a branch.
-        FOR_LIVE(c) if (c > 0) a[c - 1] = minus_product(a[c], l, u[c]);
+        FOR_LIVE(c) if (c > 0) FOR_SLOTS(s) a[s][c - 1] = minus_product(a[s][c], l[s], u[c]);
+        FOR_OWN(c, 0, n - j) t[origin * PITCH + j + c] = u[c];
+        FOR_SLOTS(s) if (position[s] > j) OWN_ROW(s)[j] = l[s];
     }
     crew_barrier();  // each row of U, to its owner
-    UNROLL for (int c = 0; c < SIZE; c++) a[c] = mine[c];
+    FOR_SLOTS(s) UNROLL for (int c = 0; c < SIZE; c++) a[s][c] = OWN_ROW(s)[c];
     crew_barrier();  // all rows are read before they are put in order
-    if (position >= 0) {
-        UNROLL for (int c = 0; c < SIZE; c++) t[position * PITCH + c] = a[c];
-        tile->order[position] = LANE;
+    FOR_SLOTS(s) if (position[s] >= 0) {
+        UNROLL for (int c = 0; c < SIZE; c++) t[position[s] * PITCH + c] = a[s][c];
+        tile->order[position[s]] = LANE + s * LANES;
     }
     crew_barrier();  // the factors and the order, to the solves
 #endif

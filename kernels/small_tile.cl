@@ -1,7 +1,7 @@
 // A small matrix in local memory, and the crew of work-items that owns it.
 //
 //   SIZE    rows of the tile: n itself up to 32, the next size class above that
-//   LANES   work-items in a crew: a power of two, one for each row; or 1, on a CPU
+//   LANES   work-items in a crew: a power of two, each with a row or two; or 1, on a CPU
 //
 // A group holds THREADS / LANES crews. A vector is spread over its crew, entry i in `x[SLOT(i)]` of
 // the work-item that owns row i.
@@ -12,33 +12,30 @@
 #define IN_WARP (PTX && LANES <= 32)
 #define PITCH (SIZE | 1)  // odd, so that both rows and columns spread over the banks
 
+#define OWNED ((SIZE + LANES - 1) / LANES)
+#define SLOT(i) i##_slot
+
 #if LANES == 1
-#define OWNED SIZE
-#define SLOT(i) (i)
-#define FOR_OWN(i, from, to) for (int i = (from); i < (to); i++)
-#define FOR_COLUMNS(j, n) for (int j = 0; j < (n); j++)
+#define FOR_SLOTS(s) for (int s = 0; s < OWNED; s++)
+#define FOR_OWN(i, from, to) for (int i = (from), SLOT(i) = i; i < (to); SLOT(i) = ++i)
 #else
-#define OWNED 1
-#define SLOT(i) 0
-#define FOR_OWN(i, from, to) for (int i = LANE, once = i >= (from) && i < (to); once; once = 0)
-#if IN_WARP && SIZE <= 8
-#define FOR_COLUMNS(j, n) UNROLL for (int j = 0; j < SIZE; j++)
-#else
-#define FOR_COLUMNS(j, n) ROLLED for (int j = 0; j < (n); j++)
-#endif
+#define FOR_SLOTS(s) UNROLL for (int s = 0; s < OWNED; s++)
+#define FOR_OWN(i, from, to) \
+    FOR_SLOTS(SLOT(i)) for (int i = LANE + SLOT(i) * LANES, once = i >= (from) && i < (to); once; once = 0)
 #endif
 
+// Loops with a barrier() inside stay rolled: unrolled, they take CPU runtimes minutes to compile.
 #if IN_WARP
-#define FOR_STEPS(j, n) _Pragma("unroll 8") for (int j = 0; j < (n); j++)
+#define STEPS _Pragma("unroll 8")
 #else
-#define FOR_STEPS FOR_COLUMNS
+#define STEPS ROLLED
 #endif
 
 typedef struct ALIGNED {
     scalar passed[2][(SIZE + 3) / 4 * 4];
     scalar entry[SIZE * PITCH];
     real figure[SIZE];
-    int order[SIZE];
+    int order[SIZE], winner[2];
 } Tile;
 
 // Makes the crew's writes to local memory visible to its reads.
@@ -53,9 +50,9 @@ INLINE void crew_barrier(void) {
 // The `x` of the work-item that owns row j. A crew_barrier must come before j is used again.
 INLINE scalar crew_broadcast(local Tile *tile, scalar x, int j) {
 #if IN_WARP
-    return lanes_broadcast(x, j, LANES);
+    return lanes_broadcast(x, j % LANES, LANES);
 #elif LANES > 1
-    if (LANE == j) tile->passed[0][j] = x;
+    if (LANE == j % LANES) tile->passed[0][j] = x;
     crew_barrier();
     return tile->passed[0][j];
 #else
@@ -68,32 +65,36 @@ INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n, b
 #if LANES == 1
     for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) tile->entry[i * PITCH + j] = a[i * v.row + j * v.col];
 #else
-    scalar column[SIZE];
-    a += LANE * v.col;
-    UNROLL for (int i = 0; i < SIZE; i++) column[i] = i < n && LANE < n && present ? a[i * v.row] : ZERO;
-    if (LANE < SIZE) UNROLL for (int i = 0; i < SIZE; i++) tile->entry[i * PITCH + LANE] = column[i];
+    scalar columns[OWNED][SIZE];
+    FOR_SLOTS(s) UNROLL for (int i = 0; i < SIZE; i++) {
+        int j = LANE + s * LANES;
+        columns[s][i] = i < n && j < n && present ? a[i * v.row + j * v.col] : ZERO;
+    }
+    FOR_OWN(j, 0, SIZE) UNROLL for (int i = 0; i < SIZE; i++) tile->entry[i * PITCH + j] = columns[SLOT(j)][i];
 #endif
     crew_barrier();
 }
 
 INLINE void prepare_diagonal(local const Tile *tile, Divisor diagonal[OWNED], int n, bool conjugated) {
-    diagonal[0] = divisor_of(ONE);
+    if (LANES > 1) FOR_SLOTS(s) diagonal[s] = divisor_of(ONE);
     FOR_OWN(i, 0, n) diagonal[SLOT(i)] = divisor_of(conjugate_if(conjugated, tile->entry[i * (PITCH + 1)]));
 }
 
 // Substitution with one triangle of the tile, or of its transpose.
 INLINE void sweep(local Tile *tile, scalar x[OWNED], const Divisor diagonal[OWNED], int n, const bool forward,
                   const bool unit, const bool transposed, bool conjugated) {
-    FOR_STEPS(step, n) {
-        int j = forward ? step : n - 1 - step;
-        scalar known = crew_broadcast(tile, unit ? x[SLOT(j)] : divide(x[SLOT(j)], diagonal[SLOT(j)]), j);
-        if (LANES == 1 && !unit) x[SLOT(j)] = known;
-        FOR_OWN(i, forward ? j + 1 : 0, forward ? n : j) {
-            scalar entry = tile->entry[transposed ? j * PITCH + i : i * PITCH + j];
-            x[SLOT(i)] = minus_product(x[SLOT(i)], conjugate_if(conjugated, entry), known);
+    FOR_SLOTS(turn) {
+        int slot = forward ? turn : OWNED - 1 - turn, count = min(n - slot * LANES, LANES);
+        STEPS for (int step = 0; step < count; step++) {
+            int j = slot * LANES + (forward ? step : count - 1 - step);
+            scalar known = crew_broadcast(tile, unit ? x[slot] : divide(x[slot], diagonal[slot]), j);
+            FOR_OWN(i, forward ? j + 1 : 0, forward ? n : j) if (forward ? SLOT(i) >= slot : SLOT(i) <= slot) {
+                scalar entry = tile->entry[transposed ? j * PITCH + i : i * PITCH + j];
+                x[SLOT(i)] = minus_product(x[SLOT(i)], conjugate_if(conjugated, entry), known);
+            }
         }
+        if (!unit && count > 0) x[slot] = divide(x[slot], diagonal[slot]);  // again, rather than keep it at each step
     }
-    if (LANES > 1 && !unit) x[0] = divide(x[0], diagonal[0]);  // again, rather than keep it at each step
     crew_barrier();
 }
 

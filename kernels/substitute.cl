@@ -15,29 +15,49 @@ typedef struct {
     long first_group;
     View t, b, x;
     long size, columns, conjugate;
+    long solvers;  // the groups after these warm the cache for a single matrix
 } Job;
 
 #define EACH (WIDTH / SLICES)
 #define FOR_EACH(k) UNROLL for (int k = 0; k < EACH; k++)
 
-#define RUN (128 / MAX(SCALAR_BYTES, 8))
-#define FOR_RUN(k) UNROLL for (int k = 0; k < RUN; k++)
+#define RUN MIN(SLICES, 128 / MAX(SCALAR_BYTES, 8))
+#define FOR_RUN(k) UNROLL for (int k = 0; k < MAX(RUN, EACH); k++)
 
-// Asks for rows [top, bottom) of the triangle to be brought into the cache, a line at a time.
-INLINE void warm_cache(global const scalar *t, View v, int top, int bottom, int helper) {
+// Minus a helper's share of the dot product of a row with the first `count` unknowns.
+INLINE scalar minus_dot(global const scalar *row, long step, local const scalar *known, int count, bool conjugated) {
+    const int stride = MAX(RUN, EACH) * SLICES;
+    scalar sums[2] = {ZERO, ZERO};
+    ROLLED for (; count > 0; count -= stride, row += stride * step, known += stride) {
+        scalar run[MAX(RUN, EACH)];
+        FOR_RUN(k) run[k] = k / EACH * WIDTH < count ? row[k * SLICES * step] : ZERO;
+        FOR_RUN(k) if (k / EACH * WIDTH < count)
+            sums[k % 2] = minus_product(sums[k % 2], conjugate_if(conjugated, run[k]), known[k * SLICES]);
+    }
+    return sums[0] + sums[1];
+}
+
+// Groups that have nothing to solve bring a block of rows each into the cache, a line at a time.
+INLINE void warm_cache(global const scalar *t, View v, int top, int bottom) {
 #if PTX
     const int line = 128 / SCALAR_BYTES;
-    bool along = rows_are_dense(v);
-    int i = top + helper % WIDTH, step = along ? line * SLICES : HELPERS;
-    for (int j = along ? helper / WIDTH * line : helper; j < bottom; j += step)
-        for (int k = along ? i : top; k < (along ? min(i + 1, bottom) : bottom); k += line)
-            __asm__ volatile("prefetch.global.L2 [%0];" :: "l"(t + k * v.row + j * v.col));
+    int down = rows_are_dense(v) ? 1 : line, across = rows_are_dense(v) ? line : 1;
+    for (int i = top + ITEM / 32 * down; i < bottom; i += THREADS / 32 * down)
+        for (int j = ITEM % 32 * across; j < bottom; j += 32 * across)
+            __asm__ volatile("prefetch.global.L2 [%0];" :: "l"(t + i * v.row + j * v.col));
 #endif
 }
 
 KERNEL substitute(global const scalar *t, global const scalar *b, global scalar *x, Job job) {
     local Triangle triangle[2];
     local scalar known[BLOCK] ALIGNED, partial[SLICES][WIDTH + 1];
+#if PTX
+    if (GROUP(job) >= job.solvers) {
+        int top = (GROUP(job) - job.solvers + 1) * WIDTH;
+        warm_cache(t + job.t.offset, job.t, top, min(top + WIDTH, (int)job.size));
+        return;
+    }
+#endif
     uint member = GROUP(job) / (uint)job.columns, column = GROUP(job) % (uint)job.columns;
     int size = job.size, helper = ITEM - 32;
     bool along = rows_are_dense(job.t);
@@ -58,14 +78,9 @@ KERNEL substitute(global const scalar *t, global const scalar *b, global scalar 
             if (summing) {
                 global const scalar *entries = t + (next + row) * job.t.row + slice * job.t.col;
                 FOR_EACH(k) held[k] = entries[(solving + k * SLICES) * job.t.col];
-                ROLLED for (int j = 0; j < solving; j += RUN * SLICES, entries += RUN * SLICES * job.t.col) {
-                    scalar run[RUN];
-                    FOR_RUN(k) run[k] = j + k * SLICES < solving ? entries[k * SLICES * job.t.col] : ZERO;
-                    FOR_RUN(k) if (j + k * SLICES < solving)
-                        sum = minus_product(sum, conjugate_if(job.conjugate, run[k]), known[j + k * SLICES + slice]);
-                }
+#define MINUS_DOT(step) minus_dot(entries, step, known + slice, solving, job.conjugate)
+                sum = PTX && job.t.col == 1 ? MINUS_DOT(1) : PTX && job.t.col == -1 ? MINUS_DOT(-1) : MINUS_DOT(job.t.col);
             }
-            if (next + WIDTH < size) warm_cache(t, job.t, next + WIDTH, min(size, next + 2 * WIDTH), helper);
             write_triangle(&triangle[next / WIDTH % 2], share, job.t, job.conjugate, helper);
         }
         barrier(CLK_LOCAL_MEM_FENCE);  // the new unknowns, to the helpers
@@ -74,10 +89,16 @@ KERNEL substitute(global const scalar *t, global const scalar *b, global scalar 
         if (helper >= 0) partial[slice][row] = sum;
         barrier(CLK_LOCAL_MEM_FENCE);  // the partial sums, to the work-item that adds up each row
         if (ITEM < WIDTH && next < size) {
-            UNROLL for (int s = 0; s < SLICES; s++) sum += partial[s][ITEM];
-            known[next + ITEM] += sum;
+            scalar sums[SLICES];
+            UNROLL for (int s = 0; s < SLICES; s++) sums[s] = partial[s][ITEM];
+            UNROLL for (int s = SLICES - 1; s > 0; s--) sums[(s - 1) / 4] += sums[s];
+            known[next + ITEM] += sums[0];
         }
-        barrier(CLK_LOCAL_MEM_FENCE);  // the next block's right-hand side and triangle, to the first warp
+#if PTX
+        lanes_barrier();  // the next block's right-hand side, to the rest of the first warp
+#else
+        barrier(CLK_LOCAL_MEM_FENCE);
+#endif
     }
     for (int i = ITEM; i < size; i += THREADS) x[at(job.x, member, i, column)] = known[i];
 }

@@ -13,7 +13,7 @@ from .tuning.settings import Settings, Tiling, settings_for
 
 INT = np.dtype(np.int32)
 C_TYPES = {"f": "float", "d": "double", "F": "float2", "D": "double2"}
-STRIP_LEAF = 128  # rows that kernels/eliminate.cl takes in a launch when there are few strips
+STRIP_LEAF = 128  # rows that kernels/eliminate.cl takes in a launch
 MEMORY_COST = 50  # operations that take about as long as moving one entry
 
 
@@ -201,7 +201,7 @@ def subtract_product(plan: Plan, out: View, y: View, a: View, x: View, conjugate
     if not settings.cpu:
         slices = _slices(plan, lines, a.cols, min(threads, 64))
         if abs(a.col) <= abs(a.row):  # neighbours must read along a row
-            slices = max(slices, min(power_of_two(a.cols // 4), 16))
+            slices = max(slices, min(power_of_two(a.cols // 4), 64 // a.dtype.itemsize))
     groups = ceil_div(lines, threads // slices) * out.cols
     job = (out, y, a, x, out.members, out.rows, a.cols, out.cols, conjugate, slices)
     work = MEMORY_COST * a.cols * threads // slices
@@ -265,8 +265,7 @@ def apply_step(plan: Plan, step: Step) -> None:
     """`step.left`, the panel and `step.right` must lie side by side."""
     right, left, l, piv, first = step
     settings = settings_of(plan, l)
-    filled = l.members > 1 and step.strips(settings.width) >= plan.device.compute_units
-    if settings.strip_rows and (filled or l.rows <= STRIP_LEAF):
+    if settings.strip_rows and l.members == 1 and l.rows <= STRIP_LEAF:
         _eliminate_strips(plan, step)
         return
     hole = (left.cols, left.cols + l.cols)
@@ -295,7 +294,7 @@ def solve_triangular(
         return
     settings, x, n = settings_of(plan, b), out or b, t.rows
     few = b.cols <= settings.few_columns
-    in_strips = not few and settings.strip_rows and lower and unit and not conjugate
+    in_strips = not few and settings.strip_rows and b.members == 1 and lower and unit and not conjugate
     leaf = round_up(settings.block if few else STRIP_LEAF if in_strips else 1, settings.width)
     if n <= leaf:
         if not lower:
@@ -323,4 +322,6 @@ def _substitute(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bo
     slices = min(slices, width)
     macros = {"WIDTH": width, "SLICES": slices, "BLOCK": round_up(settings.block, width), "UNIT": unit}
     function = kernel("substitute", x.dtype, 32 + width * slices, "", PTX=settings.ptx, **macros)
-    plan.launch(function, groups, (t, b, x), t, b, x, t.rows, x.cols, conjugate, work=MEMORY_COST * t.rows**2)
+    warmers = (t.rows - 1) // width if settings.ptx and x.members == 1 else 0
+    job = (t, b, x, t.rows, x.cols, conjugate, groups)
+    plan.launch(function, groups + warmers, (t, b, x), job, work=MEMORY_COST * t.rows**2)

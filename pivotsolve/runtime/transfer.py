@@ -5,10 +5,11 @@ arrays therefore go in chunks through a fixed set of pinned buffers, which sever
 """
 
 import functools
-import os
-import queue
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+import itertools
+import threading
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -22,87 +23,94 @@ from .stream import Stream
 Array: TypeAlias = npt.NDArray[Any]
 
 CHUNK = 4 * 2**20
-WORKERS = min(os.cpu_count() or 1, 12)  # pinned memory is at most 2 * WORKERS * CHUNK for a context
-STAGED_FROM = 2**20
+SLOTS = 16  # pinned chunks for a context
+COPYING = 10  # chunks with the workers at once; the others are on the bus
+STAGED_FROM = 6 * 2**20
 
 
 def write(stream: Stream, buffer: Any, array: Array) -> None:
     """Copy a C-contiguous array to the start of `buffer`. The array is free again on return."""
     if array.nbytes < STAGED_FROM or not quirks.has_own_memory(stream.device):
         _traced(stream, cl.enqueue_copy(stream.queue, buffer, array))
-        return
-
-    def send(slot: _Slot, chunk: Array, offset: int) -> None:
-        pinned = slot.bytes[: chunk.size]
-        np.copyto(pinned, chunk)
-        slot.event = cl.enqueue_copy(stream.queue, buffer, pinned, dst_offset=offset, is_blocking=False)
-        stream.queue.flush()
-        _traced(stream, slot.event)
-
-    _staging(stream.context, stream.device.cl_device).each_chunk(array, send)
+    else:
+        _staging(stream.context, stream.device.cl_device).write(stream, buffer, array)
 
 
 def read(stream: Stream, array: Array, buffer: Any, start: int) -> None:
     """Fill a C-contiguous array from `buffer`, `start` bytes in."""
     if array.nbytes < STAGED_FROM or not quirks.has_own_memory(stream.device):
         _traced(stream, cl.enqueue_copy(stream.queue, array, buffer, src_offset=start))
-        return
-
-    def receive(slot: _Slot, chunk: Array, offset: int) -> None:
-        pinned = slot.bytes[: chunk.size]
-        _traced(stream, cl.enqueue_copy(stream.queue, pinned, buffer, src_offset=start + offset))
-        np.copyto(chunk, pinned)
-
-    _staging(stream.context, stream.device.cl_device).each_chunk(array, receive)
+    else:
+        stream.queue.finish()  # so that the pinned chunks are not held while the device computes
+        _staging(stream.context, stream.device.cl_device).read(stream, array, buffer, start)
 
 
-def _traced(stream: Stream, event: cl.Event) -> None:
+def _traced(stream: Stream, event: cl.Event) -> cl.Event:
     if stream.trace is not None:
         stream.trace.append(("transfer", event))
+    return event
 
 
 @dataclass
 class _Slot:
-    bytes: Array
-    event: cl.Event | None = None  # the upload that is still reading it
+    pinned: Array
+    copy: Future[None] | None = None  # a worker's, to or from the caller's array
+    transfer: cl.Event | None = None
+
+    def wait(self) -> None:
+        if self.copy is not None:
+            self.copy.result()
+        if self.transfer is not None:
+            self.transfer.wait()
 
 
 class _Staging:
+    """Workers only copy. One thread does all the enqueueing, which is slow when threads contend for it."""
+
     def __init__(self, context: cl.Context, device: cl.Device) -> None:
         self._queue = cl.CommandQueue(context, device)
-        self._workers = ThreadPoolExecutor(WORKERS, thread_name_prefix="pivotsolve-transfer")
-        self._free: queue.SimpleQueue[_Slot] = queue.SimpleQueue()
-        size = 2 * WORKERS * CHUNK
-        self._buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, size)
+        self._workers = ThreadPoolExecutor(COPYING, thread_name_prefix="pivotsolve-transfer")
+        self._lock = threading.Lock()
+        self._buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, SLOTS * CHUNK)
         flags = cl.map_flags.READ | cl.map_flags.WRITE
-        pinned, _ = cl.enqueue_map_buffer(self._queue, self._buffer, flags, 0, (size,), np.dtype(np.uint8))
-        for part in pinned.reshape(-1, CHUNK):
-            self._free.put(_Slot(part))
+        pinned, _ = cl.enqueue_map_buffer(self._queue, self._buffer, flags, 0, (SLOTS, CHUNK), np.dtype(np.uint8))
+        self._slots = [_Slot(part) for part in pinned]
 
-    def each_chunk(self, array: Array, move: Callable[[_Slot, Array, int], None]) -> None:
+    def _chunks(self, array: Array) -> Iterator[tuple[_Slot, Array, Array, int]]:
+        """Each part of the array, with an idle slot, as much of that slot's memory, and its offset."""
         flat = array.reshape(-1).view(np.uint8)
-        step = min(CHUNK, max(STAGED_FROM, flat.size // WORKERS // 2 // 4096 * 4096))
-        offsets = iter(range(0, flat.size, step))
+        step = CHUNK if flat.size > 4 * CHUNK else CHUNK // 2
+        for slot, offset in zip(itertools.cycle(self._slots), range(0, flat.size, step), strict=False):
+            slot.wait()
+            part = flat[offset : offset + step]
+            yield slot, part, slot.pinned[: part.size], offset
 
-        def work() -> None:
-            for offset in offsets:
-                slot = self._free.get()
-                try:
-                    if slot.event is not None:
-                        slot.event.wait()
-                    move(slot, flat[offset : offset + step], offset)
-                finally:
-                    self._free.put(slot)
+    def write(self, stream: Stream, buffer: Any, array: Array) -> None:
+        filling: deque[tuple[_Slot, Array, int]] = deque()
 
-        helpers = [self._workers.submit(work) for _ in range(min(WORKERS, flat.size // step) - 1)]
-        try:
-            work()
-        finally:
-            for _ in offsets:  # after Ctrl-C, leave the helpers nothing more to do
-                pass
-            wait(helpers)
-        for helper in helpers:
-            helper.result()
+        def send() -> None:
+            slot, pinned, offset = filling.popleft()
+            slot.wait()
+            event = cl.enqueue_copy(stream.queue, buffer, pinned, dst_offset=offset, is_blocking=False)
+            slot.transfer = _traced(stream, event)
+            stream.queue.flush()
+
+        with self._lock:
+            for slot, part, pinned, offset in self._chunks(array):
+                slot.copy, slot.transfer = self._workers.submit(np.copyto, pinned, part), None
+                filling.append((slot, pinned, offset))
+                if len(filling) == COPYING:
+                    send()
+            while filling:
+                send()
+
+    def read(self, stream: Stream, array: Array, buffer: Any, start: int) -> None:
+        with self._lock:
+            for slot, part, pinned, offset in self._chunks(array):
+                _traced(stream, cl.enqueue_copy(stream.queue, pinned, buffer, src_offset=start + offset))
+                slot.copy = self._workers.submit(np.copyto, part, pinned)
+            for slot in self._slots:
+                slot.wait()
 
 
 _staging = functools.lru_cache(maxsize=2)(_Staging)

@@ -33,14 +33,16 @@ class Crews(NamedTuple):
 def crews_for(settings: Settings, dtype: DType, n: int) -> Crews | None:
     """None if a matrix of this order does not fit on chip."""
     size = n if n <= 32 else steps.round_up(n, 8)
-    tile = (size * ((size | 1) + 4) + 8) * dtype.itemsize
+    tile = (size * ((size | 1) + 4) + 12) * dtype.itemsize
     room = settings.local_memory - 2048  # less the pivot search's
     if n > settings.small or tile > room or (size * dtype.itemsize > 512 and not settings.cpu):
         return None
     if settings.cpu:
         return Crews(size, 1, 1)
     lanes = steps.power_of_two(size)
-    threads = max(lanes, min(128 if size <= 16 else 64, settings.threads))
+    if settings.ptx and 4 < size <= settings.paired_bytes // dtype.itemsize:
+        lanes //= 2  # two rows to a work-item halve the traffic in local memory
+    threads = max(lanes, min(128 if lanes <= 4 else 64, settings.threads))
     while threads // lanes * tile > room:
         threads //= 2
     return Crews(size, lanes, threads) if threads <= settings.threads else None

@@ -55,6 +55,7 @@ class Settings:
     round: int  # columns that share one copy of the loop
     group_rows: int  # rows for each group of a team, when the panel is in global memory
     resident: int  # groups expected to run at once
+    paired_bytes: int
     small: int  # the largest n that is factored and solved in one launch
 
     # Waiting; see kernels/team.cl.
@@ -139,10 +140,11 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         local_memory=min(device.cl_device.local_mem_size, 48 * 1024),
         threads=threads,
         rows_on_chip=1,
-        round=16,
+        round=8,
         group_rows=threads,
         resident=device.compute_units,
         small=64,
+        paired_bytes=256,
         epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
         poll_window=2**14 if on_cpu else 2**9,
         patience=2**25 if on_cpu else 2**20,
