@@ -26,7 +26,7 @@ CLANG = (
     "clang-15 -x cl -cl-std=CL1.2 -target nvptx64--nvidiacl -march=sm_75 -O3 -w -S -o - - "
     "-Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/nvptx64--nvidiacl.bc"
 )
-PTXAS = next(file.locate() for file in importlib.metadata.files("nvidia-cuda-nvcc-cu12") if file.name == "ptxas")
+PTXAS = next(file.locate() for file in importlib.metadata.files("nvidia-cuda-nvcc") if file.name == "ptxas")
 CARDS = {  # by ptxas's name: the compute capability and the dtypes to compile for
     "sm_90a": ((9, 0), "fdFD"),
     "sm_80": ((8, 0), "fdFD"),

@@ -28,7 +28,7 @@ BARRIERS = ("counter", "tree", "lockfree")
 TILING = Tiling(rows=32, cols=16, warp_rows=16, warp_cols=16, depth=8, stages=2)
 BLOCKS = {"width": 8, "outer": 16, "tail": 0, "block": 16, "small": 34, "resident": 3}
 STYLES = {
-    "gpu": BLOCKS | {"threads": TILING.threads, "group_rows": 32, "round": 2, "wide": TILING, "thin": TILING},
+    "gpu": BLOCKS | {"threads": TILING.threads, "group_rows": 32, "round": 4, "wide": TILING, "thin": TILING},
     "cpu": BLOCKS | {"group_rows": 32},
 }
 FAULTY = """kernel void faulty(global int *a) {
@@ -72,7 +72,7 @@ def panels(device: ps.Device, dtype: DType) -> None:
     for strategy in ("relaunch", "workgroup", *(f"persistent:{barrier}" for barrier in BARRIERS)):
         for a in (tall, stack):
             assert_lu(a, *ps.lu_factor(a, strategy=strategy, device=device))
-    with override(tagged=False, beside=TILING if device.kind == "gpu" else None):
+    with override(tagged=False, strip_rows=0):  # also without look-ahead
         a = random_matrix((67, 21), dtype)
         assert_lu(a, *ps.lu_factor(a, strategy="persistent:lockfree", device=device))
         exchange(stream_for(device), settings_for(device, dtype), "lockfree", 2, 3, 8)

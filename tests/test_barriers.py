@@ -36,6 +36,14 @@ def test_barriers_give_the_same_bits(barrier, reference):
     assert factor_by_team(A, f"persistent:{barrier}").bits == reference
 
 
+def test_barriers_agree_in_a_large_team():
+    """On a GPU, too many groups for each to fetch every other's row."""
+    a = random_matrix((20_000, 40), seed=5)
+    first, *others = (factor_by_team(a, f"persistent:{barrier}") for barrier in BARRIERS)
+    assert_lu(a, first.lu, first.piv)
+    assert [other.bits == first.bits for other in others] == [True, True]
+
+
 @each_barrier
 def test_ties_across_groups_go_to_the_first_row(barrier):
     a = np.sign(A)

@@ -19,7 +19,7 @@ def _portable():
         threads=TILING.threads,
         group_rows=TILING.threads,
         width=8,
-        round=2,
+        round=4,
         outer=24,
         tail=32,
         block=32,
@@ -30,17 +30,18 @@ def _portable():
 
 
 def test_registers_and_global_memory_give_the_same_bits():
-    """A team keeps its rows on chip. One group starts in global memory, and relaunch stays there."""
+    """A team keeps its rows on chip and looks ahead. A lone group starts in memory; relaunch stays there."""
     team = factor_by_team(A, "persistent")
     assert_lu(A, team.lu, team.piv)
     assert factor_once(A, "workgroup").bits == team.bits
     assert factor_once(A, "relaunch").bits == team.bits
 
 
-def test_look_ahead_changes_no_bit():
-    plain = factor_once(A, "workgroup")
-    with override(beside=TILING):
-        assert factor_by_team(A, "persistent").bits == plain.bits
+def test_panels_too_tall_for_strips():
+    """The first panels are applied by separate swaps and updates, and the later ones by look-ahead."""
+    with override(strip_rows=100):
+        result = factor_once(A, "workgroup")
+    assert_lu(A, result.lu, result.piv)
 
 
 @pytest.mark.parametrize("columns", [1, 21])
