@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 Curves: TypeAlias = Mapping[str, Mapping[int, float]]  # milliseconds, by name and then by n
 
+NOISE = 0.05  # two times that differ by less than this fraction are a tie
+
 
 class Crossover(NamedTuple):
     n: int
@@ -24,7 +26,7 @@ def crossovers(curves: Curves, pairs: Sequence[tuple[str, str]]) -> list[Crossov
     for first, second in pairs:
         one, other = curves.get(first, {}), curves.get(second, {})
         gaps = {n: math.log(one[n] / other[n]) for n in sorted(one.keys() & other.keys())}
-        for low, high in itertools.pairwise(gaps):
+        for low, high in itertools.pairwise(n for n in gaps if abs(gaps[n]) > NOISE):
             if (gaps[low] < 0) != (gaps[high] < 0):
                 part = gaps[low] / (gaps[low] - gaps[high])
                 n, ms = low * (high / low) ** part, one[low] * (one[high] / one[low]) ** part
@@ -40,17 +42,9 @@ def draw(axes: "Axes", curves: Curves, marks: Sequence[Crossover], title: str) -
         sizes = sorted(curve)
         width = 1.2 if index else 2.6
         axes.plot(sizes, [curve[n] for n in sizes], "o-", markersize=3, linewidth=width, label=name)
-    for index, mark in enumerate(marks):
-        axes.plot(mark.n, mark.ms, "o", color="black", fillstyle="none", markersize=9)
-        axes.annotate(
-            f"{mark.faster} < {mark.slower} from n ≈ {mark.n}",
-            (mark.n, mark.ms),
-            xytext=(0.98, 0.03 + 0.05 * index),
-            textcoords="axes fraction",
-            horizontalalignment="right",
-            fontsize=8,
-            arrowprops={"arrowstyle": "-", "color": "0.6", "linewidth": 0.5, "relpos": (0, 0.5)},
-        )
+    for mark, shape in zip(marks, itertools.cycle("osD^v<>p")):
+        label = f"{mark.faster} overtakes {mark.slower}, n ≈ {mark.n}"
+        axes.plot(mark.n, mark.ms, shape, color="black", fillstyle="none", markersize=9, label=label)
     axes.set_xscale("log", base=2)
     axes.set_yscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
@@ -58,4 +52,4 @@ def draw(axes: "Axes", curves: Curves, marks: Sequence[Crossover], title: str) -
     axes.set(xlabel="n", ylabel="milliseconds")
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.3)
-    axes.legend(loc="upper left")
+    axes.legend(loc="upper left", fontsize="small")

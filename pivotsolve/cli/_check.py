@@ -106,7 +106,7 @@ def _read(
 
 
 def _suits(a: Array, dtype: str, dtypes: Sequence[str]) -> bool:
-    """A file is checked as real or as complex, whichever it is; a real one as complex only for want of choice."""
+    """A file is checked as what it is, real or complex; a real one as complex if no real type is wanted."""
     as_complex = a.dtype.kind == "c" or all("complex" in each for each in dtypes)
     return as_complex == ("complex" in dtype)
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -53,7 +53,8 @@ def reference_for(a: Array) -> Reference:
     *batch, m, n = a.shape
     rcond, error, overflows = np.ones(batch), np.zeros(batch), False
     eps = float(np.finfo(a.dtype).eps)
-    getrf, gecon, getrs = scipy.linalg.get_lapack_funcs(("getrf", "gecon", "getrs"), (a,))
+    lapack: Any = scipy.linalg.get_lapack_funcs(("getrf", "gecon", "getrs"), (a,))
+    getrf, gecon, getrs = lapack
     with np.errstate(all="ignore"):
         b = a @ (np.cos(np.arange(n)) / n).astype(a.dtype)[:, None] if m == n else None  # cannot overflow
         for at in np.ndindex(*batch):
