@@ -86,6 +86,7 @@ def solve(
     document |= {"refinements": report.refinements.max(initial=0), "ok": report.ok.all(), "warnings": doubts}
     worst = " (the worst of the batch)" if x.ndim > 2 else ""
     fields |= {"rcond": f"{document['rcond']:.3g}{worst}", "backward error": f"{error:.3g}{worst}"}
+    fields["b"] = f"{' x '.join(map(str, b.shape))}, from {b_path or f'the last columns of {a_path}'}"
     if source == "ones":
         distance = np.abs(x - 1).max(initial=0)
         fields["b"] = f"none was given, so b = A·1; the largest |x - 1| is {distance:.3g}"

@@ -28,6 +28,8 @@ def read_text(path: Path, decimal: str | None, header: bool | None, rhs_rows: in
     lines = _content(path)
     delimiter = _delimiter(lines[-1][1], decimal)
     rows = [row for number, line in lines if (row := _split(number, line, delimiter)).cells]
+    if header is None and len(rows) == rhs_rows and all(len(row.cells) == 1 for row in rows):
+        header = False  # b is one value short without its first line, so that line is no header
     rows = _without_labels(rows, header, delimiter)
     if decimal is None and delimiter == "," and len(rows) == rhs_rows:
         _refuse_decimal_comma_column(rows)
