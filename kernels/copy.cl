@@ -1,5 +1,5 @@
-// Entry-by-entry kernels. `lanes` work-items share a row and each takes RUN entries of it;
-// rows are numbered through the whole batch.
+// Entry-by-entry kernels. `lanes` work-items share a row and each takes RUN entries of it,
+// or up to twice as many at the row's end. Rows are numbered through the whole batch.
 //
 //   SOURCE   the type read, which may be of the other precision
 //   RUN      entries for each work-item
@@ -21,13 +21,13 @@ typedef struct {
 } Run;
 
 INLINE Run run_of(Sweep sweep, uint group) {
-    uint lanes = sweep.lanes, across = (sweep.cols + lanes * RUN - 1) / (lanes * RUN);
+    uint lanes = sweep.lanes, across = max(sweep.cols / RUN / lanes, 1L);
     long index = (long)(group / across) * (THREADS / lanes) + ITEM / lanes;
     Run run;
     run.member = index / sweep.rows;
     run.i = index - run.member * sweep.rows;
     run.from = (long)(group % across) * lanes * RUN + ITEM % lanes;
-    run.to = run.member < sweep.members ? min(run.from + lanes * RUN, sweep.cols) : 0;
+    run.to = run.member >= sweep.members ? 0 : group % across == across - 1 ? sweep.cols : run.from + lanes * RUN;
     run.step = lanes;
     return run;
 }
@@ -51,9 +51,11 @@ KERNEL join(global scalar *restrict out, global const SOURCE *restrict left, glo
 #if RUN <= 16  // a GPU needs all the loads in flight together
     if (run.from + (RUN - 1) * run.step < min(run.to, job.split)) {
         SOURCE entries[RUN];
-        UNROLL for (int k = 0; k < RUN; k++) entries[k] = left[(run.from + k * run.step) * job.left.col];
-        UNROLL for (int k = 0; k < RUN; k++) out[(run.from + k * run.step) * job.out.col] = CONVERT(entries[k]);
-        return;
+        global const SOURCE *from = left + run.from * job.left.col;
+        global scalar *to = out + run.from * job.out.col;
+        UNROLL for (int k = 0; k < RUN; k++, from += run.step * job.left.col) entries[k] = *from;
+        UNROLL for (int k = 0; k < RUN; k++, to += run.step * job.out.col) *to = CONVERT(entries[k]);
+        run.from += RUN * run.step;
     }
 #endif
     FOR_RUN(j, run) {

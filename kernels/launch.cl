@@ -7,7 +7,7 @@
 #include "scalar.cl"
 
 #define KERNEL kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void
-#define ITEM ((int)get_local_id(0))
+#define ITEM ((int)get_local_id(0) & 1023)  // known to be small, so dividing it is a plain shift
 #define GROUP(job) ((uint)get_group_id(0) + (uint)(job).first_group)
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
@@ -21,6 +21,9 @@ typedef struct {
 INLINE long at(View v, long member, long i, long j) {
     return v.offset + member * v.batch + i * v.row + j * v.col;
 }
+
+// Unrolled loads step a pointer and avoid conditions. NVIDIA's compiler puts the whole 64-bit address
+// calculation under each load's condition, at about 18 instructions a load.
 
 // The words of a call's status buffer. They start at zero and are written only when there is news.
 enum { SINGULAR, NOT_FINITE, ILL_CONDITIONED, INACCURATE, TIMED_OUT, LARGEST_TEAM, BAD_PIVOT };

@@ -46,7 +46,7 @@ INLINE Candidate lanes_best(Candidate mine, const int lanes) {
 
 // The lane with the warp's best candidate. The key's leading 32 bits nearly always decide.
 INLINE int lanes_winner(Candidate mine) {
-    uint high = mine.key >> (DOUBLE ? 32 : 0);
+    uint high = leading_bits(mine.key);
     uint leaders = lanes_vote((high == lanes_max(high, 32)) & (mine.row != NO_ROW));
     if (leaders & (leaders - 1)) leaders = lanes_vote(lanes_best(mine, 32).row == mine.row);
     return 31 - clz(leaders | 1);

@@ -46,7 +46,6 @@ typedef real2 scalar;
 INLINE scalar from_real(real x) { return (scalar)(x, 0); }
 INLINE scalar conjugate(scalar x) { return (scalar)(x.x, -x.y); }
 INLINE real modulus(scalar x) { return hypot(x.x, x.y); }
-INLINE real pivot_size(scalar x) { return fabs(x.x) + fabs(x.y); }
 INLINE bool is_finite(scalar x) { return isfinite(x.x) && isfinite(x.y); }
 INLINE scalar minus_product(scalar c, scalar a, scalar b) {
     return (scalar)(fma(a.y, b.y, fma(-a.x, b.x, c.x)), fma(-a.y, b.x, fma(-a.x, b.y, c.y)));
@@ -56,7 +55,6 @@ typedef real scalar;
 INLINE scalar from_real(real x) { return x; }
 INLINE scalar conjugate(scalar x) { return x; }
 INLINE real modulus(scalar x) { return fabs(x); }
-INLINE real pivot_size(scalar x) { return fabs(x); }
 INLINE bool is_finite(scalar x) { return isfinite(x); }
 INLINE scalar minus_product(scalar c, scalar a, scalar b) { return fma(-a, b, c); }
 #endif
@@ -67,13 +65,18 @@ INLINE scalar minus_product(scalar c, scalar a, scalar b) { return fma(-a, b, c)
 INLINE scalar conjugate_if(bool wanted, scalar x) { return wanted ? conjugate(x) : x; }
 
 // Sizes order as their bits do, and a NaN ranks above infinity instead of failing every comparison.
-INLINE Key key_of(scalar x) { return as_key(pivot_size(x)); }
+#if COMPLEX
+INLINE Key key_of(scalar x) { return as_key(fabs(x.x) + fabs(x.y)) & ~(Key)0 >> 1; }
+#else
+INLINE Key key_of(scalar x) { return as_key(x) & ~(Key)0 >> 1; }
+#endif
+INLINE uint leading_bits(Key key) { return key >> (DOUBLE ? 32 : 0); }
 
 // The larger of two magnitudes; a NaN wins.
 INLINE real larger(real a, real b) { return as_real(max(as_key(fabs(a)), as_key(fabs(b)))); }
 
 // A number prepared for many divisions. `scale` is the power of two that brings it close to 1, so
-// `inverse` neither overflows nor underflows. Zero divides as 1: elimination goes on past a zero pivot.
+// `inverse` neither overflows nor underflows. 0 / 0 gives 0: elimination goes on past a zero pivot.
 typedef struct {
     scalar scaled, inverse;
     real scale;
@@ -97,9 +100,9 @@ INLINE real reciprocal(real x) {
 
 INLINE Divisor divisor_of(scalar x) {
     Key key = key_of(x);
-    int exponent = min((int)(key >> FRACTION_BITS), 2 * EXPONENT_BIAS - 2);
+    uint exponent = min(leading_bits(key) & ~0u << FRACTION_BITS % 32, (2u * EXPONENT_BIAS - 2) << FRACTION_BITS % 32);
     Divisor d;
-    d.scale = as_real((Key)(key ? 2 * EXPONENT_BIAS - 1 - exponent : EXPONENT_BIAS) << FRACTION_BITS);
+    d.scale = as_real((Key)(((2u * EXPONENT_BIAS - 1) << FRACTION_BITS % 32) - exponent) << (DOUBLE ? 32 : 0));
     d.scaled = key ? x * d.scale : ONE;
 #if COMPLEX
     d.inverse = conjugate(d.scaled) * reciprocal(fma(d.scaled.x, d.scaled.x, d.scaled.y * d.scaled.y));

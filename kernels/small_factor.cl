@@ -3,7 +3,8 @@
 
 #define CREW_SEARCH_SPACE (IN_WARP || LANES == 1 ? 1 : CREWS == 1 ? SEARCH_SPACE : THREADS)
 
-#define RUN (SIZE <= 8 ? 1 : SIZE <= 32 ? 4 : 8)  // columns that are skipped together once they are done
+// Columns that share one copy of the loop; each copy works on a shorter row than the last.
+#define ROUND (!IN_WARP ? (PTX ? 16 : SIZE) : SIZE <= 8 ? 1 : SIZE <= 16 ? 4 : 8)
 
 // The best of the crew's candidates. A crew_barrier must come before the next search.
 INLINE Candidate crew_best(Candidate mine, local Candidate *space) {
@@ -27,7 +28,7 @@ INLINE scalar choose(bool first, scalar a, scalar b) { return first ? a : b; }
 // Whether `mine` is the crew's best. In a warp, the key's leading 32 bits nearly always decide.
 INLINE bool crew_winner(Candidate mine, local Candidate *space) {
 #if IN_WARP
-    uint high = mine.key >> (DOUBLE ? 32 : 0);
+    uint high = leading_bits(mine.key);
     bool leading = (high == lanes_max(high, LANES)) & (mine.row != NO_ROW);
     if (popcount(lanes_vote(leading)) == 32 / LANES) return leading;
 #endif
@@ -63,21 +64,14 @@ INLINE int factor_tile(local Tile *tile, int piv[OWNED], int n, local Candidate 
     // Rows in registers. As in a panel, a swap only exchanges two positions, and each elimination also
     // shifts the row left, so that column j is always a[s][0] and the loop can stay rolled.
 #define OWN_ROW(s) (t + min(LANE + (s) * LANES, SIZE - 1) * PITCH)
-#define FOR_LIVE(c) \
-    UNROLL for (int run = 0; run < SIZE; run += RUN) if (run == 0 || run < n - j) \
-        UNROLL for (int c = run; c < run + RUN; c++) if (c < SIZE)
+#define FOR_LIVE(c) UNROLL for (int c = 0; c < SIZE; c++) if (c < SIZE - done)
     scalar a[OWNED][SIZE];
     int position[OWNED];
     FOR_SLOTS(s) {
         position[s] = LANE + s * LANES < n ? LANE + s * LANES : -1;
         UNROLL for (int c = 0; c < SIZE; c++) a[s][c] = OWN_ROW(s)[c];
     }
-#if IN_WARP && SIZE <= 8
-    UNROLL
-#else
-    ROLLED
-#endif
-    for (int j = 0; j < n; j++) {
+    UNROLL for (int done = 0; done < SIZE; done += ROUND) ROLLED for (int j = done; j < min(done + ROUND, n); j++) {
         Candidate mine;
         bool second = false;
         FOR_SLOTS(s) {
@@ -101,7 +95,7 @@ INLINE int factor_tile(local Tile *tile, int piv[OWNED], int n, local Candidate 
         }
         // Rows that are done go on too, on numbers that nobody reads: it saves a branch.
         FOR_LIVE(c) if (c > 0) FOR_SLOTS(s) a[s][c - 1] = minus_product(a[s][c], l[s], u[c]);
-        FOR_OWN(c, 0, n - j) t[origin * PITCH + j + c] = u[c];
+        FOR_OWN(c, 0, n - j) if (SLOT(c) * LANES < SIZE - done) t[origin * PITCH + j + c] = u[c];
         FOR_SLOTS(s) if (position[s] > j) OWN_ROW(s)[j] = l[s];
     }
     crew_barrier();  // each row of U, to its owner

@@ -74,6 +74,6 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
             if (!info) judge_backward_error(status, error, n);
         }
     }
-    if (!finite) report(status, NOT_FINITE);
+    if (rows && !finite) report(status, NOT_FINITE);
 #endif
 }

@@ -60,17 +60,19 @@ INLINE scalar crew_broadcast(local Tile *tile, scalar x, int j) {
 #endif
 }
 
-// Fills the tile, with zeros for a spare crew. Consecutive work-items read along a row, and all their loads are in flight together.
+// Fills the tile, unless the crew is spare. Consecutive work-items read along a row, and all their loads are in flight together.
 INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n, bool present) {
 #if LANES == 1
     for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) tile->entry[i * PITCH + j] = a[i * v.row + j * v.col];
 #else
     scalar columns[OWNED][SIZE];
-    FOR_SLOTS(s) UNROLL for (int i = 0; i < SIZE; i++) {
-        int j = LANE + s * LANES;
-        columns[s][i] = i < n && j < n && present ? a[i * v.row + j * v.col] : ZERO;
+    if (present) {
+        FOR_SLOTS(s) {  // past the matrix's edge, its last row and column repeat
+            global const scalar *from = a + min(LANE + s * LANES, n - 1) * v.col;
+            UNROLL for (int i = 0; i < SIZE; i++, from += i < n ? v.row : 0) columns[s][i] = *from;
+        }
+        FOR_OWN(j, 0, SIZE) UNROLL for (int i = 0; i < SIZE; i++) tile->entry[i * PITCH + j] = columns[SLOT(j)][i];
     }
-    FOR_OWN(j, 0, SIZE) UNROLL for (int i = 0; i < SIZE; i++) tile->entry[i * PITCH + j] = columns[SLOT(j)][i];
 #endif
     crew_barrier();
 }

@@ -77,16 +77,17 @@ INLINE void fetch_chunk(StripJob job, Strip s, local scalar *chunk, int from, in
 INLINE void solve_strip(StripJob job, Strip s, local Sheet *sheet, scalar sinking[SHEET_TURNS], local scalar *chunk,
                         int from, int to) {
     scalar risen[SHEET_TURNS];
-    FOR_SHEET(turn, i, c) sinking[turn] = i < s.count && c < s.cols ? s.x[i * s.pitch + c] : ZERO;
+    global const scalar *column = s.x + min(ITEM % WIDTH, s.cols - 1);  // entries past the edges repeat others
+    FOR_SHEET(turn, i, c) sinking[turn] = column[min(i, s.count - 1) * s.pitch];
     TriangleShare share = read_triangle(s.l, job.l, s.solving ? s.count : 0, ITEM);
     load_swaps(&sheet->swaps, s.piv, job.piv.row, s.count, s.first, s.rows);
     barrier(CLK_LOCAL_MEM_FENCE);  // the pivots, to those that trace them
     trace_swaps(&sheet->swaps, s.count, s.piv != 0);
     write_triangle(&sheet->triangle, share, job.l, false, ITEM);
     barrier(CLK_LOCAL_MEM_FENCE);  // the permutation, to those that gather the top
-    FOR_SHEET(turn, i, c) risen[turn] = i < s.count && c < s.cols ? s.x[sheet->swaps.source[i] * s.pitch + c] : ZERO;
+    FOR_SHEET(turn, i, c) risen[turn] = column[sheet->swaps.source[min(i, s.count - 1)] * s.pitch];
     fetch_chunk(job, s, chunk, from, to);
-    FOR_SHEET(turn, i, c) sheet->top[i * TOP_PITCH + c] = risen[turn];
+    FOR_SHEET(turn, i, c) sheet->top[i * TOP_PITCH + c] = i < s.count ? risen[turn] : ZERO;
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the top, to those that solve it; it is read before it is overwritten
 #define WARP_SHARE MAX(WIDTH / (THREADS / 32), 1)
     int left = ITEM / 32 * WARP_SHARE;
@@ -109,7 +110,11 @@ INLINE void finish_strip(StripJob job, Strip s, local Sheet *sheet, const scalar
         global scalar *c = s.x + (top + warp_top + LANE_ROW) * s.pitch + 2 * LANE_PAIR;
 #define STRIP_COLS(i) (LANE_ROW + 8 * (i) < rows ? s.cols - 2 * LANE_PAIR : 0)
         Pair old[SQUARES_DOWN][SQUARES_ACROSS];
-        FOR_DOWN(i) load_pairs(old[i], c + 8 * i * s.pitch, STRIP_COLS(i), whole);
+        if (whole) {
+            FOR_DOWN(i) load_pairs(old[i], c + 8 * i * s.pitch, 0, true);
+        } else {
+            FOR_DOWN(i) load_pairs(old[i], c + 8 * i * s.pitch, STRIP_COLS(i), false);
+        }
         Sums sums;
         clear_sums(sums);
         COPY_WAIT(0);

@@ -21,18 +21,20 @@ typedef struct {
 #define EACH (WIDTH / SLICES)
 #define FOR_EACH(k) UNROLL for (int k = 0; k < EACH; k++)
 
-#define RUN MIN(SLICES, 128 / MAX(SCALAR_BYTES, 8))
-#define FOR_RUN(k) UNROLL for (int k = 0; k < MAX(RUN, EACH); k++)
+#define RUN MAX(MIN(2 * SLICES, 128 / MAX(SCALAR_BYTES, 8)), EACH)
+#define FOR_RUN(k) UNROLL for (int k = 0; k < RUN; k++)
+#define SOLVED_SPACE ((BLOCK + RUN * SLICES - 1) / (RUN * SLICES) * RUN * SLICES)
 
-// Minus a helper's share of the dot product of a row with the first `count` unknowns.
-INLINE scalar minus_dot(global const scalar *row, long step, local const scalar *known, int count, bool conjugated) {
-    const int stride = MAX(RUN, EACH) * SLICES;
+// Minus a helper's share of the dot product of a row with the first `count` unknowns; zeros follow them.
+INLINE scalar minus_dot(global const scalar *entry, long step, local const scalar *solved, int count, bool conjugated) {
     scalar sums[2] = {ZERO, ZERO};
-    ROLLED for (; count > 0; count -= stride, row += stride * step, known += stride) {
-        scalar run[MAX(RUN, EACH)];
-        FOR_RUN(k) run[k] = k / EACH * WIDTH < count ? row[k * SLICES * step] : ZERO;
-        FOR_RUN(k) if (k / EACH * WIDTH < count)
-            sums[k % 2] = minus_product(sums[k % 2], conjugate_if(conjugated, run[k]), known[k * SLICES]);
+    ROLLED for (; count > 0; count -= RUN * SLICES, solved += RUN * SLICES) {
+        scalar run[RUN];
+        FOR_RUN(k) {
+            run[k] = k / EACH * WIDTH < count ? *entry : ZERO;
+            entry += SLICES * step;
+        }
+        FOR_RUN(k) sums[k % 2] = minus_product(sums[k % 2], conjugate_if(conjugated, run[k]), solved[k * SLICES]);
     }
     return sums[0] + sums[1];
 }
@@ -50,7 +52,7 @@ INLINE void warm_cache(global const scalar *t, View v, int top, int bottom) {
 
 KERNEL substitute(global const scalar *t, global const scalar *b, global scalar *x, Job job) {
     local Triangle triangle[2];
-    local scalar known[BLOCK] ALIGNED, partial[SLICES][WIDTH + 1];
+    local scalar known[BLOCK], solved[SOLVED_SPACE], partial[SLICES][WIDTH + 1];
 #if PTX
     if (GROUP(job) >= job.solvers) {
         int top = (GROUP(job) - job.solvers + 1) * WIDTH;
@@ -67,7 +69,9 @@ KERNEL substitute(global const scalar *t, global const scalar *b, global scalar 
     for (int i = ITEM; i < (size + WIDTH - 1) / WIDTH * WIDTH; i += THREADS)
         known[i] = i < size ? b[at(job.b, member, i, column)] : ZERO;
 
-    for (int next = 0; next < size + WIDTH; next += WIDTH) {
+    for (int i = ITEM; i < SOLVED_SPACE; i += THREADS) solved[i] = ZERO;
+
+    ROLLED for (int next = 0; next < size + WIDTH; next += WIDTH) {
         int solving = next - WIDTH;
         bool summing = helper >= 0 && solving >= 0 && next + row < size;
         scalar sum = ZERO, held[EACH];
@@ -77,8 +81,9 @@ KERNEL substitute(global const scalar *t, global const scalar *b, global scalar 
             TriangleShare share = read_triangle(t + next * (job.t.row + job.t.col), job.t, size - next, helper);
             if (summing) {
                 global const scalar *entries = t + (next + row) * job.t.row + slice * job.t.col;
-                FOR_EACH(k) held[k] = entries[(solving + k * SLICES) * job.t.col];
-#define MINUS_DOT(step) minus_dot(entries, step, known + slice, solving, job.conjugate)
+                global const scalar *entry = entries + solving * job.t.col;
+                FOR_EACH(k) held[k] = *entry, entry += SLICES * job.t.col;
+#define MINUS_DOT(step) minus_dot(entries, step, solved + slice, solving, job.conjugate)
                 sum = PTX && job.t.col == 1 ? MINUS_DOT(1) : PTX && job.t.col == -1 ? MINUS_DOT(-1) : MINUS_DOT(job.t.col);
             }
             write_triangle(&triangle[next / WIDTH % 2], share, job.t, job.conjugate, helper);
@@ -86,6 +91,7 @@ KERNEL substitute(global const scalar *t, global const scalar *b, global scalar 
         barrier(CLK_LOCAL_MEM_FENCE);  // the new unknowns, to the helpers
         if (summing) FOR_EACH(k)
             sum = minus_product(sum, conjugate_if(job.conjugate, held[k]), known[solving + k * SLICES + slice]);
+        if (ITEM < WIDTH && solving >= 0) solved[solving + ITEM] = known[solving + ITEM];
         if (helper >= 0) partial[slice][row] = sum;
         barrier(CLK_LOCAL_MEM_FENCE);  // the partial sums, to the work-item that adds up each row
         if (ITEM < WIDTH && next < size) {

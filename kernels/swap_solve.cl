@@ -14,11 +14,12 @@ typedef struct {
     long conjugate;
 } Job;
 
-#define MOVES MIN(WIDTH, 128 / SCALAR_BYTES)
+#define MOVES MIN(WIDTH, 256 / SCALAR_BYTES)
 
 KERNEL swap_solve(global scalar *x, global const scalar *t, global const int *piv, Job job) {
     local Triangle triangle;
     local Swaps swaps;
+    local long own[WIDTH], source[WIDTH], destination[WIDTH];
     uint strips = ((uint)(job.cols - job.hole_cols) + THREADS - 1) / THREADS, member = GROUP(job) / strips;
     long column = (long)(GROUP(job) % strips) * THREADS + ITEM;
     if (column >= job.hole) column += job.hole_cols;
@@ -33,19 +34,23 @@ KERNEL swap_solve(global scalar *x, global const scalar *t, global const int *pi
         }
         barrier(CLK_LOCAL_MEM_FENCE);  // the pivots, to those that trace them
         trace_swaps(&swaps, count, piv != 0);
-        barrier(CLK_LOCAL_MEM_FENCE);  // the permutation and the triangle, to every column
+        for (int j = ITEM; j < WIDTH; j += THREADS) {  // a missing row stands in for row 0, and is not stored
+            own[j] = (j < count ? j : 0) * job.x.row;
+            source[j] = (j < count ? swaps.source[j] : 0) * job.x.row;
+            destination[j] = swaps.destination[j] * job.x.row;
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);  // the offsets and the triangle, to every column
 
         if (column < job.cols) {
             scalar risen[WIDTH];
-            UNROLL for (int j = 0; j < WIDTH; j++) risen[j] = j < count ? x[swaps.source[j] * job.x.row] : ZERO;
-            if (piv) UNROLL for (int run = 0; run < WIDTH; run += MOVES) {
+            UNROLL for (int j = 0; j < WIDTH; j++) risen[j] = x[source[j]];
+            if (piv) ROLLED for (int run = 0; run < WIDTH; run += MOVES) {
                 scalar sinking[MOVES];
-                UNROLL for (int j = 0; j < MOVES; j++) sinking[j] = run + j < count ? x[(run + j) * job.x.row] : ZERO;
-                UNROLL for (int j = 0; j < MOVES; j++)
-                    if (swaps.destination[run + j]) x[swaps.destination[run + j] * job.x.row] = sinking[j];
+                UNROLL for (int j = 0; j < MOVES; j++) sinking[j] = x[own[run + j]];
+                UNROLL for (int j = 0; j < MOVES; j++) if (destination[run + j]) x[destination[run + j]] = sinking[j];
             }
             if (column >= job.solve_from) solve_triangle(risen, &triangle);
-            UNROLL for (int j = 0; j < WIDTH; j++) if (j < count) x[j * job.x.row] = risen[j];
+            UNROLL for (int j = 0; j < WIDTH; j++) if (j < count) x[own[j]] = risen[j];
         }
     }
 }

@@ -15,7 +15,7 @@ typedef struct ALIGNED {
 // Whether consecutive work-items should walk along a row of `v` rather than down a column.
 INLINE bool rows_are_dense(View v) { return abs(v.col) <= abs(v.row); }
 
-// A triangle is loaded by LOADERS work-items, at least WIDTH, in two steps, so that other work can
+// A triangle is loaded by LOADERS work-items, a multiple of WIDTH, in two steps, so that other work can
 // overlap the reads. Missing rows are padded with zeros.
 #ifndef LOADERS
 #define LOADERS THREADS
@@ -26,22 +26,29 @@ typedef struct {
     scalar entries[TRIANGLE_TURNS], diagonal;
 } TriangleShare;
 
-#define FOR_ENTRIES(statement)                                                                         \
-    UNROLL for (int turn = 0; turn < TRIANGLE_TURNS; turn++) {                                           \
-        uint e = turn * LOADERS + loader;                                                              \
-        int i = rows_are_dense(v) ? e / WIDTH : e % WIDTH, j = rows_are_dense(v) ? e % WIDTH : e / WIDTH; \
-        if (WIDTH * WIDTH % LOADERS == 0 || e < WIDTH * WIDTH) statement;                              \
-    }
+// A loader's entries lie LOADERS / WIDTH rows apart, or columns if those are the dense ones.
+#define FOR_TURNS(turn, far) \
+    UNROLL for (int turn = 0, far = loader / WIDTH; turn < TRIANGLE_TURNS; turn++, far += LOADERS / WIDTH)
 
-INLINE TriangleShare read_triangle(global const scalar *t, View v, int size, int loader) {
+INLINE TriangleShare read_triangle(global const scalar *t, View v, int size, uint loader) {
     TriangleShare share;
-    FOR_ENTRIES(share.entries[turn] = j < i && i < size ? t[i * v.row + j * v.col] : ZERO)
-    share.diagonal = !UNIT && loader < min(size, WIDTH) ? t[loader * (v.row + v.col)] : ONE;
+    bool along = rows_are_dense(v);
+    int near = loader % WIDTH, from = along ? near + 1 : 0, to = along ? min(size, WIDTH) : near < size ? near : 0;
+    long step = along ? v.row : v.col;
+    global const scalar *entry = t + near * (along ? v.col : v.row) + loader / WIDTH * step;
+    FOR_TURNS(turn, far) {
+        share.entries[turn] = from <= far && far < to ? *entry : ZERO;
+        entry += LOADERS / WIDTH * step;
+    }
+    share.diagonal = !UNIT && (int)loader < min(size, WIDTH) ? t[loader * (v.row + v.col)] : ONE;
     return share;
 }
 
-INLINE void write_triangle(local Triangle *to, TriangleShare share, View v, bool conjugated, int loader) {
-    FOR_ENTRIES(to->column[j][i] = conjugate_if(conjugated, share.entries[turn]))
+INLINE void write_triangle(local Triangle *to, TriangleShare share, View v, bool conjugated, uint loader) {
+    int near = loader % WIDTH;
+    FOR_TURNS(turn, far) if (LOADERS <= WIDTH * WIDTH || far < WIDTH)
+        (&to->column[0][0])[rows_are_dense(v) ? near * TRIANGLE_PITCH + far : far * TRIANGLE_PITCH + near] =
+            conjugate_if(conjugated, share.entries[turn]);
     if (!UNIT && loader < WIDTH) to->diagonal[loader] = divisor_of(conjugate_if(conjugated, share.diagonal));
 }
 

@@ -63,10 +63,10 @@ def _sweep(plan: Plan, name: str, buffers: tuple[View, ...], *job: Field) -> Non
     out, settings = buffers[0], settings_of(plan, buffers[0])
     run = 4096 if settings.cpu else 8
     threads = 64 if settings.cpu else settings.threads
-    lanes = 1 if settings.cpu else min(power_of_two(ceil_div(out.cols, run)), threads)
+    lanes = 1
     if not settings.cpu:
-        lanes = max(lanes, min(power_of_two(out.cols), 16))
-    groups = ceil_div(out.members * out.rows, threads // lanes) * ceil_div(out.cols, lanes * run)
+        lanes = min(max(power_of_two(out.cols // run + 1) // 2, min(power_of_two(out.cols), 8)), threads)
+    groups = ceil_div(out.members * out.rows, threads // lanes) * max(out.cols // run // lanes, 1)
     function = kernel(name, out.dtype, threads, "copy", SOURCE=C_TYPES[buffers[1].dtype.char], RUN=run)
     work = MEMORY_COST * out.size / max(groups, 1)
     plan.launch(function, groups, buffers, out.members, out.rows, out.cols, lanes, *buffers, *job, work=work)
@@ -318,8 +318,7 @@ def solve_triangular(
 def _substitute(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool) -> None:
     settings, groups = settings_of(plan, x), x.members * x.cols
     width = settings.width
-    slices = 1 if settings.cpu else 4 if groups > plan.device.compute_units or not settings.ptx else 16
-    slices = min(slices, width)
+    slices = min(settings.slices if groups <= 2 * plan.device.compute_units else 4, settings.slices, width)
     macros = {"WIDTH": width, "SLICES": slices, "BLOCK": round_up(settings.block, width), "UNIT": unit}
     function = kernel("substitute", x.dtype, 32 + width * slices, "", PTX=settings.ptx, **macros)
     warmers = (t.rows - 1) // width if settings.ptx and x.members == 1 else 0

@@ -18,13 +18,16 @@ def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch,
             f'the persistent strategy is not safe on {plan.device.name}: {reason}. Use "relaunch", '
             '"workgroup" or "auto"'
         )
-    # Few rows to a work-item make a column fastest; many keep the team small.
+    # Small groups with a row to a work-item make a column fastest, as long as the team stays small.
     most = largest_team(settings, a.rows)
-    rows_on_chip = min(settings.rows_on_chip, 1)
-    if a.rows > settings.threads * min(most, INBOX, max(settings.resident // a.members, 1)):
-        rows_on_chip = settings.rows_on_chip
-    groups = steps.ceil_div(a.rows, settings.threads * rows_on_chip) if rows_on_chip else most + 1
+    small_team = min(most, INBOX, max(settings.resident // a.members, 1))
+    threads, rows_on_chip = settings.threads, min(settings.rows_on_chip, 1)
+    if a.rows > threads * small_team:
+        threads = settings.tall_threads or threads
+    while 0 < rows_on_chip < settings.rows_on_chip and a.rows > threads * rows_on_chip * small_team:
+        rows_on_chip *= 2
+    groups = steps.ceil_div(a.rows, threads * rows_on_chip) if rows_on_chip else most + 1
     if groups > most:
         groups = team_in_memory(settings, a)
-    team = scratch.team_job(groups)
-    launch_panel(plan, settings, panel, Sync[barrier.upper()], scratch.words, team, groups, rows_on_chip)
+    sync, team = Sync[barrier.upper()], scratch.team_job(groups)
+    launch_panel(plan, settings, panel, sync, scratch.words, team, groups, rows_on_chip, threads)

@@ -16,6 +16,8 @@ def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch,
     a, threads = panel.a, settings.threads
     if a.members > 1:  # smaller groups, and so more of them at once
         threads = min(max(steps.power_of_two(a.rows), 64), threads)
+    if a.rows > threads * settings.rows_on_chip:
+        threads = settings.tall_threads or threads
     rows_on_chip = steps.power_of_two(steps.ceil_div(a.rows, threads))
     if rows_on_chip > settings.rows_on_chip:
         rows_on_chip = 0

@@ -51,6 +51,7 @@ class Settings:
 
     # Panels.
     threads: int  # in a group
+    tall_threads: int  # the same, for a panel that would otherwise need a large team; 0 for no change
     rows_on_chip: int  # the most that a work-item holds in registers; 0 keeps panels in global memory
     round: int  # columns that share one copy of the loop
     group_rows: int  # rows for each group of a team, when the panel is in global memory
@@ -68,6 +69,7 @@ class Settings:
     thin: Tiling  # for updates that would not fill the device with wide tiles
     strip_rows: int  # look ahead in panels up to this height; 0 also turns kernels/eliminate.cl off
     few_columns: int  # up to this many right-hand sides, at least 2, are solved one by one
+    slices: int  # work-items that share a row in kernels/substitute.cl
     block: int  # rows that one group substitutes in a launch, rounded up to whole panels
 
     origin: str  # where the profile's values came from
@@ -89,8 +91,8 @@ def settings_for(device: Device, dtype: DType) -> Settings:
 
 def _fitted(settings: Settings, dtype: DType) -> Settings:
     """Narrows the panel until it fits in local memory, and turns off what its shape rules out."""
-    width, threads, size = settings.width, settings.threads, dtype.itemsize
-    if threads < 32:
+    width, threads, size = settings.width, max(settings.threads, settings.tall_threads), dtype.itemsize
+    if settings.threads < 32:
         return dataclasses.replace(settings, rows_on_chip=0, strip_rows=0)
 
     def needed(width: int) -> int:
@@ -139,6 +141,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         cpu=False,
         local_memory=min(device.cl_device.local_mem_size, 48 * 1024),
         threads=threads,
+        tall_threads=0,
         rows_on_chip=1,
         round=8,
         group_rows=threads,
@@ -152,6 +155,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         thin=Tiling(32, 32, 16, 16, depth, 2),
         strip_rows=2048,
         few_columns=4,
+        slices=4,
         block=512,
         origin=f"the {style} style" if style else "rule",
     )
@@ -171,6 +175,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
             group_rows=128,
             strip_rows=0,
             few_columns=2,
+            slices=1,
             block=256,
         )
     if not quirks.has_warp_instructions(device):
@@ -184,16 +189,17 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
     real = dtype.kind == "f"
     return dataclasses.replace(
         nvidia,
-        threads=256,
+        tall_threads=256,
         group_rows=256,
         outer=512,
         tail=3072,
-        solo_rows=4096 // size,
+        solo_rows=2048 // size,
         solo_members=32,
         tensor=tensor,
         local_memory=quirks.local_memory(device),
         rows_on_chip=16 // size,
-        wide=Tiling(128, 64, 64, 32, 16, 3) if real else Tiling(64, 64, 32, 32, 8, 3),
+        wide=Tiling(128, 64, 64, 32, 128 // size, 3) if real else Tiling(64, 64, 32, 32, 8, 3),
         thin=Tiling(64, 32, 16, 32, 16, 3) if real else Tiling(32, 32, 16, 16, 16, 3),
-        strip_rows=4096,
+        strip_rows=4096 if size < 16 else 2048,
+        slices=8,
     )
