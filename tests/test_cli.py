@@ -145,7 +145,7 @@ def test_factor_warns_of_a_zero_pivot(run):
         ("solve a.csv --augmented", "more columns than rows"),
         ("solve wide.csv b.csv --augmented", "takes one file"),
         ("solve a.csv wide.csv", "needs 3 rows"),
-        ("solve a.csv slip.csv", "slip.csv: line 1, column 1: 'O' is not a number"),
+        ("solve a.csv slip.csv", "slip.csv: line 1: 'O' is taken as a header"),
         ("factor slip.csv --no-header", "line 1, column 1: 'O'"),
         ("solve nan.csv", "nan.csv: entry (2, 1), counted from 1, is nan"),
         ("solve large.csv --precision single", "do not fit in float32"),

@@ -28,9 +28,13 @@ def read_text(path: Path, decimal: str | None, header: bool | None, rhs_rows: in
     lines = _content(path)
     delimiter = _delimiter(lines[-1][1], decimal)
     rows = [row for number, line in lines if (row := _split(number, line, delimiter)).cells]
-    if header is None and len(rows) == rhs_rows and all(len(row.cells) == 1 for row in rows):
-        header = False  # b is one value short without its first line, so that line is no header
+    first, count = rows[0], len(rows)
     rows = _without_labels(rows, header, delimiter)
+    if count == rhs_rows == len(rows) + 1 and len(first.cells) == len(rows[0].cells) == 1:
+        raise ValueError(
+            f"line {first.line}: {quote(first.cells[0])} is taken as a header, which leaves {len(rows)} "
+            f"values, but b needs {rhs_rows} rows"
+        )
     if decimal is None and delimiter == "," and len(rows) == rhs_rows:
         _refuse_decimal_comma_column(rows)
     decimal = decimal or _decimal_mark(rows, delimiter)
