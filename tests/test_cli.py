@@ -238,8 +238,8 @@ def test_a_broken_kernel_fails_check(tmp_path):
     ],
 )
 def test_the_gate_takes_no_excuse_that_scipy_does_not_need(monkeypatch, function, spoil, a, message):
-    right = getattr(_gate.linalg, function)
-    monkeypatch.setattr(_gate.linalg, function, lambda *args, **kwargs: spoil(right(*args, **kwargs)))
+    right = getattr(_gate, function)
+    monkeypatch.setattr(_gate, function, lambda *args, **kwargs: spoil(right(*args, **kwargs)))
     with pytest.raises(AssertionError, match=message):
         _gate.examine(_gate.reference_for(a), "workgroup", devices.find_device(None))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from .. import linalg
+from .. import lu_factor, solve, solve_report
 from ..runtime.devices import Device
 from ..runtime.transfer import Array
 from ..strategies.admission import refusal
@@ -72,10 +72,10 @@ def examine(reference: Reference, strategy: str, device: Device) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", scipy.linalg.LinAlgWarning)
         if not overflows:
-            assert_lu(a, *linalg.lu_factor(a, strategy=strategy, device=device))
+            assert_lu(a, *lu_factor(a, strategy=strategy, device=device))
     if b is None:
         return
-    report = linalg.solve_report(a, b, strategy=strategy, device=device)
+    report = solve_report(a, b, strategy=strategy, device=device)
     stable = error < 30 / CLEAR  # the acceptance rule allows 30
     easy = stable & (rcond > CLEAR)
     due = report.ok | (stable & (report.info == 0) & (rcond > 0))
@@ -93,4 +93,4 @@ def examine(reference: Reference, strategy: str, device: Device) -> None:
             f"SciPy finds the matrix singular to working precision, but solve is silent: rcond {report.rcond}"
         )
     if easy.all():  # refinement must not be covering for a faulty solve
-        assert_solves(a, linalg.solve(a, b, strategy=strategy, device=device, check=False), b)
+        assert_solves(a, solve(a, b, strategy=strategy, device=device, check=False), b)
