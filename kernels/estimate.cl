@@ -2,7 +2,7 @@
 #include "accuracy.cl"
 #include "pivot.cl"
 
-enum { START, FIRST_SIGNS, SIGNS, UNIT_VECTOR, FINISH };
+enum { START, FIRST_SIGNS, SIGNS, UNIT_VECTOR, FINISH, EXACT };
 
 typedef struct {
     long first_group;
@@ -22,7 +22,7 @@ INLINE real group_norm(global const scalar *x, long step, int n, local real *par
 }
 
 // A group to a matrix. Reads the last solutions in `probes` and leaves the next probe there.
-// Until FINISH, figures[RCOND] holds the estimate so far.
+// Until FINISH, figures[RCOND] holds the estimate so far. EXACT finishes from the inverse's own norm there.
 KERNEL estimate(global scalar *probes, global real *figures, global const int *info, global uint *status, Job job) {
     local real partial[THREADS];
     local Candidate search[SEARCH_SPACE];
@@ -33,14 +33,15 @@ KERNEL estimate(global scalar *probes, global real *figures, global const int *i
     figures += at(job.figures, member, 0, 0);
     real size = probe_size(figures[NORM]);
 
-    bool measuring = stage != START && stage != UNIT_VECTOR;
+    bool measuring = stage != START && stage != UNIT_VECTOR && stage != EXACT;
     real found = group_norm(x, step, measuring ? n : 0, partial);
     found = larger(found, group_norm(extra, step, stage == FIRST_SIGNS ? n : 0, partial));
     if (ITEM == 0) {
         found = stage == START ? 0 : larger(found, figures[RCOND]);
-        if (stage == FINISH) {
+        if (stage == EXACT) found *= size;
+        if (stage >= FINISH) {
             found = rcond_of(figures[NORM], found, info[at(job.info, member, 0, 0)]);
-            judge_rcond(status, found);
+            judge_rcond(status, found, member);
         }
         figures[RCOND] = found;
     }
@@ -50,7 +51,7 @@ KERNEL estimate(global scalar *probes, global real *figures, global const int *i
         for (int i = ITEM; i < n; i += THREADS) mine = better(mine, candidate(as_key(modulus(x[i * step])), i));
     uint peak = group_best(mine, search).row;
 
-    for (int i = ITEM; i < n; i += THREADS) {
+    for (int i = ITEM; i < (stage < FINISH ? n : 0); i += THREADS) {
         if (stage == START) extra[i * step] = from_real(size * alternating_probe(i, n));
         x[i * step] = size * (stage == START         ? from_real(flat_probe(n))
                               : stage == UNIT_VECTOR ? from_real(i == peak)

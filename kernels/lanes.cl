@@ -37,3 +37,12 @@ INLINE scalar lanes_broadcast(scalar x, int j, const int lanes) {
 // Makes the warp's writes to local memory visible to its reads.
 INLINE void lanes_barrier(void) { __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 #endif
+
+// The same where the whole group passes by, and so can stand in for the warp.
+INLINE void warp_barrier(void) {
+#if PTX
+    lanes_barrier();
+#else
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+}

@@ -26,6 +26,6 @@ INLINE long at(View v, long member, long i, long j) {
 // calculation under each load's condition, at about 18 instructions a load.
 
 // The words of a call's status buffer. They start at zero and are written only when there is news.
-enum { SINGULAR, NOT_FINITE, ILL_CONDITIONED, INACCURATE, TIMED_OUT, LARGEST_TEAM, BAD_PIVOT };
+enum { SINGULAR, NOT_FINITE, ILL_CONDITIONED, INACCURATE, TIMED_OUT, LARGEST_TEAM, BAD_PIVOT, FIRST_ILL_CONDITIONED };
 
 INLINE void report(global uint *status, int word) { atomic_or(status + word, 1u); }

@@ -31,7 +31,7 @@ INLINE Candidate first_candidate(Panel p, Share own) {
 INLINE Candidate nominate(Panel p, Share own, local Desk *desk, int j, Candidate mine) {
     barrier(CLK_GLOBAL_MEM_FENCE);  // the rows as eliminated, to the work-items that copy them
     Candidate best = group_best(mine, desk->search);
-    for (int c = ITEM; c < p.width; c += THREADS) {
+    ROLLED for (int c = ITEM; c < p.width; c += THREADS) {
         desk->pivot_row[c] = best.row == NO_ROW ? ZERO : p.a[best.row * p.pitch + c];
         if (owns(own, j)) desk->top_row[c] = p.a[j * p.pitch + c];
     }
@@ -61,7 +61,7 @@ INLINE Candidate collect(Panel p, Share own, Team *team, local Desk *desk, int j
 // Swaps, scales column j and updates the columns after it. Returns a candidate for column j + 1.
 INLINE Candidate eliminate(Panel p, Share own, const Team *team, local Desk *desk, int j, Candidate best) {
     record_pivot(p, team, j, best);
-    for (int c = ITEM; c < p.width; c += THREADS) {
+    ROLLED for (int c = ITEM; c < p.width; c += THREADS) {
         if (owns(own, best.row)) p.a[best.row * p.pitch + c] = desk->top_row[c];
         if (owns(own, j)) p.a[j * p.pitch + c] = desk->pivot_row[c];
     }

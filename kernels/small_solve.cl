@@ -57,7 +57,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
         figures[LARGEST_IN_A] = largest;
         figures[RCOND] = rcond;
         figures[LARGEST_IN_U] = grown;
-        judge_rcond(status, rcond);
+        judge_rcond(status, rcond, member);
     }
     load_tile(tile, a, job.a, n, rows);
     ROLLED for (int c = 0; c < job.columns; c++) {

@@ -100,11 +100,7 @@ KERNEL substitute(global const scalar *t, global const scalar *b, global scalar 
             UNROLL for (int s = SLICES - 1; s > 0; s--) sums[(s - 1) / 4] += sums[s];
             known[next + ITEM] += sums[0];
         }
-#if PTX
-        lanes_barrier();  // the next block's right-hand side, to the rest of the first warp
-#else
-        barrier(CLK_LOCAL_MEM_FENCE);
-#endif
+        warp_barrier();  // the next block's right-hand side, to the rest of the first warp
     }
     for (int i = ITEM; i < size; i += THREADS) x[at(job.x, member, i, column)] = known[i];
 }

@@ -26,6 +26,7 @@ class _Stage(IntEnum):
     SIGNS = 2
     UNIT_VECTOR = 3
     FINISH = 4
+    EXACT = 5
 
 
 def allocate_figures(plan: Plan, dtype: DType, members: int, wanted: bool = True) -> View:
@@ -51,7 +52,7 @@ def survey(plan: Plan, a: View, figures: View) -> None:
     _largest(plan, columns, figures, Figure.NORM)
 
 
-def condition(plan: Plan, lu: View, info: View, figures: View) -> list[View]:
+def condition(plan: Plan, lu: View, info: View, figures: View, inverse: View | None = None) -> list[View]:
     """Fill in RCOND and LARGEST_IN_U. Row swaps do not change the inverse's 1-norm, so they are left out."""
     peaks = plan.allocate(figures.dtype, lu.members, 1, lu.cols)
     steps.column_norms(plan, plan.null(figures.dtype), peaks, lu, upper=True)
@@ -68,6 +69,11 @@ def condition(plan: Plan, lu: View, info: View, figures: View) -> list[View]:
             function, lu.members, (*buffers, plan.status()), buffers, n, stage, work=n * steps.MEMORY_COST
         )
 
+    if inverse is not None:  # nothing to estimate
+        steps.column_norms(plan, peaks, plan.null(figures.dtype), inverse)
+        _largest(plan, peaks, figures, Figure.RCOND)
+        advance(_Stage.EXACT)
+        return []
     advance(_Stage.START)
     solve_unpivoted(plan, lu, probes, trans=0)
     for step in range(ESTIMATE_STEPS):

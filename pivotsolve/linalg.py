@@ -104,7 +104,7 @@ def inv(
 
     def operation(stream: Stream, view: View) -> Outcome:
         identity = layouts.identity(stream, dtype, view.members, view.rows)
-        return _solve(structure, False, name, overwrite, bool(check), False, stream, view, identity)
+        return _solve(structure, False, name, overwrite, bool(check), False, stream, view, identity, True)
 
     results = over_batch(site, operation, [layouts.matrices(site.stream, a, dtype)], [dtype])
     if any(results.status[: Word.TIMED_OUT]):
@@ -197,11 +197,13 @@ def _solve(
     stream: Stream,
     a: View,
     b: View,
+    inverting: bool = False,
 ) -> Outcome:
     if structure is None:
-        return solver.solve(stream, a.transposed() if transposed else a, b, strategy, overwrite, check, mixed)
+        a = a.transposed() if transposed else a
+        return solver.solve(stream, a, b, strategy, overwrite, check, mixed, inverting)
     (a,), scanned, _ = stream.run(recipes.structured, (a,), *structure, check)
-    outcome = _solve(None, transposed, strategy, True, check, mixed, stream, a, b)
+    outcome = _solve(None, transposed, strategy, True, check, mixed, stream, a, b, inverting)
     return outcome._replace(status=list(map(max, scanned, outcome.status)))
 
 
@@ -212,6 +214,12 @@ def _complain(site: Site, results: Results, a: Operand, b: Operand | None, check
         raise verdicts.not_finite(a=a) if b is None else verdicts.not_finite(a=a, b=b)
     if results.status[Word.SINGULAR]:
         raise verdicts.singular(download(site.stream, results.stacks[1]), batch)
+    status, on_device = results.status, results.stacks[2]
+    if isinstance(on_device, View) and status[Word.ILL_CONDITIONED] and not status[Word.INACCURATE]:
+        member, count = status[Word.FIRST_ILL_CONDITIONED] ^ 0xFFFFFFFF, status[Word.ILL_CONDITIONED]
+        row = download(site.stream, on_device._replace(members=1, offset=member * on_device.batch))
+        verdicts.warn_numerical(verdicts.ill_conditioned_member(row[0, 0], member, count, batch))
+        return
     figures, errors = (download(site.stream, stack) for stack in results.stacks[2:4])
     worst = errors.max(axis=-1)
     messages = (

@@ -55,7 +55,9 @@ def factor(
     return [lu, piv, info, figures]
 
 
-def solve(plan: Plan, a: View, b: View, strategy: str, overwrite: bool, check: bool) -> list[View]:
+def solve(
+    plan: Plan, a: View, b: View, strategy: str, overwrite: bool, check: bool, inverting: bool = False
+) -> list[View]:
     """Returns x, info, figures, errors, lu and piv. The factors are null where they were not kept."""
     dtype, members, n = a.dtype, a.members, a.rows
     nothing = plan.null(dtype)
@@ -88,7 +90,7 @@ def solve(plan: Plan, a: View, b: View, strategy: str, overwrite: bool, check: b
         return [x, info, figures, figures, nothing, nothing]
     estimates.survey(plan, a, figures)
     estimates.scan(plan, b)
-    estimates.condition(plan, lu, info, figures)
+    estimates.condition(plan, lu, info, figures, x if inverting else None)
     errors, _, _ = estimates.measure(plan, a, b, x, figures, info, y if y != x else None)
     return [x, info, figures, errors, lu, piv]
 

@@ -60,12 +60,21 @@ def single_type(dtype: DType) -> DType:
 
 
 def solve(
-    stream: Stream, a: View, b: View, strategy: str, overwrite: bool, check: bool, mixed: bool
+    stream: Stream,
+    a: View,
+    b: View,
+    strategy: str,
+    overwrite: bool,
+    check: bool,
+    mixed: bool,
+    inverting: bool = False,
 ) -> Outcome:
     """The views are x and info; with `check` also figures, backward errors and counts of refinements."""
     if mixed and (outcome := _solve_mixed(stream, a, b, strategy, check)):
         return outcome
-    views, status, strategies = _run_factoring(stream, recipes.solve, (a, b), strategy, overwrite, check)
+    views, status, strategies = _run_factoring(
+        stream, recipes.solve, (a, b), strategy, overwrite, check, inverting
+    )
     if not check:
         return Outcome(views[:2], status, strategies)
     x, info, figures, errors, lu, piv = views

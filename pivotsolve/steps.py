@@ -9,7 +9,7 @@ from .runtime import quirks
 from .runtime.plan import Field, Plan
 from .runtime.programs import DType, Kernel, kernel
 from .runtime.views import View
-from .tuning.settings import Settings, Tiling, settings_for
+from .tuning.settings import FENCES, Settings, Tiling, settings_for
 
 INT = np.dtype(np.int32)
 C_TYPES = {"f": "float", "d": "double", "F": "float2", "D": "double2"}
@@ -294,11 +294,13 @@ def solve_triangular(
         return
     settings, x, n = settings_of(plan, b), out or b, t.rows
     few = b.cols <= settings.few_columns
+    if few and b.data != x.data and _suits_chain(plan, settings, b):
+        _substitute_in_chain(plan, *_as_lower(lower, t, b, x), unit, conjugate)
+        return
     in_strips = not few and settings.strip_rows and b.members == 1 and lower and unit and not conjugate
     leaf = round_up(settings.block if few else STRIP_LEAF if in_strips else 1, settings.width)
     if n <= leaf:
-        if not lower:
-            t, b, x = t.half_turned(), b.upside_down(), x.upside_down()
+        t, b, x = _as_lower(lower, t, b, x)
         if few:
             _substitute(plan, t, b, x, unit, conjugate)
         elif in_strips:
@@ -313,6 +315,33 @@ def solve_triangular(
     solve_triangular(
         plan, t.block(*later, *later), b.row_range(*later), lower, unit, conjugate, x.row_range(*later)
     )
+
+
+def _as_lower(lower: bool, t: View, b: View, x: View) -> tuple[View, View, View]:
+    return (t, b, x) if lower else (t.half_turned(), b.upside_down(), x.upside_down())
+
+
+def _suits_chain(plan: Plan, settings: Settings, b: View) -> bool:
+    """One launch of one group is as fast while it suffices, and a large batch fills the device anyway."""
+    few_systems = b.members * b.cols <= max(plan.device.compute_units // 8, 2)
+    return (
+        settings.chained
+        and settings.tagged
+        and few_systems
+        and b.rows > settings.block
+        and settings.width >= 8
+    )
+
+
+def _substitute_in_chain(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool) -> None:
+    settings = settings_of(plan, x)
+    width, groups = settings.width, x.members * x.cols * ceil_div(t.rows, settings.width)
+    mail = plan.allocate(np.dtype(np.uint32), groups, width, x.dtype.itemsize // 2)
+    fill(plan, mail, 0)
+    macros = settings.primitives | {"WIDTH": width, "UNIT": unit, "FENCE": FENCES.index(settings.fence)}
+    function = kernel("substitute_in_chain", x.dtype, 4 * width, "", SYNC=0, TAGGED=1, **macros)
+    job = (t, b, x, t.rows, x.cols, conjugate, settings.patience)
+    plan.launch(function, groups, (t, b, x, mail), job, work=MEMORY_COST * t.rows * width / 2)
 
 
 def _substitute(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool) -> None:

@@ -21,8 +21,10 @@ def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int) -> None:
         workgroup.substitute_small(plan, lu, x, 2 if conjugate else min(trans, 1))
         return
     t = lu.transposed() if trans else lu
-    steps.solve_triangular(plan, t, x, lower=True, unit=not trans, conjugate=conjugate)
-    steps.solve_triangular(plan, t, x, lower=False, unit=bool(trans), conjugate=conjugate)
+    few = x.cols <= steps.settings_of(plan, x).few_columns
+    halfway = plan.allocate(x.dtype, x.members, x.rows, x.cols) if few else x
+    steps.solve_triangular(plan, t, x, lower=True, unit=not trans, conjugate=conjugate, out=halfway)
+    steps.solve_triangular(plan, t, halfway, lower=False, unit=bool(trans), conjugate=conjugate, out=x)
 
 
 def substitute(plan: Plan, lu: View, order: View, b: View, trans: int) -> list[View]:

@@ -44,9 +44,13 @@ def warn_numerical(message: str) -> None:
 def first_member(flagged: Array, batch: Shape) -> tuple[int, str, str]:
     """The first flagged member's number, its name, and a remark on the others."""
     found = np.flatnonzero(flagged)
-    index = tuple(int(i) for i in np.unravel_index(found[0], batch)) if batch else ()
+    return int(found[0]), *_named(int(found[0]), len(found), batch)
+
+
+def _named(member: int, count: int, batch: Shape) -> tuple[str, str]:
+    index = tuple(int(i) for i in np.unravel_index(member, batch)) if batch else ()
     name = "the matrix" if not index else f"member {index[0] if len(index) == 1 else index} of the batch"
-    return int(found[0]), name, f" The same goes for {len(found) - 1} more." if len(found) > 1 else ""
+    return name, f" The same goes for {count - 1} more." if count > 1 else ""
 
 
 def zero_pivot(info: Array, batch: Shape) -> str:
@@ -95,8 +99,13 @@ def ill_conditioned(figures: Array, batch: Shape) -> str:
     rcond = figures[..., Figure.RCOND]
     if not (flagged := rcond < np.finfo(figures.dtype).eps).any():
         return ""
-    member, name, others = first_member(flagged, batch)
-    row = figures.reshape(-1, len(Figure))[member]
+    member = int(flagged.argmax())
+    return ill_conditioned_member(figures.reshape(-1, len(Figure))[member], member, int(flagged.sum()), batch)
+
+
+def ill_conditioned_member(row: Array, member: int, count: int, batch: Shape) -> str:
+    """The same, given the first such member, its figures, and how many there are."""
+    name, others = _named(member, count, batch)
     cause = ""
     if not np.isfinite(row[Figure.LARGEST_IN_A]):
         cause = " It holds NaN or inf."

@@ -34,6 +34,7 @@ class Word(IntEnum):
     TIMED_OUT = 4
     LARGEST_TEAM = 5
     BAD_PIVOT = 6
+    FIRST_ILL_CONDITIONED = 7  # the member's number with its bits inverted; ILL_CONDITIONED counts them
 
 
 class Launch(NamedTuple):

@@ -71,9 +71,13 @@ class _Staging:
         self._queue = cl.CommandQueue(context, device)
         self._workers = ThreadPoolExecutor(COPYING, thread_name_prefix="pivotsolve-transfer")
         self._lock = threading.Lock()
-        self._buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, SLOTS * CHUNK)
+        self._buffer = cl.Buffer(
+            context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, SLOTS * CHUNK
+        )
         flags = cl.map_flags.READ | cl.map_flags.WRITE
-        pinned, _ = cl.enqueue_map_buffer(self._queue, self._buffer, flags, 0, (SLOTS, CHUNK), np.dtype(np.uint8))
+        pinned, _ = cl.enqueue_map_buffer(
+            self._queue, self._buffer, flags, 0, (SLOTS, CHUNK), np.dtype(np.uint8)
+        )
         self._slots = [_Slot(part) for part in pinned]
 
     def _chunks(self, array: Array) -> Iterator[tuple[_Slot, Array, Array, int]]:

@@ -10,9 +10,8 @@ from .. import steps
 from ..runtime.plan import Field, Plan
 from ..runtime.programs import DType, kernel
 from ..runtime.views import View
-from ..tuning.settings import Settings
+from ..tuning.settings import FENCES, Settings
 
-FENCES = ("ptx", "c11", "atomics", "weak")
 SPACING = 8  # as in kernels/team.cl
 
 
@@ -52,7 +51,9 @@ def team_macros(settings: Settings, sync: Sync) -> dict[str, Any]:
 
 def largest_team(settings: Settings, rows: int) -> int:
     """The most groups that a panel gets. A mailbox header has 32 bits for a row and its sender's rank."""
-    wanted = steps.ceil_div(rows, min(settings.group_rows, settings.threads * settings.rows_on_chip or rows))
+    wanted = steps.ceil_div(
+        rows, min(settings.group_rows, settings.threads if settings.rows_on_chip else rows)
+    )
     return min(wanted, settings.resident, 2 ** min(32 - rows.bit_length(), 15))
 
 

@@ -42,7 +42,7 @@ def crews_for(settings: Settings, dtype: DType, n: int) -> Crews | None:
     if settings.cpu:
         return Crews(size, 1, 1)
     lanes = steps.power_of_two(size)
-    if settings.ptx and 4 < size <= settings.paired_bytes // dtype.itemsize:
+    if settings.ptx and 4 < size <= 256 // dtype.itemsize:
         lanes //= 2  # two rows to a work-item halve the traffic in local memory
     threads = max(lanes, min(128 if lanes <= 4 else 64, settings.threads))
     while threads // lanes * tile > room:

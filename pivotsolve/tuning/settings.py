@@ -14,6 +14,9 @@ from ..runtime.stream import overrides
 from .profiles import profile_for
 
 
+FENCES = ("ptx", "c11", "atomics", "weak")  # as in kernels/fence.cl
+
+
 class Tiling(NamedTuple):
     """The shape of a GPU update; see kernels/update_tile.cl."""
 
@@ -44,7 +47,7 @@ class Settings:
     ptx: bool
     tensor: int
     subgroups: bool
-    fence: str  # "ptx", "c11", "atomics", or for the stress test "weak"
+    fence: str  # one of FENCES; "weak" is for the stress test
     tagged: bool  # the lock-free barrier's flags travel inside the data
     cpu: bool  # one work-item to a group, and the vector update
     local_memory: int
@@ -56,7 +59,6 @@ class Settings:
     round: int  # columns that share one copy of the loop
     group_rows: int  # rows for each group of a team, when the panel is in global memory
     resident: int  # groups expected to run at once
-    paired_bytes: int
     small: int  # the largest n that is factored and solved in one launch
 
     # Waiting; see kernels/team.cl.
@@ -69,6 +71,7 @@ class Settings:
     thin: Tiling  # for updates that would not fill the device with wide tiles
     strip_rows: int  # look ahead in panels up to this height; 0 also turns kernels/eliminate.cl off
     few_columns: int  # up to this many right-hand sides, at least 2, are solved one by one
+    chained: bool  # many groups share a tall triangle in one launch; kernels/substitute_in_chain.cl
     slices: int  # work-items that share a row in kernels/substitute.cl
     block: int  # rows that one group substitutes in a launch, rounded up to whole panels
 
@@ -147,7 +150,6 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         group_rows=threads,
         resident=device.compute_units,
         small=64,
-        paired_bytes=256,
         epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
         poll_window=2**14 if on_cpu else 2**9,
         patience=2**25 if on_cpu else 2**20,
@@ -155,6 +157,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         thin=Tiling(32, 32, 16, 16, depth, 2),
         strip_rows=2048,
         few_columns=4,
+        chained=False,
         slices=4,
         block=512,
         origin=f"the {style} style" if style else "rule",
@@ -181,7 +184,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
     if not quirks.has_warp_instructions(device):
         return portable
     nvidia = dataclasses.replace(
-        portable, ptx=True, barrier="lockfree", team_strategy="persistent", solo_rows=256
+        portable, ptx=True, chained=True, barrier="lockfree", team_strategy="persistent", solo_rows=256
     )
     tensor = quirks.tensor_cores(device)
     if quirks.local_memory(device) < 200 * 1024:
