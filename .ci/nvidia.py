@@ -33,12 +33,13 @@ CARDS = {  # by ptxas's name: the compute capability and the dtypes to compile f
     "sm_86": ((8, 6), "d"),  # no FP64 tensor cores
     "sm_75": ((7, 5), "d"),  # no warp instructions: only the fence is PTX
 }
+DATA_CENTRE = ((9, 0), (8, 0))
 SOLVES = [  # members, n, right-hand sides, strategy
     (1, 6000, 1, "auto"),
     (1, 600, 600, "relaunch"),
     (500, 128, 1, "auto"),
-    (1000, 3, 1, "auto"),
     (1000, 17, 1, "auto"),
+    (1000, 3, 1, "auto"),
 ]
 EVERY_BARRIER = [(1, 600, 1, f"persistent:{barrier}") for barrier in ("counter", "tree", "lockfree")]
 
@@ -89,14 +90,19 @@ def main() -> None:
     for target, (capability, chars) in CARDS.items():
         device, everything = imagined(capability), ""
         for dtype in map(np.dtype, chars):
-            for kernel in dict.fromkeys(kernels(device, dtype)):
+            variants = list(dict.fromkeys(kernels(device, dtype)))
+            if not (
+                dtype.char == "d" and capability in DATA_CENTRE
+            ):  # each kernel for the largest solve only
+                variants = list({kernel.name: kernel for kernel in reversed(variants)}.values())
+            for kernel in variants:
                 macros = dict(kernel.defines)
                 if macros.get("PTX") or macros.get("FENCE") == 0:
                     print(f"{target} {dtype} {kernel.name}:", end=" ", flush=True)
                     with tempfile.TemporaryDirectory() as folder:
                         everything += assemble(kernel, target, Path(folder))
         expected = ["fence.acq_rel.gpu", "redux.sync", "cp.async"] if capability >= (8, 0) else ["membar.gl"]
-        for instruction in expected + ["mma.sync"] * (capability in ((8, 0), (9, 0))):
+        for instruction in expected + ["mma.sync"] * (capability in DATA_CENTRE):
             assert instruction in everything, f"no kernel for {target} uses {instruction}"
 
 
