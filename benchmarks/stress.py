@@ -33,6 +33,7 @@ PARTS = ("barriers", "weak", "repeat", "loaded")
 BARRIERS = ("counter", "tree", "lockfree")
 UNTAGGED = "lockfree-untagged"  # flags apart from the data, as on a device without 64-bit atomics
 PER_LAUNCH = 20_000  # crossings: some tens of milliseconds
+PER_LAUNCH_ON_CPU = 500  # a longer launch is likely to lose a core, and time out
 SPARE_LAUNCHES = 100
 LONGEST_LOAD = 3600  # seconds
 
@@ -50,10 +51,11 @@ def cross(
         poll_window=256 * settings.poll_window,  # waits for every group that can come
     )
     exchange(stream, settings, barrier, groups, 1, settings.width)  # compiles
+    most = PER_LAUNCH_ON_CPU if stream.device.kind == "cpu" else PER_LAUNCH
     done = stale = timeouts = 0
     teams, start = [], time.perf_counter()
-    for _ in range(2 * math.ceil(crossings / PER_LAUNCH) + SPARE_LAUNCHES):
-        count = min(PER_LAUNCH, crossings - done)
+    for _ in range(2 * math.ceil(crossings / most) + SPARE_LAUNCHES):
+        count = min(most, crossings - done)
         if count == 0:
             break
         result = exchange(stream, settings, barrier, groups, count, settings.width)

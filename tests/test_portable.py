@@ -5,6 +5,7 @@ import pytest
 from teams import factor_by_team, factor_once
 
 import pivotsolve as ps
+from pivotsolve.runtime.devices import find_device, matches
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 from pivotsolve.tuning.settings import Tiling, override
 
@@ -14,6 +15,9 @@ A = random_matrix((125, 77), seed=1)
 
 @pytest.fixture(autouse=True)
 def _portable():
+    device = find_device(None)
+    if device.kind == "cpu" and matches(device, "pocl"):
+        pytest.skip("PoCL needs minutes to compile a GPU's barriers for a CPU, where they are never used")
     with override(
         style="portable",
         threads=TILING.threads,
