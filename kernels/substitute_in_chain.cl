@@ -39,7 +39,7 @@ KERNEL substitute_in_chain(global const scalar *t, global const scalar *b, globa
         barrier(CLK_LOCAL_MEM_FENCE);  // the cleared flags, before anyone raises one
 
         global const scalar *entry = t + min(top + row, size - 1) * job.t.row + slice * job.t.col;
-        scalar sums[2] = {ZERO, ZERO};
+        scalar far = ZERO, near = ZERO;  // short sums of short sums round far less than one long one
         ROLLED for (; earlier < block; earlier++) {
             scalar entries[EACH];
             FOR_EACH(k) entries[k] = *entry, entry += SLICES * job.t.col;
@@ -52,12 +52,15 @@ KERNEL substitute_in_chain(global const scalar *t, global const scalar *b, globa
             }
             barrier(CLK_LOCAL_MEM_FENCE);  // the earlier unknowns or the flag, to the whole group
             if (gave_up[earlier % 2]) break;
+            scalar sums[2] = {ZERO, ZERO};
             FOR_EACH(k) sums[k % 2] = minus_product(sums[k % 2], conjugate_if(job.conjugate, entries[k]),
                                                     known[earlier % 2][k * SLICES + slice]);
+            if (earlier % 16 == 0) far += near, near = ZERO;
+            near += sums[0] + sums[1];
         }
         bool complete = earlier == block;
 
-        partial[slice][row] = sums[0] + sums[1];
+        partial[slice][row] = far + near;
         barrier(CLK_LOCAL_MEM_FENCE);  // the partial sums, to the work-item that adds up each row
         if (ITEM < WIDTH) {
             scalar sum = partial[0][ITEM];

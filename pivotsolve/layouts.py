@@ -123,23 +123,22 @@ def _merged(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int
 
 def _as_view(stream: Stream, x: Any, dtype: DType, split: int) -> View:
     """Axis `split` is the rows; those before it are the members, those after it the columns."""
-    shape, strides, size = x.shape, x.strides, dtype.itemsize
-    if len(shape) == 2:
-        outer, inner = [], [(shape[1], strides[1])]
-    elif len(shape) == 3 and split == 1:
-        outer, inner = [(shape[0], strides[0])], [(shape[2], strides[2])]
-    else:
-        outer, inner = (
-            _merged(shape[:split], strides[:split]),
-            _merged(shape[split + 1 :], strides[split + 1 :]),
-        )
-    if len(outer) <= 1 and len(inner) <= 1 and x.dtype == dtype:
-        (members, batch), (cols, col) = outer[0] if outer else (1, 0), inner[0] if inner else (1, size)
-        row, col = strides[split], size if cols == 1 else col
-        if (x.offset | batch | row | col) % size == 0:
-            steps_ = (x.offset // size, batch // size, row // size, col // size)
-            return View(x.base_data, dtype, members, shape[split], cols, *steps_)
-    return _gathered(stream, x, dtype, math.prod(shape[:split]), shape[split], math.prod(shape[split + 1 :]))
+    shape = x.shape
+    in_place = view_in_place(x, split) if x.dtype == dtype else None
+    return in_place or _gathered(
+        stream, x, dtype, math.prod(shape[:split]), shape[split], math.prod(shape[split + 1 :])
+    )
+
+
+def view_in_place(x: Any, split: int) -> View | None:
+    """None if three strides cannot describe x."""
+    shape, strides, size = x.shape, x.strides, x.dtype.itemsize
+    outer, inner = _merged(shape[:split], strides[:split]), _merged(shape[split + 1 :], strides[split + 1 :])
+    (members, batch), (cols, col) = outer[0] if outer else (1, 0), inner[0] if inner else (1, size)
+    if len(outer) > 1 or len(inner) > 1 or (x.offset | batch | strides[split] | col) % size:
+        return None
+    in_elements = (step // size for step in (x.offset, batch, strides[split], col))
+    return View(x.base_data, x.dtype, members, shape[split], cols, *in_elements)
 
 
 def _gathered(stream: Stream, x: Any, dtype: DType, members: int, rows: int, cols: int) -> View:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from . import layouts, recipes, solver, steps, verdicts
+from . import layouts, recipes, shortcut, solver, steps, verdicts
 from .accuracy import error_limit
 from .batches import Operation, Results, over_batch, over_columns
 from .estimates import Figure
@@ -16,13 +16,11 @@ from .placement import Site, site_of, to_host
 from .runtime.devices import DeviceLike
 from .runtime.plan import Word
 from .runtime.programs import DType
-from .runtime.stream import Outcome, Stream
+from .runtime.stream import ALL_CLEAR, Outcome, Stream
 from .runtime.transfer import Array
 from .runtime.views import View
 from .strategies import Strategy, resolve
 from .verdicts import Report
-
-_bad_pivots = verdicts.bad_pivots
 
 
 def solve(
@@ -46,6 +44,15 @@ def solve(
     and a `LinAlgWarning` names any trouble that remains. A singular matrix raises `LinAlgError` either
     way. `precision="mixed"` factors in single precision and refines to double.
     """
+    plain = assume_a is None and precision is None and not (transposed or overwrite_a)
+    if plain and (ready := shortcut.prepare(a, b, device)):
+        site, shape, a_view, b_view, _uploads = ready
+        name = resolve(strategy, a.shape, a.dtype)
+        outcome = solver.solve(site.stream, a_view, b_view, name, False, bool(check), False)
+        if outcome.status is not ALL_CLEAR and any(outcome.status[: Word.TIMED_OUT]):
+            _complain(site, Results(*outcome), a, b, check and check_finite)
+        return site.deliver(outcome.views[0], shape)
+
     a, b, pairing, dtype = _system(a, b, transposed)
     site, name = site_of(device, a, b), resolve(strategy, a.shape, dtype)
     structure, mixed = structure_of(assume_a, lower, pairing.n), is_mixed(precision, dtype)

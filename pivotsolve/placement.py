@@ -107,14 +107,15 @@ def follow(stream: Stream, operand: DeviceArray) -> None:
             "the device arrays, and the queue if one is given, must share one OpenCL context. "
             "Move an array with pivotsolve.to_device(array, device=queue)"
         )
-    events = [event for event in operand.events if event.command_queue != stream.queue]
-    if operand.queue is not None and operand.queue is not stream.queue and operand.queue != stream.queue:
+    queue = stream.queue
+    events = [event for event in operand.events if event.command_queue != queue]
+    if operand.queue is not queue and operand.queue is not None and operand.queue != queue:
         events.append(cl.enqueue_marker(operand.queue))
-    for event in events:
-        if event.command_queue is not None:
-            event.command_queue.flush()
     if events:
-        cl.enqueue_barrier(stream.queue, wait_for=events)
+        for event in events:
+            if event.command_queue is not None:
+                event.command_queue.flush()
+        cl.enqueue_barrier(queue, wait_for=events)
 
 
 def to_device(a: Any, device: DeviceLike = None) -> DeviceArray:

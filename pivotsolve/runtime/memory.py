@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 import os
 import threading
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ import pyopencl.tools
 from .devices import Device
 
 IDLE_ALLOWANCE = 32 * 2**20  # bytes that a pool may always keep for reuse
+_ACTIVE = operator.attrgetter("active_bytes")
 
 
 class Memory:
@@ -38,7 +40,7 @@ class Memory:
         return int(min(limit, self.device.memory))
 
     def in_use(self) -> int:
-        return sum([pool.active_bytes for pool in self.pools])
+        return sum(map(_ACTIVE, self.pools))
 
     def held(self) -> int:
         """Bytes in use, and those kept for reuse."""
@@ -65,13 +67,14 @@ class Memory:
             needed = self.in_use() + sum(sizes)
             if needed > limit:
                 raise self._too_big(f"{_amount(needed)} in all, and the limit is {_amount(limit)}")
-            if (largest := max(sizes, default=0)) > self.largest_buffer:
+            if needed > self.largest_buffer and (largest := max(sizes, default=0)) > self.largest_buffer:
                 allowed = _amount(self.largest_buffer)
                 raise self._too_big(f"{_amount(largest)} in one buffer, and the driver allows {allowed}")
-            self.peak = max(self.peak, needed)
+            if needed > self.peak:
+                self.peak = needed
             before = pool.managed_bytes
             try:
-                buffers = [pool.allocate(size) for size in sizes]
+                buffers = list(map(pool.allocate, sizes))
             except cl.Error as error:
                 self.release()
                 raise self._too_big(f"{_amount(needed)} in all, which is not free") from error

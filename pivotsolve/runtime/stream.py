@@ -15,11 +15,12 @@ from .devices import Device, DeviceLike, find_device, refuse_after_fork
 from .memory import memory_of
 from .plan import Plan, Replay, Word
 from .programs import Kernel, programs_of
-from .views import View
+from .views import View, new_view
 
 PLANS_KEPT, LAUNCHES_KEPT = 256, 100_000
 FOREIGN_STREAMS_KEPT = 16
 ALL_CLEAR = [0] * len(Word)
+_ZEROS = bytes(4 * len(Word))
 
 # Settings changed for the current thread or task. Plans depend on them, so they are part of a plan's key.
 overrides: ContextVar[tuple[tuple[str, Any], ...]] = ContextVar("overrides", default=())
@@ -51,6 +52,9 @@ class Stream:
     def allocate(self, size: int) -> Any:
         return self.memory.allocate(self._pool, [max(size, 16)])[0]
 
+    def allocate_all(self, sizes: Sequence[int]) -> list[Any]:
+        return self.memory.allocate(self._pool, sizes)
+
     def run(
         self, recipe: Callable[..., Sequence[View]], inputs: Sequence[View], *parameters: Hashable
     ) -> Outcome:
@@ -63,7 +67,7 @@ class Stream:
             buffers += self.memory.allocate(self._pool, replay.sizes)
             with self._lock:
                 self.latest = replay.enqueue(self.queue, buffers, self.trace) or self.latest
-            views = [View._make((buffers[slot], *layout)) for slot, layout in replay.outputs]
+            views = [new_view((buffers[slot], *layout)) for slot, layout in replay.outputs]
             return Outcome(
                 views, ALL_CLEAR if status is None else self._read_status(status), replay.strategies
             )
@@ -96,14 +100,14 @@ class Stream:
             return self._clear_status.pop()
         except IndexError:
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-            return cl.Buffer(self.context, flags, hostbuf=np.zeros(len(Word), np.uint32))
+            return cl.Buffer(self.context, flags, hostbuf=bytearray(_ZEROS))
 
     def _read_status(self, buffer: cl.Buffer) -> list[int]:
-        words = np.empty(len(Word), np.uint32)
-        cl.enqueue_copy(self.queue, words, buffer)
-        status: list[int] = words.tolist()
-        if status != ALL_CLEAR:
-            cl.enqueue_fill_buffer(self.queue, buffer, np.uint32(0), 0, words.nbytes)
+        words, status = bytearray(_ZEROS), ALL_CLEAR
+        cl._cl._enqueue_read_buffer(self.queue, buffer, words)  # enqueue_copy, less its checks
+        if words != _ZEROS:
+            status = memoryview(words).cast("I").tolist()
+            cl.enqueue_fill_buffer(self.queue, buffer, np.uint32(0), 0, len(words))
         self._clear_status.append(buffer)
         return status
 

@@ -36,10 +36,20 @@ def write(stream: Stream, buffer: Any, array: Array) -> None:
         _staging(stream.context, stream.device.cl_device).write(stream, buffer, array)
 
 
+def start_small_writes(stream: Stream, *arrays: Array) -> tuple[list[Any], list[cl.Event]]:
+    """New buffers with the memory of contiguous arrays. Dropping one of the events waits for it."""
+    buffers = stream.allocate_all([array.nbytes for array in arrays])
+    send = cl._cl._enqueue_write_buffer  # enqueue_copy, less its checks
+    pairs = zip(buffers, arrays, strict=True)
+    return buffers, [
+        _traced(stream, send(stream.queue, buffer, array, is_blocking=False)) for buffer, array in pairs
+    ]
+
+
 def read(stream: Stream, array: Array, buffer: Any, start: int) -> None:
     """Fill a C-contiguous array from `buffer`, `start` bytes in."""
     if array.nbytes < STAGED_FROM or not quirks.has_own_memory(stream.device):
-        _traced(stream, cl.enqueue_copy(stream.queue, array, buffer, src_offset=start))
+        _traced(stream, cl._cl._enqueue_read_buffer(stream.queue, buffer, array, start))
     else:
         stream.queue.finish()  # so that the pinned chunks are not held while the device computes
         _staging(stream.context, stream.device.cl_device).read(stream, array, buffer, start)

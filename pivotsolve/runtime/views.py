@@ -1,5 +1,7 @@
 """A stack of matrices inside a device buffer."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .programs import DType
@@ -59,6 +61,10 @@ class View(NamedTuple):
         """Whether every row is contiguous and starts on a 16-byte boundary."""
         starts = self.offset | self.row | (self.batch if self.members > 1 else 0)
         return self.col == 1 and starts * self.dtype.itemsize % 16 == 0
+
+
+# View(*fields), without a Python frame.
+new_view: Callable[[tuple[Any, ...]], View] = functools.partial(tuple.__new__, View)
 
 
 def contiguous(data: Any, dtype: DType, members: int, rows: int, cols: int) -> View:

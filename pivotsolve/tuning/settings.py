@@ -134,7 +134,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         tail=1024,
         barrier="counter",
         team_strategy="relaunch",  # the only one that OpenCL guarantees
-        solo_rows=1024,
+        solo_rows=256,
         solo_members=device.compute_units,
         ptx=False,
         tensor=0,
