@@ -73,7 +73,7 @@ def check(
             "; ".join(f"{each} is not safe on {target.name}: {why}" for each, why in unsafe.items())
         )
 
-    cases = [(label, each, a) for each in dtypes for label, a in gate.built_in_cases(each).items()]
+    cases = gate.built_in(dtypes)
     cases += [(label, each, a) for label, a in own.items() for each in dtypes if _suits(a, each, dtypes)]
     results = []
     with progress(len(cases)) as show:

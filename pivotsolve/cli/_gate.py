@@ -1,7 +1,7 @@
 """What `pivotsolve check` runs, and how it judges the results against SciPy's."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ SMALL, MEDIUM, TALL = 6, 75, 301
 CLEAR = 10  # the factor by which SciPy's figure must clear a threshold for pivotsolve to be held to it
 
 
-def built_in_cases(dtype: str) -> dict[str, Array]:
+def _large_cases(dtype: str) -> dict[str, Array]:
     """Few size classes, since each is a set of kernels to build."""
     return hard_matrices(MEDIUM, dtype) | {
         "random": random_matrix(TALL, dtype, seed=1),
@@ -28,8 +28,16 @@ def built_in_cases(dtype: str) -> dict[str, Array]:
         "tall": random_matrix((TALL, MEDIUM), dtype, seed=3),
         "wide": random_matrix((MEDIUM, TALL), dtype, seed=4),
         "batch": random_matrix((3, MEDIUM, MEDIUM), dtype, seed=5),
-        "small_batch": random_matrix((20, SMALL, SMALL), dtype, seed=6),
     }
+
+
+def built_in(dtypes: Sequence[str]) -> list[tuple[str, str, Array]]:
+    """The name, dtype and matrices of each case. The kernels for small matrices are the slowest to build,
+    so only the first and the last dtype get them: by default, one real double and one complex single."""
+    cases = [(name, dtype, a) for dtype in dtypes for name, a in _large_cases(dtype).items()]
+    for dtype in dict.fromkeys((dtypes[0], dtypes[-1])):
+        cases.append(("small_batch", dtype, random_matrix((20, SMALL, SMALL), dtype, seed=6)))
+    return cases
 
 
 def unsafe_strategies(device: Device, names: Iterable[str]) -> dict[str, str]:
