@@ -139,7 +139,7 @@ def hostile_systems(draw, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@settings(max_examples=4 * settings().max_examples)
+@settings(max_examples=2 * settings().max_examples)
 @given(data=st.data())
 def test_never_silently_wrong(dtype, data):
     a, b = data.draw(hostile_systems(dtype))

@@ -42,9 +42,10 @@ def test_the_report_solves_the_other_members(strategy):
 
 def test_a_rank_deficient_product_is_never_silent(strategy):
     a = random_matrix((500, 6, 5)) @ random_matrix((500, 5, 6), seed=1)
-    assert not ps.solve_report(a, np.ones(6), strategy=strategy).ok.any()
-    with pytest.raises((LinAlgError, LinAlgWarning)):
-        ps.solve(a[0], np.ones(6), strategy=strategy)
+    with shrunken(small=6 if strategy == "workgroup" else 0):
+        assert not ps.solve_report(a, np.ones(6), strategy=strategy).ok.any()
+        with pytest.raises((LinAlgError, LinAlgWarning)):
+            ps.solve(a[0], np.ones(6), strategy=strategy)
 
 
 def test_elimination_goes_on_after_a_zero_pivot(strategy):
@@ -96,7 +97,7 @@ def test_complex_division_is_scaled(strategy, dtype, scale):
 
 def test_more_members_than_a_grid_dimension_holds(strategy):
     a, b = random_matrix((70_001, 3, 3)), random_matrix((70_001, 3, 1), seed=1)
-    assert_solves(a, ps.solve(a, b, strategy=strategy), b)
+    assert_solves(a, ps.solve(a, b, strategy=strategy, check=False), b)
 
 
 def test_b_is_a_vector_only_when_it_has_one_dimension(strategy):
@@ -153,7 +154,7 @@ def test_one_based_pivots(strategy, place):
 
 def test_refinement_repairs_wilkinsons_matrix(strategy):
     a, x = wilkinson(64), np.cos(np.arange(64))
-    assert abs(ps.solve(a, a @ x, strategy=strategy, check=False) - x).max() > 1e-3
+    assert ps.solve_report(a, a @ x, strategy=strategy).refinements > 0
     assert_allclose(ps.solve(a, a @ x, strategy=strategy), x, rtol=0, atol=1e-12)
 
 

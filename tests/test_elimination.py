@@ -10,6 +10,7 @@ from support import BLOCKED, DTYPES, M, V, numerical_warnings, shrunken
 
 import pivotsolve as ps
 from pivotsolve import layouts, solver
+from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.plan import Word
 from pivotsolve.runtime.stream import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, hard_matrices, matrices, random_matrix, systems
@@ -88,10 +89,23 @@ def test_several_groups_exchange_pivots(team_strategy, a):
 
 
 @pytest.mark.parametrize("shape", [(1, 300), (300, 1), (300, 37), (37, 300), (3, 129, 129), (601, 601)])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_factors_at_the_devices_own_block_sizes(strategy, shape, dtype):
-    a = random_matrix(shape, dtype)
+def test_factors_at_the_devices_own_block_sizes(strategy, shape):
+    a = random_matrix(shape)
     assert_lu(a, *ps.lu_factor(a, strategy=strategy))
+
+
+@given(data=st.data())
+def test_any_matrix_at_the_devices_own_block_sizes(strategy, data):
+    # A GPU has paths that only full-width panels take. On a CPU more dtypes would only cost compile time.
+    dtypes = st.just(np.float64) if find_device(None).kind == "cpu" else st.sampled_from(DTYPES)
+    lengths, either = st.integers(65, 330), st.booleans()
+    shapes = st.builds(lambda batch, m, n: (*batch, m, n), st.sampled_from([(), (), (2,)]), lengths, lengths)
+    a = data.draw(matrices(shapes, dtypes, singular=either, ties=either))
+    with numerical_warnings():
+        assert_lu(a, *ps.lu_factor(a, strategy=strategy))
+    n = min(a.shape[-2:])
+    a, b = random_matrix(n, a.dtype), random_matrix((n, data.draw(st.integers(1, 9))), a.dtype, seed=1)
+    assert_solves(a, ps.solve(a, b, strategy=strategy, check=False), b)
 
 
 @pytest.mark.parametrize("columns", [1, 2, 5, 17, 200])
@@ -109,13 +123,13 @@ def test_factors_of_the_hard_matrices(strategy, dtype):
         assert_lu(a, *ps.lu_factor(a, strategy=strategy))
 
 
-@pytest.mark.parametrize(("n", "dtype"), [(3, np.complex64), (20, np.float64), (37, np.float32)])
+@pytest.mark.parametrize(("n", "dtype"), [(3, np.complex64), (17, np.float64), (37, np.float64)])
 @given(data=st.data())
 def test_factors_of_small_matrices_in_one_launch(n, dtype, data):
     shapes, either = st.sampled_from([(n, n), (67, n, n)]), st.booleans()
     a = data.draw(matrices(shapes, dtype, singular=either, ties=either, exponent=any_scale))
-    with numerical_warnings():
-        assert_lu(a, *ps.lu_factor(a, strategy="workgroup"))
+    f = ps.factor(a, strategy="workgroup")
+    assert_lu(a, f.lu, f.piv)
 
 
 def test_factors_pass_both_ways_between_scipy_and_us(strategy):

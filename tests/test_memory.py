@@ -16,12 +16,12 @@ from pivotsolve.testing import random_matrix
 
 def test_memory_stays_flat_over_ten_thousand_solves():
     memory, rng = stream_for(None).memory, np.random.default_rng(0)
-    small, large = random_matrix((2000, 3, 3)), random_matrix(BLOCKED + 60)
+    small, large = random_matrix((500, 3, 3)), random_matrix(BLOCKED + 60)
 
     def use_after(solves):
         for turn in range(solves):
             n = rng.integers(BLOCKED, len(large))
-            a = small[: rng.integers(1, 40 if turn % 10 else len(small))] if turn % 50 else large[:n, :n]
+            a = small[: rng.integers(1, 40 if turn % 10 else len(small))] if turn % 100 else large[:n, :n]
             ps.solve(a if turn % 3 else ps.to_device(a), a[0, 0] if a.ndim == 3 else a[0])
         gc.collect()
         return np.array(

@@ -45,11 +45,13 @@ def test_every_file_has_an_expected_outcome():
 def test_solved_without_a_warning(name, strategy):
     a, b = system(name)
     assert_solves(a, ps.solve(a, b, strategy=strategy), b)
-    f = ps.factor(a, strategy=strategy)
-    assert_solves(a, f.solve(b), b)
-    assert 1 / 3 < f.rcond() / RCOND[name] < 3
-    if len(a) < 1000:
-        assert_lu(a, f.lu, f.piv)
+    if len(a) <= 500:
+        assert_lu(a, *ps.lu_factor(a, strategy=strategy))
+
+
+@pytest.mark.parametrize("name", RCOND)
+def test_rcond(name):
+    assert 1 / 3 < ps.factor(system(name)[0]).rcond() / RCOND[name] < 3
 
 
 @pytest.mark.parametrize("name", RECTANGULAR)

@@ -8,9 +8,9 @@ import warnings
 
 import hypothesis
 import pytest
+from support import shrunken
 
 import pivotsolve as ps
-from pivotsolve.tuning.settings import override
 
 _profile = hypothesis.settings.get_current_profile_name()
 with warnings.catch_warnings(action="ignore", category=pytest.PytestUnknownMarkWarning):
@@ -38,7 +38,7 @@ def ours(request, monkeypatch):
             monkeypatch.setattr(module, name, getattr(ps, name))
     if reason := EXPECTED_FAILURES.get(f"{request.cls.__name__}.{request.node.originalname}"):
         request.applymarker(pytest.mark.xfail(reason=reason, strict=reason != ROUNDING))
-    with override(small=3):  # each further size would be another kernel to compile
+    with shrunken(small=3):  # each further size would be another kernel to compile
         yield
 
 
