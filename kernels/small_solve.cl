@@ -14,9 +14,8 @@ typedef struct {
 KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar *solution, global scalar *lu,
                    global int *pivots, global int *infos, global real *figures, global real *errors,
                    global uint *status, Job job) {
-    local Tile tiles[CREWS];
     local Candidate search[CREW_SEARCH_SPACE];
-    local Tile *tile = tiles + ITEM / LANES;
+    DECLARE_TILE(tile);
     long member = (long)GROUP(job) * CREWS + ITEM / LANES;
     int n = SIZE <= 32 ? SIZE : job.n;
     int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers

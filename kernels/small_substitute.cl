@@ -10,8 +10,7 @@ typedef struct {
 } Job;
 
 KERNEL small_substitute(global const scalar *lu, global scalar *b, Job job) {
-    local Tile tiles[CREWS];
-    local Tile *tile = tiles + ITEM / LANES;
+    DECLARE_TILE(tile);
     long member = (long)GROUP(job) * CREWS + ITEM / LANES;
     int n = SIZE <= 32 ? SIZE : job.n;
     int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers

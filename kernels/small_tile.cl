@@ -38,6 +38,12 @@ typedef struct ALIGNED {
     int order[SIZE], winner[2];
 } Tile;
 
+// Tiles lie a crew's width apart in the banks, so that the crews of a warp do not collide.
+#define TILE_STRIDE (CREWS == 1 ? sizeof(Tile) : (sizeof(Tile) + 127) / 128 * 128 + MAX(LANES * SCALAR_BYTES % 128, 16))
+#define DECLARE_TILE(tile)                                \
+    local scalar tiles[CREWS * TILE_STRIDE / SCALAR_BYTES] ALIGNED; \
+    local Tile *tile = (local Tile *)(tiles + ITEM / LANES * (TILE_STRIDE / SCALAR_BYTES))
+
 // Makes the crew's writes to local memory visible to its reads.
 INLINE void crew_barrier(void) {
 #if IN_WARP

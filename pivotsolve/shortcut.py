@@ -15,7 +15,7 @@ from .operands import Shape, pair, solve_type
 from .placement import Site, site_of
 from .runtime import transfer
 from .runtime.devices import DeviceLike
-from .runtime.stream import stream_for
+from .runtime.stream import stream_for, stream_on
 from .runtime.views import View, new_view
 
 SMALL = 64 * 64  # entries of a host matrix whose solve is mostly overhead
@@ -32,7 +32,12 @@ def prepare(a: Any, b: Any, device: DeviceLike) -> tuple[Site, Shape, View, View
         known = _layouts(a.offset, a.shape, a.strides, a.dtype, b.offset, b.shape, b.strides, b.dtype)
         if known is None:
             return None
-        site, a_data, b_data, uploads = site_of(device, a, b), a.base_data, b.base_data, None
+        a_data, b_data, uploads, queue = a.base_data, b.base_data, None, a.queue
+        settled = device is None and queue is not None and b.queue is queue
+        for event in a.events + b.events:
+            settled = settled and event.command_queue == queue
+        stream = stream_on(queue) if settled else None
+        site = Site(stream, queue) if stream and stream.queue is queue else site_of(device, a, b)
     elif kind is np.ndarray and b.size <= a.size <= SMALL and a.ndim == 2 and a.flags.forc and b.flags.forc:
         known = _layouts(0, a.shape, a.strides, a.dtype, 0, b.shape, b.strides, b.dtype)
         if known is None:

@@ -3,7 +3,6 @@
 import functools
 import math
 import operator
-import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import pyopencl as cl
 import pyopencl.tools
 
+from . import environment
 from .devices import Device
 
 IDLE_ALLOWANCE = 32 * 2**20  # bytes that a pool may always keep for reuse
@@ -28,7 +28,7 @@ class Memory:
         self._lock = threading.Lock()
 
     def limit(self) -> int:
-        text = os.environ.get("PIVOTSOLVE_MEMORY_LIMIT")
+        text = environment.memory_limit()
         if not text:
             return self.device.memory
         try:

@@ -1,6 +1,5 @@
 """A stream: an in-order queue with the pool, kernel objects and plans that belong to it."""
 
-import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -11,6 +10,7 @@ import numpy as np
 import pyopencl as cl
 
 from ..errors import DeviceError
+from . import environment
 from .devices import Device, DeviceLike, find_device, refuse_after_fork
 from .memory import memory_of
 from .plan import Plan, Replay, Word
@@ -130,7 +130,7 @@ def stream_for(device: DeviceLike) -> Stream:
         return stream_on(device)
     if device is not None and not isinstance(device, Device | str | int):
         return own_stream(find_device(device))
-    name = (os.environ.get("PIVOTSOLVE_DEVICE"),) if device is None else device
+    name = (environment.device(),) if device is None else device
     return _named.get(name) or _named.setdefault(name, own_stream(find_device(device)))
 
 

@@ -6,6 +6,7 @@ arrays therefore go in chunks through a fixed set of pinned buffers, which sever
 
 import functools
 import itertools
+import os
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -23,8 +24,8 @@ from .stream import Stream
 Array: TypeAlias = npt.NDArray[Any]
 
 CHUNK = 4 * 2**20
-SLOTS = 16  # pinned chunks for a context
-COPYING = 10  # chunks with the workers at once; the others are on the bus
+SLOTS = 24  # pinned chunks for a context
+COPYING = min(os.cpu_count() or 1, 14)  # chunks with the workers at once; the others are on the bus
 STAGED_FROM = 6 * 2**20
 
 

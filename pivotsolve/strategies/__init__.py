@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from typing import TypeAlias
 
+from ..runtime import environment
 from ..runtime.devices import Device
 from ..runtime.plan import Plan
 from ..runtime.programs import DType
@@ -31,7 +32,7 @@ _MODULES = {"relaunch": relaunch, "persistent": persistent, "workgroup": workgro
 def resolve(strategy: Strategy, shape: tuple[int, ...], dtype: DType) -> str:
     """The name that a `strategy=` argument stands for."""
     if strategy is None:
-        name, origin = os.environ.get("PIVOTSOLVE_STRATEGY") or "auto", " in PIVOTSOLVE_STRATEGY"
+        name, origin = environment.strategy() or "auto", " in PIVOTSOLVE_STRATEGY"
     elif callable(strategy):
         name, origin = strategy(shape, dtype), " from the strategy function"
     else:

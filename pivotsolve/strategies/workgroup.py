@@ -35,7 +35,7 @@ class Crews(NamedTuple):
 def crews_for(settings: Settings, dtype: DType, n: int) -> Crews | None:
     """None if a matrix of this order does not fit on chip."""
     size = n if n <= 32 else steps.round_up(n, 8)
-    tile = (size * ((size | 1) + 4) + 12) * dtype.itemsize
+    tile = (size * ((size | 1) + 4) + 12) * dtype.itemsize + 256
     room = settings.local_memory - 2048  # less the pivot search's
     if n > settings.small or tile > room or (size * dtype.itemsize > 512 and not settings.cpu):
         return None

@@ -13,7 +13,6 @@ from ..runtime.programs import DType
 from ..runtime.stream import overrides
 from .profiles import profile_for
 
-
 FENCES = ("ptx", "c11", "atomics", "weak")  # as in kernels/fence.cl
 
 
