@@ -124,7 +124,7 @@ def test_shipped_profiles_are_matched(device, monkeypatch, kind, capability, ori
 
 def test_tuning_the_real_device(device, monkeypatch):
     monkeypatch.setattr(profiles, "dtypes_of", lambda device: ["float64"])
-    monkeypatch.setitem(profiles.ALLOWED, "width", (settings_for(device, DOUBLE).width,))  # no more to build
+    monkeypatch.setattr(search.Search, "_width", lambda self: None)  # two more sets of kernels to build
     monkeypatch.setattr(search, "LARGEST", search.SMALLEST)
     path = ps.tune()
 
