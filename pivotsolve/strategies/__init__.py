@@ -1,6 +1,5 @@
 """The three ways for work-groups to agree on a pivot, behind one interface: factor this panel."""
 
-import os
 from collections.abc import Callable
 from typing import TypeAlias
 
