@@ -161,3 +161,13 @@ def test_never_silently_wrong(dtype, data):
     assert report.ok == (not texts)
     if not texts:
         assert_solves(a, x, b)
+
+
+@pytest.mark.parametrize("scale", [1, 2.0**-900, 2.0**900])
+def test_an_inverse_warns_as_a_solve_does(scale):
+    a = np.stack([np.eye(BLOCKED)] * 4) * scale
+    a[:, 5, 5] *= [1e-15, 1e-17, 1, 1e-18]
+    ps.inv(a[::2])
+    for call in (ps.inv, lambda a: ps.solve(a, a[2, 0])):
+        with pytest.warns(LinAlgWarning, match=r"member 1 .* rcond = 1e-17.* 1 more"):
+            call(a)
