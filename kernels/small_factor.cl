@@ -3,9 +3,6 @@
 
 #define CREW_SEARCH_SPACE (IN_WARP || LANES == 1 ? 1 : CREWS == 1 ? SEARCH_SPACE : THREADS)
 
-// Columns that share one copy of the loop; each copy works on a shorter row than the last.
-#define ROUND (!IN_WARP ? (PTX ? 16 : SIZE) : SIZE <= 8 ? 1 : SIZE <= 16 ? 4 : 8)
-
 // The best of the crew's candidates. A crew_barrier must come before the next search.
 INLINE Candidate crew_best(Candidate mine, local Candidate *space) {
 #if IN_WARP
@@ -35,8 +32,8 @@ INLINE bool crew_winner(Candidate mine, local Candidate *space) {
     return crew_best(mine, space).row == mine.row;
 }
 
-// Returns `info`. `piv` is spread over the crew like a vector.
-INLINE int factor_tile(local Tile *tile, int piv[OWNED], int n, local Candidate *space) {
+// Returns `info`. `piv` is spread over the crew like a vector. Only LEAN uses `b`, and eliminates it too.
+INLINE int factor_tile(local Tile *tile, int piv[OWNED], scalar b[OWNED], int n, local Candidate *space) {
     local scalar *t = tile->entry;
     int info = 0;
 #if LANES == 1
@@ -78,6 +75,17 @@ INLINE int factor_tile(local Tile *tile, int piv[OWNED], int n, local Candidate 
             Candidate row = position[s] >= j ? candidate(key_of(a[s][0]), position[s]) : NO_CANDIDATE;
             if (s == 0 || beats(row, mine)) mine = row, second = s;
         }
+#if LEAN  // the pivot row goes straight to its place in U, after its position and its entry of b
+        local scalar *u = (local scalar *)tile + j * (PITCH + 1) + 2;
+        if (j == 0 && IN_WARP) crew_barrier();  // all rows are read before U overwrites them
+        if (crew_winner(mine, space)) {
+            u[-2] = from_real(as_real((Key)mine.row));
+            u[-1] = choose(second, b[OWNED - 1], b[0]);
+            FOR_LIVE(c) u[c] = choose(second, a[OWNED - 1][c], a[0][c]);
+        }
+        crew_barrier();  // the pivot row, to those that eliminate with it
+        int p = as_key(real_part(u[-2]));
+#else
         local scalar *u = tile->passed[j % 2];
         if (crew_winner(mine, space)) {
             tile->winner[j % 2] = mine.row << 8 | (LANE + second * LANES);
@@ -85,6 +93,7 @@ INLINE int factor_tile(local Tile *tile, int piv[OWNED], int n, local Candidate 
         }
         crew_barrier();  // the pivot row, to those that eliminate with it
         int p = tile->winner[j % 2] >> 8, origin = tile->winner[j % 2] & 255;
+#endif
         if (key_of(u[0]) == 0 && !info) info = j + 1;
         Divisor pivot = divisor_of(u[0]);
         scalar l[OWNED];
@@ -95,9 +104,16 @@ INLINE int factor_tile(local Tile *tile, int piv[OWNED], int n, local Candidate 
         }
         // Rows that are done go on too, on numbers that nobody reads: it saves a branch.
         FOR_LIVE(c) if (c > 0) FOR_SLOTS(s) a[s][c - 1] = minus_product(a[s][c], l[s], u[c]);
+#if LEAN
+        FOR_SLOTS(s) b[s] = minus_product(b[s], l[s], u[-1]);
+#else
         FOR_OWN(c, 0, n - j) if (SLOT(c) * LANES < SIZE - done) t[origin * PITCH + j + c] = u[c];
         FOR_SLOTS(s) if (position[s] > j) OWN_ROW(s)[j] = l[s];
+#endif
     }
+#if LEAN
+    FOR_OWN(i, 0, n) b[SLOT(i)] = ((local scalar *)tile)[i * (PITCH + 1) + 1];
+#else
     crew_barrier();  // each row of U, to its owner
     FOR_SLOTS(s) UNROLL for (int c = 0; c < SIZE; c++) a[s][c] = OWN_ROW(s)[c];
     crew_barrier();  // all rows are read before they are put in order
@@ -106,6 +122,7 @@ INLINE int factor_tile(local Tile *tile, int piv[OWNED], int n, local Candidate 
         tile->order[position[s]] = LANE + s * LANES;
     }
     crew_barrier();  // the factors and the order, to the solves
+#endif
 #endif
     return info;
 }

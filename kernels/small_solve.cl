@@ -3,7 +3,10 @@
 //   CHECK   1: also fill in `figures` and `errors`
 //
 // Stores the factors when `lu` is not null, and solves for `columns` right-hand sides, possibly none.
+#include "small_factor.cl"
+#if CHECK
 #include "small_check.cl"
+#endif
 
 typedef struct {
     long first_group;
@@ -21,6 +24,8 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers
     bool leader = rows && LANE == 0;
     a += at(job.a, member, 0, 0);
+    scalar x[OWNED] = {ZERO};
+    if (LEAN) FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, i, 0)];
     load_tile(tile, a, job.a, n, rows);
 #if CHECK
     real norm, largest;
@@ -28,24 +33,27 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
 #endif
 
     int piv[OWNED];
-    int info = factor_tile(tile, piv, n, search);
+    int info = factor_tile(tile, piv, x, n, search);
     if (leader) {
         infos[at(job.info, member, 0, 0)] = info;
         if (info) report(status, SINGULAR);
     }
+    Divisor diagonal[OWNED];
+    prepare_diagonal(tile, diagonal, n, false);
+#if LEAN
+    sweep(tile, x, diagonal, n, false, false, false, false);
+    FOR_OWN(i, 0, rows) solution[at(job.x, member, i, 0)] = info ? (scalar)NAN : x[SLOT(i)];
+#else
     if (lu) FOR_OWN(j, 0, rows) {
         pivots[at(job.piv, member, j, 0)] = piv[SLOT(j)];
         _Pragma("unroll 4") for (int i = 0; i < n; i++) lu[at(job.lu, member, i, j)] = tile->entry[i * PITCH + j];
     }
-
-    Divisor diagonal[OWNED];
-    prepare_diagonal(tile, diagonal, n, false);
     ROLLED for (int c = 0; c < job.columns; c++) {
-        scalar x[OWNED] = {ZERO};
         FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, tile->order[i], c)];
         solve_factored(tile, x, diagonal, n);
         FOR_OWN(i, 0, rows) solution[at(job.x, member, i, c)] = info ? (scalar)NAN : x[SLOT(i)];
     }
+#endif
 
 #if CHECK
     real grown = largest_in_u(tile, n);
@@ -60,7 +68,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     }
     load_tile(tile, a, job.a, n, rows);
     ROLLED for (int c = 0; c < job.columns; c++) {
-        scalar x[OWNED] = {ZERO}, residual[OWNED] = {ZERO};
+        scalar residual[OWNED] = {ZERO};
         FOR_OWN(i, 0, rows) {
             x[SLOT(i)] = solution[at(job.x, member, i, c)];
             residual[SLOT(i)] = b[at(job.b, member, i, c)];

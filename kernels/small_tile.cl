@@ -2,6 +2,7 @@
 //
 //   SIZE    rows of the tile: n itself up to 32, the next size class above that
 //   LANES   work-items in a crew: a power of two, each with a row or two; or 1, on a CPU
+//   LEAN    1: only one solution is wanted. b is eliminated with the rows, and L is not kept.
 //
 // A group holds THREADS / LANES crews. A vector is spread over its crew, entry i in `x[SLOT(i)]` of
 // the work-item that owns row i.
@@ -10,7 +11,13 @@
 #define CREWS (THREADS / LANES)
 #define LANE (ITEM % LANES)
 #define IN_WARP (PTX && LANES <= 32)
-#define PITCH (SIZE | 1)  // odd, so that both rows and columns spread over the banks
+
+// Columns that share one copy of the elimination loop; each copy works on a shorter row than the last.
+#define ROUND (!IN_WARP ? (PTX ? 16 : SIZE) : SIZE <= 8 ? 1 : SIZE <= 16 ? 4 : 8)
+
+// The pitch is odd, so that both rows and columns spread over the banks. With LEAN, a row of U also
+// starts two entries after a 16-byte boundary.
+#define PITCH (LEAN ? (SIZE + 1) | (16 / SCALAR_BYTES - 1) | 1 : SIZE | 1)
 
 #define OWNED ((SIZE + LANES - 1) / LANES)
 #define SLOT(i) i##_slot
@@ -32,17 +39,23 @@
 #endif
 
 typedef struct ALIGNED {
+#if LEAN
+    scalar before[2], entry[SIZE * PITCH + ROUND];  // pivot rows overhang at both ends
+    scalar passed[1][IN_WARP ? 1 : SIZE];
+#else
     scalar passed[2][(SIZE + 3) / 4 * 4];
     scalar entry[SIZE * PITCH];
     real figure[SIZE];
     int order[SIZE], winner[2];
+#endif
 } Tile;
 
-// Tiles lie a crew's width apart in the banks, so that the crews of a warp do not collide.
-#define TILE_STRIDE (CREWS == 1 ? sizeof(Tile) : (sizeof(Tile) + 127) / 128 * 128 + MAX(LANES * SCALAR_BYTES % 128, 16))
-#define DECLARE_TILE(tile)                                \
-    local scalar tiles[CREWS * TILE_STRIDE / SCALAR_BYTES] ALIGNED; \
-    local Tile *tile = (local Tile *)(tiles + ITEM / LANES * (TILE_STRIDE / SCALAR_BYTES))
+// Tiles lie an odd number of crew widths apart, so that the crews of a warp use different banks.
+#define CREW_BYTES MAX(LANES * SCALAR_BYTES, 16)
+#define TILE_BYTES (CREW_BYTES >= 128 ? sizeof(Tile) : ((sizeof(Tile) + CREW_BYTES - 1) / CREW_BYTES | 1) * CREW_BYTES)
+#define DECLARE_TILE(tile)                                         \
+    local scalar tiles[CREWS * TILE_BYTES / SCALAR_BYTES] ALIGNED; \
+    local Tile *tile = (local Tile *)(tiles + ITEM / LANES * (TILE_BYTES / SCALAR_BYTES))
 
 // Makes the crew's writes to local memory visible to its reads.
 INLINE void crew_barrier(void) {

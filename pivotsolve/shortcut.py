@@ -24,7 +24,7 @@ Layout: TypeAlias = tuple[Any, ...]  # a View without its buffer
 
 
 def prepare(a: Any, b: Any, device: DeviceLike) -> tuple[Site, Shape, View, View, object] | None:
-    """The site, the result's shape, a and b; and uploads under way, to hold until the solve has ended."""
+    """The site, the result's shape, a and b; and any upload under way, to hold until the solve has ended."""
     kind = type(a)
     if type(b) is not kind:
         return None
@@ -39,11 +39,12 @@ def prepare(a: Any, b: Any, device: DeviceLike) -> tuple[Site, Shape, View, View
         stream = stream_on(queue) if settled else None
         site = Site(stream, queue) if stream and stream.queue is queue else site_of(device, a, b)
     elif kind is np.ndarray and b.size <= a.size <= SMALL and a.ndim == 2 and a.flags.forc and b.flags.forc:
-        known = _layouts(0, a.shape, a.strides, a.dtype, 0, b.shape, b.strides, b.dtype)
+        known = _layouts(0, a.shape, a.strides, a.dtype, a.nbytes, b.shape, b.strides, b.dtype)
         if known is None:
             return None
         site = Site(stream_for(device), None)
-        (a_data, b_data), uploads = transfer.start_small_writes(site.stream, a, b)
+        a_data, uploads = transfer.start_small_write(site.stream, a.tobytes("A") + b.tobytes("A"))
+        b_data = a_data
     else:
         return None
     return site, known[0], new_view((a_data, *known[1])), new_view((b_data, *known[2])), uploads

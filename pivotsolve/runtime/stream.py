@@ -52,9 +52,6 @@ class Stream:
     def allocate(self, size: int) -> Any:
         return self.memory.allocate(self._pool, [max(size, 16)])[0]
 
-    def allocate_all(self, sizes: Sequence[int]) -> list[Any]:
-        return self.memory.allocate(self._pool, sizes)
-
     def run(
         self, recipe: Callable[..., Sequence[View]], inputs: Sequence[View], *parameters: Hashable
     ) -> Outcome:

@@ -37,14 +37,10 @@ def write(stream: Stream, buffer: Any, array: Array) -> None:
         _staging(stream.context, stream.device.cl_device).write(stream, buffer, array)
 
 
-def start_small_writes(stream: Stream, *arrays: Array) -> tuple[list[Any], list[cl.Event]]:
-    """New buffers with the memory of contiguous arrays. Dropping one of the events waits for it."""
-    buffers = stream.allocate_all([array.nbytes for array in arrays])
-    send = cl._cl._enqueue_write_buffer  # enqueue_copy, less its checks
-    pairs = zip(buffers, arrays, strict=True)
-    return buffers, [
-        _traced(stream, send(stream.queue, buffer, array, is_blocking=False)) for buffer, array in pairs
-    ]
+def start_small_write(stream: Stream, data: bytes) -> tuple[Any, cl.Event]:
+    """A new buffer with `data` on its way there. Dropping the event waits for it."""
+    buffer = stream.allocate(len(data))
+    return buffer, _traced(stream, cl._cl._enqueue_write_buffer(stream.queue, buffer, data, is_blocking=False))
 
 
 def read(stream: Stream, array: Array, buffer: Any, start: int) -> None:

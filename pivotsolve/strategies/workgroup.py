@@ -32,18 +32,18 @@ class Crews(NamedTuple):
     threads: int
 
 
-def crews_for(settings: Settings, dtype: DType, n: int) -> Crews | None:
+def crews_for(settings: Settings, dtype: DType, n: int, members: int = 1) -> Crews | None:
     """None if a matrix of this order does not fit on chip."""
     size = n if n <= 32 else steps.round_up(n, 8)
-    tile = (size * ((size | 1) + 4) + 12) * dtype.itemsize + 256
+    tile = (size * ((size | 1) + 5) + 12) * dtype.itemsize + 256
     room = settings.local_memory - 2048  # less the pivot search's
     if n > settings.small or tile > room or (size * dtype.itemsize > 512 and not settings.cpu):
         return None
     if settings.cpu:
         return Crews(size, 1, 1)
     lanes = steps.power_of_two(size)
-    if settings.ptx and 4 < size <= 256 // dtype.itemsize:
-        lanes //= 2  # two rows to a work-item halve the traffic in local memory
+    if settings.ptx and 4 < size <= 256 // dtype.itemsize and members > 4 * settings.resident:
+        lanes //= 2  # two rows to a work-item take longer, but halve the traffic in local memory
     threads = max(lanes, min(128 if lanes <= 4 else 64, settings.threads))
     while threads // lanes * tile > room:
         threads //= 2
@@ -54,8 +54,9 @@ def _launch_crews(
     plan: Plan, name: str, a: View, columns: int, buffers: list[View | int], job: list[View], **macros: int
 ) -> None:
     settings = steps.settings_of(plan, a)
-    crews = crews_for(settings, a.dtype, a.rows)
+    crews = crews_for(settings, a.dtype, a.rows, a.members)
     assert crews is not None
+    macros["LEAN"] = macros.get("LEAN", False) and crews.lanes > 1
     macros |= settings.primitives | {"SIZE": crews.size, "LANES": crews.lanes}
     function: Kernel = kernel(name, a.dtype, crews.threads, "", **macros)
     each = crews.threads // crews.lanes
@@ -71,7 +72,9 @@ def solve_small(
     """Factor, solve and check in one launch. `lu` and `piv`, or `figures` and `errors`, may be null."""
     plan.strategies["workgroup"] = None
     views = [a, b, x, lu, piv, info, figures, errors]
-    _launch_crews(plan, "small_solve", a, b.cols, [*views, plan.status()], views, CHECK=figures.size > 0)
+    check = figures.size > 0
+    lean = not check and lu.size == 0 and b.cols == 1
+    _launch_crews(plan, "small_solve", a, b.cols, [*views, plan.status()], views, CHECK=check, LEAN=lean)
 
 
 def substitute_small(plan: Plan, lu: View, x: View, trans: int) -> None:
