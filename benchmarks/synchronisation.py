@@ -29,7 +29,7 @@ from pivotsolve.tuning.settings import Settings, override, settings_for
 
 INT, FLOAT = np.dtype(np.int32), np.dtype(np.float32)
 SOURCE = str(Path(__file__).resolve().with_suffix(""))
-LAUNCHES, STEPS, REPEATS = 200, 2000, 5
+LAUNCHES, STEPS, REPEATS = 200, 5000, 5
 PAIRS = 256  # of rows, swapped by one launch
 
 
@@ -76,8 +76,8 @@ class Bench:
     def step_time(self, function: Kernel, groups: int) -> tuple[float, Any]:
         """For a kernel that loops: the time of one step, and each group's result."""
         out = layouts.upload(self.profiled, np.zeros((1, groups, self.threads), INT), INT)
-        empty, full = (self.device_time(out, function, groups, ((0, n),) * REPEATS) for n in (0, STEPS))
-        return (full - empty) / STEPS, layouts.download(self.profiled, out)[0]
+        microseconds = self.device_time(out, function, groups, ((0, STEPS),) * REPEATS) / STEPS
+        return microseconds, layouts.download(self.profiled, out)[0]
 
     def relaunch(self, groups: int, wait: bool) -> float:
         stream, function = self.stream, self.kernel("pass_between_launches")
@@ -94,17 +94,17 @@ class Bench:
         return microseconds
 
     def grid_barrier(self, settings: Settings, barrier: str, groups: int, entries: int) -> float | None:
-        """None if the groups did not all run at once."""
+        """Includes a share of the one launch. None if the groups did not all run at once."""
         results = []
         settings = dataclasses.replace(settings, poll_window=256 * settings.poll_window)
 
-        def action(crossings: int) -> None:
-            results.append(exchange(self.stream, settings, barrier, groups, crossings, entries))
+        def action() -> None:
+            results.append(exchange(self.stream, settings, barrier, groups, STEPS, entries))
 
-        empty, full = (median_time(functools.partial(action, crossings)) for crossings in (0, STEPS))
+        microseconds = median_time(action) / STEPS
         assert not any(result.stale_reads and not result.timed_out for result in results), results
         met = all(result.team == groups and not result.timed_out for result in results[-REPEATS:])
-        return (full - empty) / STEPS if met else None
+        return microseconds if met else None
 
     def group_barrier(self, groups: int) -> float:
         microseconds, words = self.step_time(self.kernel("pass_in_group"), groups)

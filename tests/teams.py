@@ -13,7 +13,8 @@ from pivotsolve.strategies.admission import exchange
 from pivotsolve.tuning.settings import override, settings_for
 
 BARRIERS = ("counter", "tree", "lockfree")
-ATTEMPTS = 200  # on busy cores a group can miss the poll or be descheduled for too long
+# On busy cores two groups meet only if the first outwaits the scheduler, so later attempts poll for longer.
+POLL_FACTORS = [64] * 3 + [1024] * 5 + [8192] * 30
 DEADLINE = 240  # seconds after which a child process counts as hung
 
 
@@ -50,12 +51,13 @@ def factor_once(a, strategy, device=None):
 
 
 def _until_groups_meet(attempt):
-    with override(poll_window=64 * current_settings().poll_window):
-        for _ in range(ATTEMPTS):
+    usual = current_settings()
+    for factor in POLL_FACTORS:
+        with override(poll_window=factor * usual.poll_window, patience=min(32 * usual.patience, 2**31 - 1)):
             result = attempt()
-            if result.team > 1 and not result.timed_out:
-                return result
-    raise AssertionError(f"no two work-groups ran together in {ATTEMPTS} attempts")
+        if result.team > 1 and not result.timed_out:
+            return result
+    raise AssertionError(f"no two work-groups ran together in {len(POLL_FACTORS)} attempts")
 
 
 def factor_by_team(a, strategy):

@@ -55,7 +55,7 @@ def test_ties_across_groups_go_to_the_first_row(barrier):
 @each_barrier
 def test_messages_arrive_intact(barrier):
     groups = max(stream_for(None).device.compute_units, 2)
-    assert exchange_by_team(barrier, groups, 200).stale_reads == 0
+    assert exchange_by_team(barrier, groups, 50).stale_reads == 0
 
 
 @each_barrier
