@@ -99,8 +99,8 @@ def batch_more(session: Session) -> Iterator[Row]:
 
 def checks(session: Session) -> Iterator[Row]:
     """What the default checks add, as a share of the fastest peer's unchecked solve; on the device"""
-    cases = [Case(n) for n in (2048, 4096, 8192, 16384)]
-    for case in cases + [Case(n, batch=count) for n, count in BATCHES.items()]:
+    sizes = dict.fromkeys((2048, 4096, 8192, 16384), 1) | BATCHES
+    for case in (Case(n, dtype, count) for dtype in REAL for n, count in sizes.items()):
         timings = session.time(case, ["pivotsolve", "checked", *session.peers(case)])
         raw, checked = timings["pivotsolve"].seconds, timings["checked"].seconds
         cost = ratio(checked - raw if checked and raw else None, fastest(timings, session.peers(case)))

@@ -45,6 +45,7 @@ typedef uint Key;
 typedef real2 scalar;
 INLINE scalar from_real(real x) { return (scalar)(x, 0); }
 INLINE real real_part(scalar x) { return x.x; }
+INLINE real imaginary_part(scalar x) { return x.y; }
 INLINE scalar conjugate(scalar x) { return (scalar)(x.x, -x.y); }
 INLINE real modulus(scalar x) { return hypot(x.x, x.y); }
 INLINE bool is_finite(scalar x) { return isfinite(x.x) && isfinite(x.y); }
@@ -55,6 +56,7 @@ INLINE scalar minus_product(scalar c, scalar a, scalar b) {
 typedef real scalar;
 INLINE scalar from_real(real x) { return x; }
 INLINE real real_part(scalar x) { return x; }
+INLINE real imaginary_part(scalar x) { return 0; }
 INLINE scalar conjugate(scalar x) { return x; }
 INLINE real modulus(scalar x) { return fabs(x); }
 INLINE bool is_finite(scalar x) { return isfinite(x); }

@@ -47,7 +47,7 @@ INLINE TriangleShare read_triangle(global const scalar *t, View v, int size, uin
 INLINE void write_triangle(local Triangle *to, TriangleShare share, View v, bool conjugated, uint loader) {
     int near = loader % WIDTH;
     FOR_TURNS(turn, far) if (LOADERS <= WIDTH * WIDTH || far < WIDTH)
-        (&to->column[0][0])[rows_are_dense(v) ? near * TRIANGLE_PITCH + far : far * TRIANGLE_PITCH + near] =
+        to->column[rows_are_dense(v) ? near : far][rows_are_dense(v) ? far : near] =
             conjugate_if(conjugated, share.entries[turn]);
     if (!UNIT && loader < WIDTH) to->diagonal[loader] = divisor_of(conjugate_if(conjugated, share.diagonal));
 }

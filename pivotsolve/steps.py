@@ -18,7 +18,11 @@ MEMORY_COST = 50  # operations that take about as long as moving one entry
 
 
 def settings_of(plan: Plan, view: View) -> Settings:
-    return settings_for(plan.device, view.dtype)
+    """Looked up once for a plan, so that a profile saved meanwhile cannot change it halfway."""
+    if view.dtype not in plan.settings:
+        plan.settings[view.dtype] = settings_for(plan.device, view.dtype)
+    settings: Settings = plan.settings[view.dtype]
+    return settings
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -122,7 +126,7 @@ def row_order(plan: Plan, piv: View, rows: int) -> View:
 def column_norms(
     plan: Plan, sums: View, peaks: View, a: View, upper: bool = False, scan: bool = False
 ) -> None:
-    """The sum and the largest of the moduli in each column; either may be null. `scan` reports NaN and inf."""
+    """The sum and the largest of each column's moduli; either may be null. `scan` reports NaN and inf."""
     settings = settings_of(plan, a)
     threads, lines = 64 if settings.cpu else settings.threads, a.members * a.cols
     slices = 1 if settings.cpu else _slices(plan, lines, a.rows, threads // (1 if lines < 8 else 8))
@@ -179,7 +183,9 @@ def _gpu_update(plan: Plan, c: View, settings: Settings) -> tuple[Kernel, int]:
     tiles = count_tiles(c, tiling.rows, tiling.cols)
     if tiles < 2 * plan.device.compute_units or tiles * tiling.rows * tiling.cols > 1.3 * c.size:
         tiling = settings.thin
-    function = kernel("update", c.dtype, tiling.threads, PTX=settings.ptx, **tiling_macros(tiling, settings))
+    function = kernel(
+        "update", c.dtype, tiling.threads, "", PTX=settings.ptx, **tiling_macros(tiling, settings)
+    )
     return function, count_tiles(c, tiling.rows, tiling.cols)
 
 

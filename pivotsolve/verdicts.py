@@ -106,12 +106,13 @@ def ill_conditioned(figures: Array, batch: Shape) -> str:
 def ill_conditioned_member(row: Array, member: int, count: int, batch: Shape) -> str:
     """The same, given the first such member, its figures, and how many there are."""
     name, others = _named(member, count, batch)
+    finite = np.isfinite(row).tolist()
     cause = ""
-    if not np.isfinite(row[Figure.LARGEST_IN_A]):
+    if not finite[Figure.LARGEST_IN_A]:
         cause = " It holds NaN or inf."
-    elif not np.isfinite(row[Figure.NORM]):
+    elif not finite[Figure.NORM]:
         cause = " Its norm overflows: scale it down."
-    elif not np.isfinite(row[Figure.LARGEST_IN_U]):
+    elif not finite[Figure.LARGEST_IN_U]:
         cause = " Pivot growth made its factors overflow."
     return (
         f"An ill-conditioned matrix detected: {name} has rcond = {row[Figure.RCOND]:.3g}, so the result "

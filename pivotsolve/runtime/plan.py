@@ -6,9 +6,9 @@ through the steps, and returns the views that hold its results. It never sees da
 
 import math
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import pyopencl as cl
 
@@ -55,6 +55,7 @@ class Plan:
         self.launches: list[Launch] = []
         self.sizes: list[int] = []
         self.strategies: dict[str, None] = {}  # the names that ran, in order
+        self.settings: dict[DType, Any] = {}  # kept by steps.settings_of
         self.reports = False  # whether any kernel writes to the status buffer
         self._first_own = self.FIRST_INPUT + inputs
         self._budget = WORK_PER_UNIT * device.compute_units
@@ -106,7 +107,7 @@ def _flatten(fields: Sequence[Field]) -> list[int]:
         if isinstance(field, View):
             flat += field.offset, field.batch, field.row, field.col
         elif isinstance(field, Sequence):
-            flat += _flatten(field)
+            flat += _flatten(cast(Sequence[Field], field))
         else:
             flat.append(field)
     return flat
@@ -115,7 +116,7 @@ def _flatten(fields: Sequence[Field]) -> list[int]:
 class Replay:
     """A finished plan, bound to kernel objects."""
 
-    def __init__(self, plan: Plan, outputs: Sequence[View], kernels: dict[Kernel, cl.Kernel]) -> None:
+    def __init__(self, plan: Plan, outputs: Sequence[View], kernels: Mapping[Kernel, Any]) -> None:
         self.sizes, self.reports, self.strategies = plan.sizes, plan.reports, tuple(plan.strategies)
         self.outputs = [(view.data, view[1:]) for view in outputs]
         self.launches = []

@@ -82,7 +82,8 @@ class Programs:
             raise no_float64(device)
         try:
             program = cl.Program(self._context, source(*key))
-            return program.build(quirks.build_options(device), devices=[device.cl_device])
+            program.build(quirks.build_options(device), devices=[device.cl_device])
+            return program
         except cl.Error as error:
             raise DeviceError(
                 f"{device.name} ({device.platform}) could not build {key[0]}: {error}"

@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
 
 class Stream:
-    """Threads may share one. A call has its own buffers, and the kernel objects to itself while it enqueues."""
+    """Threads may share one: a call has its own buffers, and the kernel objects while it enqueues."""
 
     def __init__(self, queue: cl.CommandQueue, device: Device) -> None:
         self.queue, self.context, self.device = queue, queue.context, device
@@ -55,7 +55,7 @@ class Stream:
     def run(
         self, recipe: Callable[..., Sequence[View]], inputs: Sequence[View], *parameters: Hashable
     ) -> Outcome:
-        """Run `recipe(plan, *inputs, *parameters)`. Waits for the device only if a kernel reports a status."""
+        """Run `recipe(plan, *inputs, *parameters)`. Waits only if a kernel reports a status."""
         key = (recipe, overrides.get(), parameters, *[view[1:] for view in inputs])
         replay = self._plans.get(key) or self._record(key, recipe, inputs, parameters)
         try:
@@ -104,7 +104,7 @@ class Stream:
         cl._cl._enqueue_read_buffer(self.queue, buffer, words)  # enqueue_copy, less its checks
         if words != _ZEROS:
             status = memoryview(words).cast("I").tolist()
-            cl.enqueue_fill_buffer(self.queue, buffer, np.uint32(0), 0, len(words))
+            cl.enqueue_fill_buffer(self.queue, buffer, _ZEROS[:4], 0, len(words))
         self._clear_status.append(buffer)
         return status
 
@@ -145,7 +145,7 @@ def own_stream(device: Device, lane: int = 0) -> Stream:
 
 
 def stream_on(owner: cl.CommandQueue | cl.Context, device: cl.Device | None = None) -> Stream:
-    """The stream of a caller's queue, or of a context and device. It uses that very queue if it is in-order."""
+    """The stream of a caller's queue, or of a context and device. An in-order queue is used itself."""
     refuse_after_fork()
     if known := _named.get(owner):
         return known

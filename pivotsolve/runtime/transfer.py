@@ -40,7 +40,8 @@ def write(stream: Stream, buffer: Any, array: Array) -> None:
 def start_small_write(stream: Stream, data: bytes) -> tuple[Any, cl.Event]:
     """A new buffer with `data` on its way there. Dropping the event waits for it."""
     buffer = stream.allocate(len(data))
-    return buffer, _traced(stream, cl._cl._enqueue_write_buffer(stream.queue, buffer, data, is_blocking=False))
+    event = cl._cl._enqueue_write_buffer(stream.queue, buffer, data, is_blocking=False)
+    return buffer, _traced(stream, event)
 
 
 def read(stream: Stream, array: Array, buffer: Any, start: int) -> None:
@@ -81,7 +82,7 @@ class _Staging:
         self._buffer = cl.Buffer(
             context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, SLOTS * CHUNK
         )
-        flags = cl.map_flags.READ | cl.map_flags.WRITE
+        flags: Any = cl.map_flags.READ | cl.map_flags.WRITE
         pinned, _ = cl.enqueue_map_buffer(
             self._queue, self._buffer, flags, 0, (SLOTS, CHUNK), np.dtype(np.uint8)
         )

@@ -8,8 +8,8 @@ from ..runtime.devices import Device
 from ..runtime.plan import Plan
 from ..runtime.programs import DType
 from ..runtime.views import View
-from ..steps import Step
-from ..tuning.settings import Settings, settings_for
+from ..steps import Step, settings_of
+from ..tuning.settings import Settings
 from . import persistent, relaunch, workgroup
 from .admission import refusal
 from .panel import Panel, Scratch, largest_team
@@ -58,7 +58,7 @@ class Panels:
 
     def __init__(self, plan: Plan, w: View, piv: View, info: View, strategy: str) -> None:
         self.plan, self.w, self.piv, self._info, self._strategy = plan, w, piv, info, strategy
-        self.settings = settings_for(plan.device, w.dtype)
+        self.settings = settings_of(plan, w)
         groups = max(largest_team(self.settings, w.rows - j) for j in range(0, piv.rows, self.settings.width))
         self._scratch = Scratch(
             plan, self.settings, w.dtype, w.members, groups, piv.rows // self.settings.width + 1
@@ -68,7 +68,7 @@ class Panels:
         return for_panel(self._strategy, self.plan.device, self.settings, self.w.members, self.w.rows - first)
 
     def looks_ahead(self, first: int) -> bool:
-        """Whether the launch of the panel at `first` can apply the previous panel on its idle compute units."""
+        """Whether the launch for the panel at `first` can apply the previous one on idle compute units."""
         short = self.w.rows - first <= self.settings.strip_rows
         return short and self.w.members == 1 and self._name(first) != "relaunch"
 
