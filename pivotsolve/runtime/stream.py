@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyopencl as cl
 
 from ..errors import DeviceError
