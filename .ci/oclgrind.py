@@ -85,6 +85,9 @@ def large_solves(device: ps.Device, dtype: DType) -> None:
         b = random_matrix((37, columns), dtype)
         assert_solves(a, ps.solve(a, b, device=device), b)
         assert_solves(a.conj().T, factors.solve(b, trans=2), b)
+    if device.kind == "gpu":
+        with override(chained=True):
+            assert_solves(a, ps.solve(a, b[:, 0], check=False, device=device), b[:, 0])
 
 
 def small_solves(device: ps.Device, dtype: DType) -> None:
@@ -101,9 +104,8 @@ def the_rest(device: ps.Device, dtype: DType) -> None:
     p, l, u = ps.lu(a, device=device)
     np.testing.assert_allclose(p @ l @ u, a, atol=1e-4)
     np.testing.assert_allclose(ps.det(a, device=device), np.linalg.det(a), rtol=1e-3)
-    np.testing.assert_array_equal(
-        ps.inv(ps.to_device(np.eye(3, dtype=dtype), device)[::-1]).get(), np.eye(3)[::-1]
-    )
+    integers = ps.to_device(np.eye(3, dtype=np.int32), device)[::-1]
+    np.testing.assert_array_equal(ps.inv(integers).get(), np.eye(3)[::-1])
     spoilt = np.stack([wilkinson(9, dtype), a * 0, a * np.nan])
     for strategy in ("auto", "relaunch"):
         assert ps.solve_report(spoilt, b, strategy=strategy, device=device).ok.tolist() == [

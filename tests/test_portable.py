@@ -54,6 +54,16 @@ def test_triangular_solves(columns):
     assert_solves(a, ps.solve(a, b, strategy="workgroup", check=False), b)
 
 
+def test_a_chain_of_groups_substitutes_alike_whether_they_wait_or_not():
+    """A group without patience solves the earlier blocks itself."""
+    a, b = A[:77], random_matrix((77, 2), seed=2)
+    with override(chained=True):
+        x = ps.solve(a, b, strategy="workgroup", check=False)
+        with override(patience=0):
+            np.testing.assert_array_equal(ps.solve(a, b, strategy="workgroup", check=False), x)
+    assert_solves(a, x, b)
+
+
 def test_small_matrices_share_a_group():
     a, b = random_matrix((19, 5, 5), np.complex64, seed=3), random_matrix((19, 5, 2), np.complex64, seed=4)
     assert_solves(a, ps.solve(a, b, check=False), b)
