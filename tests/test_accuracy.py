@@ -55,7 +55,7 @@ def test_the_warning_starts_where_scipys_does(strategy, dtype):
     eps, b = np.finfo(dtype).eps, V.astype(dtype)
     for rcond, count in [(2 * eps, 0), (eps / 4, 1)]:
         a = np.diag([1, rcond, 1]).astype(dtype)
-        with numerical_warnings() as texts:
+        with shrunken(small=3), numerical_warnings() as texts:
             scipy.linalg.solve(a, b, assume_a="gen")
             ps.solve(a, b, strategy=strategy)
             ps.solve(a, b, strategy=strategy, check=False)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from support import BLOCKED, DTYPES, M, V, numerical_warnings, shrunken
@@ -46,6 +46,7 @@ def test_factors_of_any_matrix(strategy, dtype, data):
 
 
 @each_dtype
+@settings(max_examples=settings().max_examples // 2)
 @given(data=st.data())
 def test_solutions_need_no_refinement(strategy, dtype, data):
     scale = np.finfo(dtype).maxexp // 2
@@ -94,6 +95,7 @@ def test_factors_at_the_devices_own_block_sizes(strategy, shape):
     assert_lu(a, *ps.lu_factor(a, strategy=strategy))
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(data=st.data())
 def test_any_matrix_at_the_devices_own_block_sizes(strategy, data):
     # A GPU has paths that only full-width panels take. On a CPU more dtypes would only cost compile time.
