@@ -49,7 +49,12 @@ class Session:
             "pivotsolve": Entry(ours(device), resident),
             "checked": Entry(ours(device, check=True), resident),
             "mixed": Entry(ours(device, precision="mixed"), resident),
-            "portable": Entry(ours(device), resident, {"style": "portable", "team_strategy": "persistent"}),
+            "portable": Entry(ours(device), resident, {"style": "portable"}),
+            "portable, persistent": Entry(
+                ours(device),
+                resident,
+                {"style": "portable", "team_strategy": "persistent", "barrier": "lockfree"},
+            ),
         }[name]
 
     def time(

@@ -116,9 +116,9 @@ def mixed(session: Session) -> Iterator[Row]:
 
 
 def portable(session: Session) -> Iterator[Row]:
-    """The kernels that other vendors' GPUs get, on the device, check=False"""
+    """The kernels that other vendors' GPUs get, untuned and with persistent; on the device, check=False"""
     for case in (Case(256), Case(1024), Case(4096), Case(8192), Case(32, batch=BATCHES[32])):
-        yield _versus(session, case, name="portable", also=["pivotsolve"])
+        yield _versus(session, case, name="portable, persistent", also=["portable", "pivotsolve"])
 
 
 def strategies(session: Session) -> Iterator[Row]:

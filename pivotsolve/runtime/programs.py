@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 import warnings
 import weakref
 from collections.abc import Iterable
@@ -14,12 +15,14 @@ import pyopencl as cl
 from ..errors import DeviceError
 from . import quirks
 from .devices import Device
+from .prebuild import prebuild
 
 DType: TypeAlias = np.dtype[Any]
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has the kernels inside the package; a checkout has them beside it.
 KERNEL_FOLDER = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
+CACHE_HIT = 0.08  # seconds; a build that takes longer found the driver's cache cold
 
 Defines: TypeAlias = tuple[tuple[str, int | str], ...]
 
@@ -71,17 +74,24 @@ class Programs:
         wanted = list(dict.fromkeys(kernels))
         with _building, warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # drivers log their successes too
-            for key in dict.fromkeys((k.file, k.defines) for k in wanted):
-                if key not in self._built:
-                    self._built[key] = self._build(key)
+            missing = {
+                key: source(*key) for key in {(k.file, k.defines) for k in wanted} - self._built.keys()
+            }
+            may_prebuild = quirks.gains_from_prebuilding(self._device)
+            for key in sorted(missing, key=lambda key: len(missing[key])):
+                start = time.perf_counter()
+                self._built[key] = self._build(key, missing.pop(key))
+                if may_prebuild and time.perf_counter() - start > CACHE_HIT:
+                    prebuild(self._device, list(missing.values()))
+                    may_prebuild = False
         return {k: cl.Kernel(self._built[k.file, k.defines], k.name) for k in wanted}
 
-    def _build(self, key: tuple[str, Defines]) -> cl.Program:
+    def _build(self, key: tuple[str, Defines], text: str) -> cl.Program:
         device = self._device
         if dict(key[1])["DOUBLE"] and not device.float64:
             raise no_float64(device)
         try:
-            program = cl.Program(self._context, source(*key))
+            program = cl.Program(self._context, text)
             program.build(quirks.build_options(device), devices=[device.cl_device])
             return program
         except cl.Error as error:

@@ -55,6 +55,11 @@ def has_own_memory(device: Device) -> bool:
     return device.kind == "gpu" and not device.cl_device.host_unified_memory
 
 
+def gains_from_prebuilding(device: Device) -> bool:
+    """See prebuild.py."""
+    return nvidia_capability(device) > (0, 0)
+
+
 def build_options(device: Device) -> list[str]:
     options = ["-w"]
     if language := _language(device):

@@ -42,7 +42,7 @@ def crews_for(settings: Settings, dtype: DType, n: int, members: int = 1) -> Cre
     if settings.cpu:
         return Crews(size, 1, 1)
     lanes = steps.power_of_two(size)
-    if settings.ptx and 4 < size <= 256 // dtype.itemsize and members > 4 * settings.resident:
+    if settings.ptx and 4 < size <= 384 // dtype.itemsize and members > 4 * settings.resident:
         lanes //= 2  # two rows to a work-item take longer, but halve the traffic in local memory
     threads = max(lanes, min(128 if lanes <= 4 else 64, settings.threads))
     while threads // lanes * tile > room:
