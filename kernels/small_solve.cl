@@ -20,7 +20,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     local Candidate search[CREW_SEARCH_SPACE];
     DECLARE_TILE(tile);
     long member = (long)GROUP(job) * CREWS + ITEM / LANES;
-    int n = SIZE <= 32 ? SIZE : job.n;
+    int n = SIZE <= 32 && LANES > 1 ? SIZE : job.n;
     int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers
     bool leader = rows && LANE == 0;
     a += at(job.a, member, 0, 0);

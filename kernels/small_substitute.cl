@@ -12,7 +12,7 @@ typedef struct {
 KERNEL small_substitute(global const scalar *lu, global scalar *b, Job job) {
     DECLARE_TILE(tile);
     long member = (long)GROUP(job) * CREWS + ITEM / LANES;
-    int n = SIZE <= 32 ? SIZE : job.n;
+    int n = SIZE <= 32 && LANES > 1 ? SIZE : job.n;
     int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers
     load_tile(tile, lu + at(job.lu, member, 0, 0), job.lu, n, rows);
     Divisor diagonal[OWNED];

@@ -1,6 +1,6 @@
 // A small matrix in local memory, and the crew of work-items that owns it.
 //
-//   SIZE    rows of the tile: n itself up to 32, the next size class above that
+//   SIZE    rows of the tile: n itself up to 32; above that, and on a CPU, the next size class
 //   LANES   work-items in a crew: a power of two, each with a row or two; or 1, on a CPU
 //   LEAN    1: only one solution is wanted. b is eliminated with the rows, and L is not kept.
 //
@@ -82,7 +82,8 @@ INLINE scalar crew_broadcast(local Tile *tile, scalar x, int j) {
 // Fills the tile, unless the crew is spare. Consecutive work-items read along a row, and all their loads are in flight together.
 INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n, bool present) {
 #if LANES == 1
-    for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) tile->entry[i * PITCH + j] = a[i * v.row + j * v.col];
+    for (int i = 0; i < (present ? n : 0); i++)
+        for (int j = 0; j < SIZE; j++) tile->entry[i * PITCH + j] = j < n ? a[i * v.row + j * v.col] : ZERO;
 #else
     scalar columns[OWNED][SIZE];
     if (present) {

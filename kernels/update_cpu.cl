@@ -64,7 +64,6 @@ INLINE void update_block(UpdateJob job, global real *c, global const real *a, co
     }
 }
 
-__attribute__((vec_type_hint(Vector)))
 KERNEL update_cpu(global scalar *c, global const scalar *a, global const scalar *b, Job whole) {
     UpdateJob job = whole.update;
     Tile tile = tile_of(job, GROUP(whole));

@@ -34,7 +34,7 @@ class Crews(NamedTuple):
 
 def crews_for(settings: Settings, dtype: DType, n: int, members: int = 1) -> Crews | None:
     """None if a matrix of this order does not fit on chip."""
-    size = n if n <= 32 else steps.round_up(n, 8)
+    size = steps.round_up(n, 4 if n <= 4 else 8) if n > 32 or settings.cpu else n
     tile = (size * ((size | 1) + 5) + 12) * dtype.itemsize + 256
     room = settings.local_memory - 2048  # less the pivot search's
     if n > settings.small or tile > room or (size * dtype.itemsize > 512 and not settings.cpu):
