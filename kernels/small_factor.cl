@@ -37,6 +37,7 @@ INLINE int factor_tile(local Tile *tile, int piv[OWNED], scalar b[OWNED], int n,
     local scalar *t = tile->entry;
     int info = 0;
 #if LANES == 1
+#define RUN MIN(SIZE, 8)
     for (int i = 0; i < n; i++) tile->order[i] = i;
     for (int j = 0; j < n; j++) {
         Candidate best = NO_CANDIDATE;
@@ -51,10 +52,16 @@ INLINE int factor_tile(local Tile *tile, int piv[OWNED], scalar b[OWNED], int n,
         for (int c = 0; c < SIZE; c++) t[p * PITCH + c] = t[j * PITCH + c];
         for (int c = 0; c < SIZE; c++) t[j * PITCH + c] = u[c];
         Divisor pivot = divisor_of(u[j]);
-        for (int i = j + 1; i < n; i++) {  // whole rows, masked, so that the loop becomes vector code
+        for (int c = 0; c <= j; c++) u[c] = ZERO;  // so that whole vectors can be updated
+        for (int i = j + 1; i < n; i++) {
             local scalar *row = t + i * PITCH;
             scalar l = divide(row[j], pivot);
-            for (int c = 0; c < SIZE; c++) row[c] = c > j ? minus_product(row[c], l, u[c]) : c == j ? l : row[c];
+            ROLLED for (int c = j / RUN * RUN; c < SIZE; c += RUN) {
+                scalar run[RUN];
+                UNROLL for (int k = 0; k < RUN; k++) run[k] = minus_product(row[c + k], l, u[c + k]);
+                UNROLL for (int k = 0; k < RUN; k++) row[c + k] = run[k];
+            }
+            row[j] = l;
         }
     }
 #else
