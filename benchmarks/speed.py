@@ -138,7 +138,8 @@ def strategies(session: Session) -> Iterator[Row]:
 def auto(session: Session) -> Iterator[Row]:
     """The time of "auto" over that of the best named strategy, at sizes that the tuner does not measure"""
     cases = [Case(n) for n in (48, 200, 700, 1500, 3000)] + [Case(700, "float32"), Case(3000, "float32")]
-    for case in [*cases, Case(24, batch=5000), Case(100, batch=300), Case(400, batch=20), Case(900, batch=6)]:
+    batches = {24: 5000, 100: 300, 400: 20, 600: 150, 900: 6}
+    for case in cases + [Case(n, batch=count) for n, count in batches.items()]:
         timings = session.time(case, ["auto", *FAMILIES])
         excess = ratio(timings["auto"].seconds, fastest(timings, FAMILIES))
         yield session.row(case, timings, {"auto / best": excess}, at_most=1.1)

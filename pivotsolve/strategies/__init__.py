@@ -42,15 +42,21 @@ def resolve(strategy: Strategy, shape: tuple[int, ...], dtype: DType) -> str:
 
 
 def for_panel(strategy: str, device: Device, settings: Settings, members: int, rows: int) -> str:
-    """What runs on a panel. "auto" gives it to one group if it is short, or if the batch alone fills
-    the device; else to the profile's team strategy, and to relaunch where persistent is not safe."""
+    """What runs on a panel. "auto" gives it to one group if it is short, or if the batch keeps the device
+    busy; else to the profile's team strategy, and to relaunch where persistent is not safe."""
     if strategy != "auto":
         return strategy
-    if rows <= settings.solo_rows or members >= settings.solo_members:
+    batched = members >= settings.solo_members
+    on_chip = max(settings.threads, settings.tall_threads) * settings.rows_on_chip
+    if rows <= settings.solo_rows or (batched and rows <= on_chip):
         return "workgroup"
-    if settings.team_strategy == "persistent" and refusal(device, settings, settings.barrier):
-        return "relaunch"
-    return settings.team_strategy
+    team = settings.team_strategy
+    if team == "persistent" and refusal(device, settings, settings.barrier):
+        team = "relaunch"
+    # A team that holds the panel on chip beats one group in global memory, however many there are.
+    if batched and members >= settings.resident and not (team == "persistent" and on_chip):
+        return "workgroup"
+    return team
 
 
 class Panels:
