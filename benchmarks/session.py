@@ -67,6 +67,13 @@ class Session:
             self._timings |= {keys[name]: timing for name, timing in timings.items()}
         return {name: self._timings[key] for name, key in keys.items()}
 
+    def rematch(self, case: Case, names: Iterable[str], rounds: int = 5) -> dict[str, Timing]:
+        """For close contenders: each one's middle round of several, taken in turn so that drift hits all."""
+        problem, entries = self.problem(case), {name: self.entry(name, True) for name in names}
+        results = [race(problem, entries, box=0.02) for _ in range(rounds)]
+        ranked = {name: sorted((r[name] for r in results), key=lambda t: t.seconds or 0) for name in entries}
+        return {name: next((t for t in ts if t.fault), ts[rounds // 2]) for name, ts in ranked.items()}
+
     def row(
         self,
         case: Case,

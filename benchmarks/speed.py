@@ -1,5 +1,6 @@
 """The suites that race solvers against each other. A docstring is its table's title."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -141,7 +142,9 @@ def auto(session: Session) -> Iterator[Row]:
     batches = {24: 5000, 100: 300, 400: 20, 600: 150, 900: 6}
     for case in cases + [Case(n, batch=count) for n, count in batches.items()]:
         timings = session.time(case, ["auto", *FAMILIES])
-        excess = ratio(timings["auto"].seconds, fastest(timings, FAMILIES))
+        best = min(FAMILIES, key=lambda name: timings[name].seconds or math.inf)
+        timings |= session.rematch(case, ["auto", best])
+        excess = ratio(timings["auto"].seconds, timings[best].seconds)
         yield session.row(case, timings, {"auto / best": excess}, at_most=1.1)
 
 

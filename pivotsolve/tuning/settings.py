@@ -126,7 +126,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
     size = dtype.itemsize
     threads = min(128, 2 ** (device.cl_device.max_work_group_size.bit_length() - 1))
     on_cpu = device.kind == "cpu"
-    depth = 64 // size
+    depth, fence = 64 // size, quirks.strongest_fence(device)
     portable = Settings(
         width=32,
         outer=256,
@@ -138,7 +138,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         ptx=False,
         tensor=0,
         subgroups=quirks.has_subgroups(device),
-        fence=quirks.strongest_fence(device),
+        fence=fence,
         tagged=quirks.has_atomic_64(device),
         cpu=False,
         local_memory=min(device.cl_device.local_mem_size, 48 * 1024),
@@ -151,7 +151,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         small=64,
         epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
         poll_window=2**14 if on_cpu else 2**9,
-        patience=2**25 if on_cpu else 2**20,
+        patience=(2**26 if fence == "atomics" else 2**28) if on_cpu else 2**20,  # some tenths of a second
         wide=Tiling(64, 64, 32, 32, depth, 2) if size < 16 else Tiling(64, 32, 32, 16, depth, 2),
         thin=Tiling(32, 32, 16, 16, depth, 2),
         strip_rows=2048,
