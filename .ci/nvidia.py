@@ -15,7 +15,7 @@ from unittest import mock
 
 import numpy as np
 
-from pivotsolve import recipes
+from pivotsolve import recipes, substitution
 from pivotsolve.runtime.devices import Device
 from pivotsolve.runtime.plan import Plan
 from pivotsolve.runtime.programs import DType, Kernel, source
@@ -30,7 +30,7 @@ PTXAS = next(file.locate() for file in importlib.metadata.files("nvidia-cuda-nvc
 CARDS = {  # by ptxas's name: the compute capability and the dtypes to compile for
     "sm_90a": ((9, 0), "fdFD"),
     "sm_80": ((8, 0), "fdFD"),
-    "sm_86": ((8, 6), "d"),  # no FP64 tensor cores
+    "sm_86": ((8, 6), "fd"),  # no FP64 tensor cores
     "sm_75": ((7, 5), "d"),  # no warp instructions: only the fence is PTX
 }
 DATA_CENTRE = ((9, 0), (8, 0))
@@ -64,6 +64,11 @@ def kernels(device: Device, dtype: DType) -> Iterator[Kernel]:
             a, b = contiguous(2, dtype, members, n, n), contiguous(3, dtype, members, n, columns)
             recipes.solve(plan, a, b, strategy, False, True)
             yield from (launch.kernel for launch in plan.launches)
+        plan = Plan(device, 2)
+        a, b = contiguous(2, dtype, 1000, 8, 8), contiguous(3, dtype, 1000, 8, 1)
+        recipes.solve(plan, a, b, "auto", False, False)  # unchecked, which is a kernel of its own
+        substitution.solve_unpivoted(plan, a, b, trans=1)
+        yield from (launch.kernel for launch in plan.launches)
     yield from (call.args[-1] for call in examine.call_args_list)  # the self-tests
 
 

@@ -55,6 +55,9 @@ KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global 
         solve_strip(job.previous, s, &sheet, sinking, space, WIDTH + own.from, WIDTH + own.to);
         if (SYNC != ALONE && in_team) grid_barrier(&team);  // all have read the rows that move
         finish_strip(job.previous, s, &sheet, sinking, space, WIDTH + own.from, WIDTH + own.to, !in_team || team.rank == 0);
+        // These stores precede another group's store of a swapped row. Tags do not order them, but
+        // NVIDIA's one cache does: the panel is loaded from there before anything is posted.
+        if (TAGGED && !PTX && in_team) grid_barrier(&team);
     }
     if (!in_team) return;
 #endif

@@ -122,5 +122,10 @@ INLINE scalar divide_roughly(scalar x, Divisor d) { return minus_product(ZERO, -
 // Corrects that by the remainder, so that x / x is exactly 1.
 INLINE scalar divide(scalar x, Divisor d) {
     scalar quotient = divide_roughly(x, d);
-    return minus_product(quotient, -minus_product(x * d.scale, quotient, d.scaled), d.inverse);
+    x *= d.scale;
+    quotient = minus_product(quotient, -minus_product(x, quotient, d.scaled), d.inverse);
+#if COMPLEX  // where the correction leaves a trace of an imaginary part, and equal rows would not cancel
+    if ((x.x == d.scaled.x) & (x.y == d.scaled.y)) quotient = ONE;
+#endif
+    return quotient;
 }

@@ -119,6 +119,8 @@ class Factorization:
             )
 
         (stack,) = over_columns(site, run, layouts.right_sides(stream, b, dtype, pairing)).stacks
+        if isinstance(b, DeviceArray):
+            stream.keep_alive(b.base_data)
         x = site.deliver(layouts.unfolded(stream, stack, pairing), pairing.shape)
         if self._factors.doubts and self._factors.lu.dtype == self.dtype:  # refined solutions are above doubt
             verdicts.warn_numerical(self._factors.doubts)

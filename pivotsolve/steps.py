@@ -37,6 +37,12 @@ def power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()
 
 
+def require_int32(view: View) -> None:
+    """Offsets are 64-bit, but a kernel's row and column numbers are not."""
+    if max(view.rows, view.cols) > 2**31 - 2**16:
+        raise MemoryError(f"a matrix of {view.rows} x {view.cols} is too big: a side must stay under 2**31")
+
+
 def real_type(dtype: DType) -> DType:
     return np.dtype(dtype.char.lower())
 
@@ -168,6 +174,7 @@ def update(plan: Plan, c: View, a: View, b: View, conjugate: bool = False) -> No
     """c -= a @ b, or with the conjugate of a. The rows of b and c are contiguous."""
     if c.size == 0 or a.cols == 0:
         return
+    require_int32(c)
     settings = settings_of(plan, c)
     if c.cols <= settings.few_columns:
         subtract_product(plan, c, c, a, b, conjugate)

@@ -26,7 +26,7 @@ def shrunken(**changes):
     """Block sizes at which a tiny matrix crosses every boundary; from 33 rows a panel takes a team."""
     sizes = {"width": 4, "outer": 8, "tail": 8, "group_rows": 4, "block": 8, "small": 0}
     if find_device(None).kind != "cpu":
-        sizes["threads"] = 32
+        sizes |= {"threads": 32, "width": 8, "outer": 16, "tail": 16}  # the narrowest that looks ahead
     return override(**sizes | changes)
 
 

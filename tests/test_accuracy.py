@@ -171,3 +171,16 @@ def test_an_inverse_warns_as_a_solve_does(scale):
     for call in (ps.inv, lambda a: ps.solve(a, a[2, 0])):
         with pytest.warns(LinAlgWarning, match=r"member 1 .* rcond = 1e-17.* 1 more"):
             call(a)
+
+
+@pytest.mark.parametrize("function", [ps.det, ps.slogdet, lambda a: ps.factor(a).slogdet()])
+def test_a_determinant_lost_to_overflow_warns(function):
+    with pytest.warns(LinAlgWarning, match="factors overflowed"):
+        function(1e308 * np.array([[1, 1, 0], [-1, 1, 0], [0, 0, 1]]))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_equal_rows_give_an_exactly_zero_pivot(dtype):
+    a = random_matrix((200, 3, 3), dtype)
+    a[:, -1] = a[:, 0]
+    assert ps.solve_report(a, np.ones(3)).info.all()

@@ -1,6 +1,7 @@
 """Factors that stay on the device."""
 
 import numpy as np
+import pyopencl as cl
 import pytest
 import scipy.linalg
 from numpy.linalg import LinAlgError
@@ -92,3 +93,18 @@ def test_an_empty_matrix():
     f = ps.factor(np.empty((2, 0, 0)))
     assert (f.lu.shape, f.piv.shape, f.strategy) == ((2, 0, 0), (2, 0), ())
     assert_array_equal([f.info, f.rcond(), *f.slogdet()], [[0, 0], [1, 1], [1, 1], [0, 0]])
+
+
+def test_a_pending_solve_keeps_b_from_another_queues_pool():
+    f = ps.factor(M)
+    queue = f.lu.queue
+    other, gate = cl.CommandQueue(queue.context), cl.UserEvent(queue.context)
+    f.solve(ps.to_device(V)).get()  # builds the kernels
+    cl.enqueue_barrier(queue, wait_for=[gate])
+    try:
+        x = f.solve(ps.to_device(V, other).with_queue(queue))
+        for _ in range(4):
+            ps.to_device(np.full(3, 99.0), other)
+    finally:
+        gate.set_status(cl.command_execution_status.COMPLETE)
+    np.testing.assert_allclose(x.get(), X)

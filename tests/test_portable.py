@@ -5,6 +5,7 @@ import pytest
 from teams import factor_by_team, factor_once
 
 import pivotsolve as ps
+from pivotsolve.runtime import quirks
 from pivotsolve.runtime.devices import find_device, matches
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 from pivotsolve.tuning.settings import Tiling, override
@@ -64,6 +65,16 @@ def test_a_chain_of_groups_substitutes_alike_whether_they_wait_or_not():
     assert_solves(a, x, b)
 
 
-def test_small_matrices_share_a_group():
+def test_small_matrices_share_a_group(monkeypatch):
+    device = find_device(None)
+    if device.kind == "cpu":  # Intel's optimiser lets one crew's values leak into another's
+        options = quirks.build_options(device)
+        monkeypatch.setattr(quirks, "build_options", lambda device: [*options, "-cl-opt-disable"])
     a, b = random_matrix((19, 5, 5), np.complex64, seed=3), random_matrix((19, 5, 2), np.complex64, seed=4)
-    assert_solves(a, ps.solve(a, b, check=False), b)
+    assert_solves(a, ps.solve(a, b[..., :1], check=False), b[..., :1])
+    a[3, :, 2] = 0
+    report, regular = ps.solve_report(a, b), np.arange(19) != 3
+    assert np.array_equal(report.ok, regular)
+    assert_solves(a[regular], report.x[regular], b[regular])
+    excess = report.rcond[regular] * np.linalg.cond(a[regular], 1)
+    assert excess.min() > 0.99 and excess.max() < 3

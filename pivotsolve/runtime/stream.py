@@ -44,12 +44,21 @@ class Stream:
         self._kernels: dict[Kernel, cl.Kernel] = {}
         self._plans: dict[Hashable, Replay] = {}
         self._clear_status: list[cl.Buffer] = []
+        self._in_use: list[tuple[cl.Event, object]] = []
         self._lock = threading.Lock()
         weakref.finalize(self, self.memory.close_pool, self._pool).atexit = False
         _streams.add(self)
 
     def allocate(self, size: int) -> Any:
         return self.memory.allocate(self._pool, [max(size, 16)])[0]
+
+    def keep_alive(self, operand: object = None) -> None:
+        """Hold an operand until the launches so far have ended, lest another queue's pool reuse its buffer.
+        Lets go of those that are no longer needed."""
+        with self._lock:
+            self._in_use = [held for held in self._in_use if held[0].command_execution_status > 0]
+            if operand is not None:
+                self._in_use.append((self.latest, operand))
 
     def run(
         self, recipe: Callable[..., Sequence[View]], inputs: Sequence[View], *parameters: Hashable
@@ -105,6 +114,8 @@ class Stream:
             status = memoryview(words).cast("I").tolist()
             cl.enqueue_fill_buffer(self.queue, buffer, _ZEROS[:4], 0, len(words))
         self._clear_status.append(buffer)
+        if self._in_use:
+            self.keep_alive()
         return status
 
     def forget_plans(self) -> None:
@@ -180,4 +191,5 @@ def release_memory() -> None:
     refuse_after_fork()
     with _registry:
         for stream in list(_streams):
+            stream.keep_alive()
             stream.memory.release()

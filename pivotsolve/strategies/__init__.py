@@ -8,7 +8,7 @@ from ..runtime.devices import Device
 from ..runtime.plan import Plan
 from ..runtime.programs import DType
 from ..runtime.views import View
-from ..steps import Step, settings_of
+from ..steps import Step, require_int32, settings_of
 from ..tuning.settings import Settings
 from . import persistent, relaunch, workgroup
 from .admission import refusal
@@ -64,6 +64,7 @@ class Panels:
 
     def __init__(self, plan: Plan, w: View, piv: View, info: View, strategy: str) -> None:
         self.plan, self.w, self.piv, self._info, self._strategy = plan, w, piv, info, strategy
+        require_int32(w)
         self.settings = settings_of(plan, w)
         groups = max(largest_team(self.settings, w.rows - j) for j in range(0, piv.rows, self.settings.width))
         self._scratch = Scratch(
@@ -75,8 +76,10 @@ class Panels:
 
     def looks_ahead(self, first: int) -> bool:
         """Whether the launch for the panel at `first` can apply the previous one on idle compute units."""
-        short = self.w.rows - first <= self.settings.strip_rows
-        return short and self.w.members == 1 and self._name(first) != "relaunch"
+        name, settings = self._name(first), self.settings
+        # A team's look-ahead has several groups write one row, which takes a real fence to order.
+        able = name == "workgroup" or (name.startswith("persistent") and settings.fence != "atomics")
+        return able and self.w.members == 1 and self.w.rows - first <= settings.strip_rows
 
     def factor(self, first: int, end: int, previous: Step | None) -> None:
         """Factor columns first..end from the diagonal down, after applying `previous`."""

@@ -1,6 +1,7 @@
 """The self-test that admits a device to the persistent strategy."""
 
 import contextlib
+import dataclasses
 import hashlib
 import threading
 from typing import NamedTuple
@@ -80,16 +81,18 @@ def _examine(device: Device, settings: Settings, barrier: str, function: Kernel)
         if mark.exists():
             return ""
     groups, crossings = min(max(device.compute_units, 2), 64), 64 if device.kind == "cpu" else 512
+    patient = dataclasses.replace(settings, poll_window=max(settings.poll_window, 2**15))
     for _ in range(ATTEMPTS):
-        result = exchange(own_stream(device), settings, barrier, groups, crossings, settings.width)
-        if result.timed_out:
+        result = exchange(own_stream(device), patient, barrier, groups, crossings, settings.width)
+        if result.timed_out or result.team < 2:
             continue
         if result.stale_reads:
             return f"in the self-test, work-groups read stale data through the {settings.fence} fence"
-        if result.team > 1:
-            with contextlib.suppress(OSError):  # a read-only cache only costs the next process this test
-                folder.mkdir(parents=True, exist_ok=True)
-                mark.touch()
+        with contextlib.suppress(OSError):  # a read-only cache only costs the next process this test
+            folder.mkdir(parents=True, exist_ok=True)
+            mark.touch()
         return ""
-    # On a CPU a time-out only means that the cores are busy, and its caches are coherent anyway.
-    return "" if device.kind == "cpu" else "in the self-test, work-groups that had started made no progress"
+    # Nothing was shown, but nothing needs to be where the caches are coherent or there is only one.
+    if device.kind == "cpu" or device.compute_units == 1:
+        return ""
+    return "in the self-test, work-groups did not run together, or made no progress once started"
