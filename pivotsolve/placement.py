@@ -37,8 +37,9 @@ class Site(NamedTuple):
         # The pool may reuse a buffer behind the back of another queue, so that queue gets its own.
         size, start = view.size * view.dtype.itemsize, view.offset * view.dtype.itemsize
         buffer = cl.Buffer(stream.context, cl.mem_flags.READ_WRITE, size)
-        event = cl.enqueue_copy(stream.queue, buffer, view.data, byte_count=size, src_offset=start)
-        stream.queue.flush()
+        with stream.lock:
+            event = cl.enqueue_copy(stream.queue, buffer, view.data, byte_count=size, src_offset=start)
+            stream.queue.flush()
         cl.enqueue_barrier(queue, wait_for=[event])
         return _array(stream, queue, view._replace(data=buffer, offset=0), shape, event)
 
@@ -53,7 +54,8 @@ class Site(NamedTuple):
         buffer = stream.allocate(array.nbytes)
         transfer.write(stream, buffer, np.ascontiguousarray(array, dtype))
         view = contiguous(buffer, dtype, 1, 1, array.size)
-        return self.deliver(view, array.shape, cl.enqueue_marker(stream.queue))
+        with stream.lock:
+            return self.deliver(view, array.shape, cl.enqueue_marker(stream.queue))
 
 
 def _array(stream: Stream, queue: cl.CommandQueue, view: View, shape: Shape, event: cl.Event) -> DeviceArray:
@@ -115,7 +117,8 @@ def follow(stream: Stream, operand: DeviceArray) -> None:
         for event in events:
             if event.command_queue is not None:
                 event.command_queue.flush()
-        cl.enqueue_barrier(queue, wait_for=events)
+        with stream.lock:
+            cl.enqueue_barrier(queue, wait_for=events)
 
 
 def to_device(a: Any, device: DeviceLike = None) -> DeviceArray:

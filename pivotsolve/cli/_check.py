@@ -74,9 +74,12 @@ def check(
         )
 
     cases = gate.built_in(dtypes)
+    shapes = [(a.shape, each) for _, each, a in cases if each not in missing]
     cases += [(label, each, a) for label, a in own.items() for each in dtypes if _suits(a, each, dtypes)]
     results = []
     with progress(len(cases)) as show:
+        show("building kernels", 0)
+        gate.build_ahead(shapes, [each for each in strategies if each not in unsafe], target)
         for done, (label, each, a) in enumerate(cases):
             show(f"{each}: {printable(label)}", done)
             results += _run(label, each, a, strategies, target, missing | unsafe)

@@ -1,5 +1,8 @@
 """What `pivotsolve check` runs, and how it judges the results against SciPy's."""
 
+import contextlib
+import itertools
+import math
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -7,9 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from .. import lu_factor, solve, solve_report
+from .. import DeviceError, lu_factor, recipes, solve, solve_report
+from ..runtime import quirks
 from ..runtime.devices import Device
+from ..runtime.plan import Plan
+from ..runtime.stream import stream_for
 from ..runtime.transfer import Array
+from ..runtime.views import contiguous
 from ..strategies.admission import refusal
 from ..testing import assert_lu, assert_solves, backward_error, hard_matrices, random_matrix
 from ..tuning.settings import settings_for
@@ -45,6 +52,23 @@ def unsafe_strategies(device: Device, names: Iterable[str]) -> dict[str, str]:
     settings = settings_for(device, np.dtype(np.float32))
     barriers = {name: name.partition(":")[2] or settings.barrier for name in names if "persistent" in name}
     return {name: why for name, barrier in barriers.items() if (why := refusal(device, settings, barrier))}
+
+
+def build_ahead(
+    cases: Iterable[tuple[tuple[int, ...], str]], strategies: Sequence[str], device: Device
+) -> None:
+    """Build the kernels for these shapes and dtypes all at once, where they can be built side by side."""
+    if not quirks.gains_from_prebuilding(device):
+        return
+    plan = Plan(device, 2)
+    for ((*batch, m, n), name), strategy in itertools.product(set(cases), strategies):
+        dtype, members = np.dtype(name), math.prod(batch)
+        a, b = contiguous(2, dtype, members, m, n), contiguous(3, dtype, members, m, 1)
+        recipes.factor(plan, a, strategy, dtype, overwrite=False, survey=True, estimate=False)
+        for check in (True, False) if m == n else ():
+            recipes.solve(plan, a, b, strategy, overwrite=False, check=check)
+    with contextlib.suppress(DeviceError):  # the cases that need a kernel report its failure
+        stream_for(device).build({launch.kernel for launch in plan.launches})
 
 
 class Reference(NamedTuple):

@@ -1,7 +1,7 @@
 """Fills a driver's disk cache from several processes at once.
 
 NVIDIA's compiler takes up to three seconds a program, a first solve needs a dozen, and builds from
-threads queue up behind one lock, or crash. A child that fails costs nothing but its time: the caller
+threads queue up behind one lock. A child that fails costs nothing but its time: the caller
 builds every program itself afterwards.
 """
 
@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from . import quirks
 from .devices import Device
 
-MOST_PROCESSES = 8
+MOST_PROCESSES = 12
 PATIENCE = 60  # seconds
 
 _CHILD = """

@@ -32,7 +32,8 @@ class Outcome(NamedTuple):
 
 
 class Stream:
-    """Threads may share one: a call has its own buffers, and the kernel objects while it enqueues."""
+    """Threads may share one. They take turns under `lock`, for the kernel objects' sake, and because
+    NVIDIA's driver can crash when several threads write to one queue at once."""
 
     def __init__(self, queue: cl.CommandQueue, device: Device) -> None:
         self.queue, self.context, self.device = queue, queue.context, device
@@ -45,17 +46,18 @@ class Stream:
         self._plans: dict[Hashable, Replay] = {}
         self._clear_status: list[cl.Buffer] = []
         self._in_use: list[tuple[cl.Event, object]] = []
-        self._lock = threading.Lock()
+        self.lock = threading.RLock()
         weakref.finalize(self, self.memory.close_pool, self._pool).atexit = False
         _streams.add(self)
 
     def allocate(self, size: int) -> Any:
-        return self.memory.allocate(self._pool, [max(size, 16)])[0]
+        with self.lock:
+            return self.memory.allocate(self._pool, [max(size, 16)])[0]
 
     def keep_alive(self, operand: object = None) -> None:
         """Hold an operand until the launches so far have ended, lest another queue's pool reuse its buffer.
         Lets go of those that are no longer needed."""
-        with self._lock:
+        with self.lock:
             self._in_use = [held for held in self._in_use if held[0].command_execution_status > 0]
             if operand is not None:
                 self._in_use.append((self.latest, operand))
@@ -67,15 +69,14 @@ class Stream:
         key = (recipe, overrides.get(), parameters, *[view[1:] for view in inputs])
         replay = self._plans.get(key) or self._record(key, recipe, inputs, parameters)
         try:
-            status = self._take_status() if replay.reports else None
-            buffers = [None, status, *[view.data for view in inputs]]
-            buffers += self.memory.allocate(self._pool, replay.sizes)
-            with self._lock:
+            with self.lock:
+                status = self._take_status() if replay.reports else None
+                buffers = [None, status, *[view.data for view in inputs]]
+                buffers += self.memory.allocate(self._pool, replay.sizes)
                 self.latest = replay.enqueue(self.queue, buffers, self.trace) or self.latest
-            views = [new_view((buffers[slot], *layout)) for slot, layout in replay.outputs]
-            return Outcome(
-                views, ALL_CLEAR if status is None else self._read_status(status), replay.strategies
-            )
+                views = [new_view((buffers[slot], *layout)) for slot, layout in replay.outputs]
+                words = ALL_CLEAR if status is None else self._read_status(status)
+            return Outcome(views, words, replay.strategies)
         except cl.MemoryError as error:
             raise MemoryError(f"{self.device.name} ran out of memory: {error}") from error
         except cl.Error as error:
@@ -91,14 +92,18 @@ class Stream:
         plan = Plan(self.device, len(inputs))
         slots = [view._replace(data=Plan.FIRST_INPUT + index) for index, view in enumerate(inputs)]
         outputs = recipe(plan, *slots, *parameters)
-        with self._lock:
-            if missing := {launch.kernel for launch in plan.launches} - self._kernels.keys():
-                self._kernels |= self._programs.instantiate(missing)
+        with self.lock:
+            self.build({launch.kernel for launch in plan.launches})
             replay = self._plans[key] = Replay(plan, outputs, self._kernels)
             launches = sum(len(kept.launches) for kept in self._plans.values())
             while len(self._plans) > PLANS_KEPT or (launches > LAUNCHES_KEPT and len(self._plans) > 1):
                 launches -= len(self._plans.pop(next(iter(self._plans))).launches)
         return replay
+
+    def build(self, kernels: set[Kernel]) -> None:
+        with self.lock:
+            if missing := kernels - self._kernels.keys():
+                self._kernels |= self._programs.instantiate(missing)
 
     def _take_status(self) -> cl.Buffer:
         try:
@@ -119,7 +124,7 @@ class Stream:
         return status
 
     def forget_plans(self) -> None:
-        with self._lock:
+        with self.lock:
             self._plans.clear()
 
 

@@ -31,26 +31,29 @@ STAGED_FROM = 6 * 2**20
 
 def write(stream: Stream, buffer: Any, array: Array) -> None:
     """Copy a C-contiguous array to the start of `buffer`. The array is free again on return."""
-    if array.nbytes < STAGED_FROM or not quirks.has_own_memory(stream.device):
-        _traced(stream, cl.enqueue_copy(stream.queue, buffer, array))
-    else:
-        _staging(stream.context, stream.device.cl_device).write(stream, buffer, array)
+    with stream.lock:
+        if array.nbytes < STAGED_FROM or not quirks.has_own_memory(stream.device):
+            _traced(stream, cl.enqueue_copy(stream.queue, buffer, array))
+        else:
+            _staging(stream.context, stream.device.cl_device).write(stream, buffer, array)
 
 
 def start_small_write(stream: Stream, data: bytes) -> tuple[Any, cl.Event]:
     """A new buffer with `data` on its way there. Dropping the event waits for it."""
-    buffer = stream.allocate(len(data))
-    event = cl._cl._enqueue_write_buffer(stream.queue, buffer, data, is_blocking=False)
+    with stream.lock:
+        buffer = stream.allocate(len(data))
+        event = cl._cl._enqueue_write_buffer(stream.queue, buffer, data, is_blocking=False)
     return buffer, _traced(stream, event)
 
 
 def read(stream: Stream, array: Array, buffer: Any, start: int) -> None:
     """Fill a C-contiguous array from `buffer`, `start` bytes in."""
-    if array.nbytes < STAGED_FROM or not quirks.has_own_memory(stream.device):
-        _traced(stream, cl._cl._enqueue_read_buffer(stream.queue, buffer, array, start))
-    else:
-        stream.queue.finish()  # so that the pinned chunks are not held while the device computes
-        _staging(stream.context, stream.device.cl_device).read(stream, array, buffer, start)
+    with stream.lock:
+        if array.nbytes < STAGED_FROM or not quirks.has_own_memory(stream.device):
+            _traced(stream, cl._cl._enqueue_read_buffer(stream.queue, buffer, array, start))
+        else:
+            stream.queue.finish()  # so that the pinned chunks are not held while the device computes
+            _staging(stream.context, stream.device.cl_device).read(stream, array, buffer, start)
 
 
 def _traced(stream: Stream, event: cl.Event) -> cl.Event:
@@ -73,7 +76,7 @@ class _Slot:
 
 
 class _Staging:
-    """Workers only copy. One thread does all the enqueueing, which is slow when threads contend for it."""
+    """Workers only copy. The calling thread does all the enqueueing."""
 
     def __init__(self, context: cl.Context, device: cl.Device) -> None:
         self._queue = cl.CommandQueue(context, device)
