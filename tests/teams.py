@@ -4,6 +4,7 @@ import multiprocessing
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from pivotsolve import blocked, layouts
 from pivotsolve.runtime import programs
@@ -85,6 +86,15 @@ def edited_reader(file, edit):
     return reader
 
 
+def _reporting_failures(function, *arguments):
+    """A pool waits for ever for a worker that pytest's own exceptions have ended."""
+    try:
+        return function(*arguments)
+    except pytest.fail.Exception as failure:
+        raise AssertionError(str(failure)) from None
+
+
 def in_new_processes(function, *arguments, count=1):
     with multiprocessing.get_context("spawn").Pool(count) as pool:
-        return pool.starmap_async(function, [arguments] * count, chunksize=1).get(DEADLINE)
+        tasks = [(function, *arguments)] * count
+        return pool.starmap_async(_reporting_failures, tasks, chunksize=1).get(DEADLINE)

@@ -150,7 +150,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         resident=device.compute_units,
         small=64,
         epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
-        poll_window=2**14 if on_cpu else 2**9,
+        poll_window=(2**14 if fence == "atomics" else 2**17) if on_cpu else 2**9,  # about 0.1 ms
         patience=(2**26 if fence == "atomics" else 2**28) if on_cpu else 2**20,  # some tenths of a second
         wide=Tiling(64, 64, 32, 32, depth, 2) if size < 16 else Tiling(64, 32, 32, 16, depth, 2),
         thin=Tiling(32, 32, 16, 16, depth, 2),
