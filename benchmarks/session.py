@@ -1,5 +1,6 @@
 """What the suites share: cases, timings that are made once in a run, and the rows of the results."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -70,7 +71,11 @@ class Session:
     def rematch(self, case: Case, names: Iterable[str], rounds: int = 5) -> dict[str, Timing]:
         """For close contenders: each one's middle round of several, taken in turn so that drift hits all."""
         problem, entries = self.problem(case), {name: self.entry(name, True) for name in names}
-        results = [race(problem, entries, box=0.02) for _ in range(rounds)]
+        results = []
+        for _ in range(rounds):
+            if self.device.kind == "cpu":
+                time.sleep(0.3)  # the BLAS threads that verified the last round spin for a while
+            results.append(race(problem, entries, box=0.02))
         ranked = {name: sorted((r[name] for r in results), key=lambda t: t.seconds or 0) for name in entries}
         return {name: next((t for t in ts if t.fault), ts[rounds // 2]) for name, ts in ranked.items()}
 
