@@ -81,7 +81,8 @@ def _examine(device: Device, settings: Settings, barrier: str, function: Kernel)
         if mark.exists():
             return ""
     groups, crossings = min(max(device.compute_units, 2), 64), 64 if device.kind == "cpu" else 512
-    patient = dataclasses.replace(settings, poll_window=max(settings.poll_window, settings.patience // 8))
+    window = settings.patience // 8 if device.compute_units > 1 else 0  # a lone unit has no one to wait for
+    patient = dataclasses.replace(settings, poll_window=max(settings.poll_window, window))
     for _ in range(ATTEMPTS):
         result = exchange(own_stream(device), patient, barrier, groups, crossings, settings.width)
         if result.timed_out or result.team < 2:
