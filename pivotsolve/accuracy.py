@@ -93,7 +93,7 @@ def _keep(plan: Plan, x: View, trial: View, mask: View) -> list[View]:
 
 def start_from_zero(plan: Plan, a: View, b: View) -> list[View]:
     """Returns x = 0 and the norms of a. Reports NaN and inf in a and b."""
-    x = plan.allocate(b.dtype, b.members, b.rows, b.cols)
+    x = plan.allocate_like(b)
     steps.fill(plan, x._replace(cols=x.cols * x.dtype.itemsize // 4), 0)
     figures = estimates.allocate_figures(plan, a.dtype, a.members)
     estimates.survey(plan, a, figures)

@@ -99,7 +99,7 @@ def measure(
 
     A singular member's x becomes NaN. The residuals go to `spare` if there is one.
     """
-    residual = spare or plan.allocate(x.dtype, x.members, x.rows, x.cols)
+    residual = spare or plan.allocate_like(x)
     if x.cols <= steps.settings_of(plan, x).few_columns:
         steps.subtract_product(plan, residual, b, a, x)
     else:

@@ -205,7 +205,7 @@ def copied(stream: Stream, view: View) -> View:
 
 
 def _copy(plan: Plan, view: View) -> list[View]:
-    return [steps.copy(plan, plan.allocate(view.dtype, view.members, view.rows, view.cols), view)]
+    return [steps.copy(plan, plan.allocate_like(view), view)]
 
 
 def download(stream: Stream, stack: Stack, out: Array | None = None) -> Array:

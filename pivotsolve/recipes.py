@@ -140,7 +140,7 @@ def split_factors(plan: Plan, lu: View, piv: View, permute_l: bool) -> list[View
     u = steps.band(plan, plan.allocate(lu.dtype, members, k, n), lu, 0, n)
     order = steps.row_order(plan, piv, m)
     if permute_l:
-        l = steps.permute(plan, plan.allocate(lu.dtype, members, m, k), l, order, inverse=True)
+        (l,) = unpermuted(plan, l, order)
     return [l, u, order]
 
 
@@ -148,16 +148,12 @@ def structured(plan: Plan, a: View, below: int, above: int, rest: steps.Rest, sc
     """The matrix that a band of `a` stands for."""
     if scan:
         estimates.scan(plan, a)
-    return [steps.band(plan, plan.allocate(a.dtype, a.members, a.rows, a.cols), a, below, above, rest)]
+    return [steps.band(plan, plan.allocate_like(a), a, below, above, rest)]
 
 
 def unpermuted(plan: Plan, rows: View, order: View) -> list[View]:
     """Returns P @ rows."""
-    return [
-        steps.permute(
-            plan, plan.allocate(rows.dtype, rows.members, rows.rows, rows.cols), rows, order, inverse=True
-        )
-    ]
+    return [steps.permute(plan, plan.allocate_like(rows), rows, order, inverse=True)]
 
 
 def scan(plan: Plan, a: View) -> list[View]:
@@ -167,5 +163,5 @@ def scan(plan: Plan, a: View) -> list[View]:
 
 def conjugated(plan: Plan, a: View) -> list[View]:
     """Returns the conjugate transpose of square matrices."""
-    out = plan.allocate(a.dtype, a.members, a.rows, a.cols)
+    out = plan.allocate_like(a)
     return [steps.band(plan, out, a, -a.rows, -a.rows, steps.Rest.ADJOINT)]

@@ -9,7 +9,7 @@ from .runtime import quirks
 from .runtime.plan import Field, Plan
 from .runtime.programs import DType, Kernel, kernel
 from .runtime.views import View
-from .tuning.settings import FENCES, Settings, Tiling, settings_for
+from .tuning.settings import FENCES, Settings, settings_for
 
 INT = np.dtype(np.int32)
 C_TYPES = {"f": "float", "d": "double", "F": "float2", "D": "double2"}
@@ -92,7 +92,7 @@ def compact(plan: Plan, view: View) -> View:
     """`view` if it is contiguous, or else a copy that is."""
     if view.is_contiguous:
         return view
-    return copy(plan, plan.allocate(view.dtype, view.members, view.rows, view.cols), view)
+    return copy(plan, plan.allocate_like(view), view)
 
 
 def permute(plan: Plan, out: View, source: View, order: View, inverse: bool = False) -> View:
@@ -152,17 +152,7 @@ def _slices(plan: Plan, lines: int, length: int, most: int) -> int:
 # Updates
 
 
-def update_job(c: View, a: View, b: View, conjugate: bool = False) -> Field:
-    aligned = c.is_aligned and a.is_aligned and b.is_aligned and not conjugate
-    return c, a, b, c.rows, c.cols, a.cols, conjugate, aligned
-
-
-def tiling_macros(tiling: Tiling, settings: Settings) -> dict[str, int]:
-    names = ("TILE_ROWS", "TILE_COLS", "WARP_ROWS", "WARP_COLS", "DEPTH", "STAGES")
-    return dict(zip(names, tiling, strict=True), TENSOR=settings.tensor)
-
-
-def count_tiles(c: View, rows: int, cols: int) -> int:
+def _count_tiles(c: View, rows: int, cols: int) -> int:
     return c.members * ceil_div(c.rows, rows) * ceil_div(c.cols, cols)
 
 
@@ -180,20 +170,20 @@ def update(plan: Plan, c: View, a: View, b: View, conjugate: bool = False) -> No
         subtract_product(plan, c, c, a, b, conjugate)
         return
     function, tiles = _cpu_update(plan, c) if settings.cpu else _gpu_update(plan, c, settings)
-    plan.launch(
-        function, tiles, (c, a, b), update_job(c, a, b, conjugate), work=product_work(c, a.cols) / tiles
-    )
+    aligned = c.is_aligned and a.is_aligned and b.is_aligned and not conjugate
+    job = (c, a, b, c.rows, c.cols, a.cols, conjugate, aligned)
+    plan.launch(function, tiles, (c, a, b), job, work=product_work(c, a.cols) / tiles)
 
 
 def _gpu_update(plan: Plan, c: View, settings: Settings) -> tuple[Kernel, int]:
     tiling = settings.wide
-    tiles = count_tiles(c, tiling.rows, tiling.cols)
+    tiles = _count_tiles(c, tiling.rows, tiling.cols)
     if tiles < 2 * plan.device.compute_units or tiles * tiling.rows * tiling.cols > 1.3 * c.size:
         tiling = settings.thin
-    function = kernel(
-        "update", c.dtype, tiling.threads, "", PTX=settings.ptx, **tiling_macros(tiling, settings)
-    )
-    return function, count_tiles(c, tiling.rows, tiling.cols)
+    names = ("TILE_ROWS", "TILE_COLS", "WARP_ROWS", "WARP_COLS", "DEPTH", "STAGES")
+    macros = dict(zip(names, tiling, strict=True), TENSOR=settings.tensor)
+    function = kernel("update", c.dtype, tiling.threads, "", PTX=settings.ptx, **macros)
+    return function, _count_tiles(c, tiling.rows, tiling.cols)
 
 
 def _cpu_update(plan: Plan, c: View) -> tuple[Kernel, int]:
@@ -201,7 +191,7 @@ def _cpu_update(plan: Plan, c: View) -> tuple[Kernel, int]:
     vectors = 4 if register == 64 else 2  # with 6 rows: 24 of 32 registers, or 12 of 16
     rows, cols = 192, 256
     macros = {"VECTOR": register // real_type(c.dtype).itemsize, "VECTORS": vectors, "DEPTH": 128}
-    return kernel("update_cpu", c.dtype, 1, "", TILE_ROWS=rows, TILE_COLS=cols, **macros), count_tiles(
+    return kernel("update_cpu", c.dtype, 1, "", TILE_ROWS=rows, TILE_COLS=cols, **macros), _count_tiles(
         c, rows, cols
     )
 
@@ -360,7 +350,7 @@ def _substitute_in_chain(plan: Plan, t: View, b: View, x: View, unit: bool, conj
 def _substitute(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool) -> None:
     settings, groups = settings_of(plan, x), x.members * x.cols
     width = settings.width
-    slices = min(settings.slices if groups <= 2 * plan.device.compute_units else 4, settings.slices, width)
+    slices = min(settings.slices, width if groups <= 2 * plan.device.compute_units else 4)
     macros = {"WIDTH": width, "SLICES": slices, "BLOCK": round_up(settings.block, width), "UNIT": unit}
     function = kernel("substitute", x.dtype, 32 + width * slices, "", PTX=settings.ptx, **macros)
     warmers = (t.rows - 1) // width if settings.ptx and x.members == 1 else 0

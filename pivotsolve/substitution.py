@@ -22,7 +22,7 @@ def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int) -> None:
         return
     t = lu.transposed() if trans else lu
     few = x.cols <= steps.settings_of(plan, x).few_columns
-    halfway = plan.allocate(x.dtype, x.members, x.rows, x.cols) if few else x
+    halfway = plan.allocate_like(x) if few else x
     steps.solve_triangular(plan, t, x, lower=True, unit=not trans, conjugate=conjugate, out=halfway)
     steps.solve_triangular(plan, t, halfway, lower=False, unit=bool(trans), conjugate=conjugate, out=x)
 

@@ -76,6 +76,10 @@ class Plan:
             self._first_own + len(self.sizes) - 1, dtype, members, rows, cols, 0, rows * pitch, pitch, 1
         )
 
+    def allocate_like(self, view: View) -> View:
+        """A new contiguous stack of the same dtype and shape."""
+        return self.allocate(view.dtype, view.members, view.rows, view.cols)
+
     def launch(
         self,
         kernel: Kernel,

@@ -97,10 +97,10 @@ def launch_panel(
     team: Field,
     groups: int,
     rows_on_chip: int,
-    threads: int = 0,
+    threads: int,
 ) -> None:
     """Factor a panel in one launch, with `groups` groups for each member."""
-    a, threads = panel.a, threads or settings.threads
+    a = panel.a
     macros = team_macros(settings, sync) | {
         "ROWS": rows_on_chip,
         "ROUND": min(settings.round, settings.width),

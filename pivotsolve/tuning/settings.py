@@ -17,7 +17,7 @@ FENCES = ("ptx", "c11", "atomics", "weak")  # as in kernels/fence.cl
 
 
 class Tiling(NamedTuple):
-    """The shape of a GPU update; see kernels/update_tile.cl."""
+    """The shape of a GPU update; see kernels/update.cl."""
 
     rows: int
     cols: int
@@ -183,7 +183,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
     if not quirks.has_warp_instructions(device):
         return portable
     nvidia = dataclasses.replace(
-        portable, ptx=True, chained=True, barrier="lockfree", team_strategy="persistent", solo_rows=256
+        portable, ptx=True, chained=True, barrier="lockfree", team_strategy="persistent"
     )
     tensor = quirks.tensor_cores(device)
     if quirks.local_memory(device) < 200 * 1024:
