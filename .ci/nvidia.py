@@ -37,7 +37,8 @@ DATA_CENTRE = ((9, 0), (8, 0))
 SOLVES = [  # members, n, right-hand sides, strategy
     (1, 6000, 1, "auto"),
     (1, 600, 600, "relaunch"),
-    (500, 128, 1, "auto"),
+    (500, 600, 1, "auto"),
+    (1000, 90, 1, "auto"),
     (1000, 17, 1, "auto"),
     (1000, 3, 1, "auto"),
 ]

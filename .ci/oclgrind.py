@@ -12,6 +12,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyopencl as cl
@@ -20,13 +21,14 @@ from scipy.linalg import LinAlgWarning
 import pivotsolve as ps
 from pivotsolve.runtime.programs import KERNEL_FOLDER, DType
 from pivotsolve.runtime.stream import stream_for
+from pivotsolve.strategies import medium
 from pivotsolve.strategies.admission import exchange
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
 from pivotsolve.tuning.settings import Tiling, override, settings_for
 
 BARRIERS = ("counter", "tree", "lockfree")
 TILING = Tiling(rows=32, cols=16, warp_rows=16, warp_cols=16, depth=8, stages=2)
-BLOCKS = {"width": 8, "outer": 16, "tail": 0, "block": 16, "small": 34, "resident": 3}
+BLOCKS = {"width": 8, "outer": 16, "tail": 0, "block": 16, "small": 36, "medium": range(0), "resident": 3}
 STYLES = {
     "gpu": BLOCKS | {"threads": TILING.threads, "group_rows": 32, "round": 4, "wide": TILING, "thin": TILING},
     "cpu": BLOCKS | {"group_rows": 32},
@@ -91,10 +93,22 @@ def large_solves(device: ps.Device, dtype: DType) -> None:
 
 
 def small_solves(device: ps.Device, dtype: DType) -> None:
-    for members, n in ((19, 3), (3, 9), (1, 33)):
+    for members, n in ((19, 3), (3, 9), (1, 35)):
         a, b = random_matrix((members, n, n), dtype), random_matrix((members, n, 2), dtype, seed=1)
         assert_solves(a, ps.solve(a, b, device=device), b)
+        assert_solves(a, ps.solve(a, b[..., :1], check=False, device=device), b[..., :1])
         assert_solves(a.mT, ps.lu_solve(ps.lu_factor(a, device=device), b, 1, device=device), b)
+
+
+def medium_solves(device: ps.Device, dtype: DType) -> None:
+    """Two warps, and a last panel that is part matrix and part right-hand sides."""
+    if device.kind == "gpu":
+        a, b = random_matrix((41, 41), dtype), random_matrix((41, 2), dtype, seed=1)
+        with override(medium=range(41, 98), threads=64), mock.patch.dict(medium.CLASSES, {64: 64}):
+            assert_solves(a, ps.solve(a, b, device=device), b)
+        a = random_matrix(49, dtype)
+        with override(medium=range(41, 98)):
+            assert_lu(a, *ps.lu_factor(a, device=device))
 
 
 def the_rest(device: ps.Device, dtype: DType) -> None:
@@ -131,7 +145,7 @@ def main(cache: str) -> int:
         device = dataclasses.replace(simulator, kind=kind)
         stream_for(device).trace = trace = []
         for dtype in map(np.dtype, sys.argv[1:] or ("float64", "complex64")):
-            for case in (panels, large_solves, small_solves, the_rest):
+            for case in (panels, large_solves, small_solves, medium_solves, the_rest):
                 print(f"{kind} kernels, {dtype}, {case.__name__}:", end=" ", flush=True)
                 found = []
                 try:

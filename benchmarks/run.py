@@ -42,6 +42,7 @@ SUITES: dict[str, Suite] = {
     "strategies": speed.strategies,
     "auto": speed.auto,
     "batch-more": speed.batch_more,
+    "edges": speed.edges,
     "mixed": speed.mixed,
     "portable": speed.portable,
     "startup": resources.startup,

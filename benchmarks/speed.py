@@ -1,5 +1,6 @@
 """The suites that race solvers against each other. A docstring is its table's title."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -16,6 +17,7 @@ from pivotsolve.strategies import NAMES
 POWERS = (128, 256, 512, 1024, 2048, 4096, 8192)
 BATCHES = {4: 10**6, 8: 10**5, 16: 10**5, 32: 10**5, 64: 10**4, 128: 2000, 256: 500, 512: 100}
 ODD_BATCHES = {3: 10**6, 17: 10**5, 33: 30_000, 65: 10**4, 100: 3000, 129: 2000}
+EDGES = (4, 8, 12, 16, 24, 32, 40, 48, 56, 64, 72, 80, 96, 128, 192, 256, 384, 512)  # of size classes
 REAL = ("float64", "float32")
 
 
@@ -96,6 +98,21 @@ def batch_more(session: Session) -> Iterator[Row]:
         yield _versus(session, Case(n, "complex128", BATCHES[n]))
     for n in (4, 16, 32, 64, 256):
         yield _versus(session, Case(n, batch=BATCHES[n]), resident=False, what="NumPy")
+
+
+def edges(session: Session) -> Iterator[Row]:
+    """Batches just above a size class, on the device; a step is the time over that at n - 1"""
+    for dtype, n in itertools.product(REAL, EDGES):
+        below, above = (Case(size, dtype, 2**26 // n**2) for size in (n, n + 1))
+        before = session.time(below, ["pivotsolve", "checked"])
+        timings = session.time(above, ["pivotsolve", "checked", *session.peers(above)])
+        figures = {
+            "step": ratio(timings["pivotsolve"].seconds, before["pivotsolve"].seconds),
+            "checked step": ratio(timings["checked"].seconds, before["checked"].seconds),
+            "speed-up": ratio(fastest(timings, session.peers(above)), timings["pivotsolve"].seconds),
+        }
+        timings |= {f"{name} at n - 1": timing for name, timing in before.items()}
+        yield session.row(above, timings, figures)
 
 
 def checks(session: Session) -> Iterator[Row]:

@@ -13,6 +13,15 @@ INLINE void copy_async(local scalar *to, global const scalar *from, int count) {
 #endif
 }
 
+// The same for one entry.
+INLINE void copy_entry_async(local scalar *to, global const scalar *from) {
+#if PTX
+    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], %2;" :: "r"((uint)(size_t)to), "l"(from), "n"(SCALAR_BYTES));
+#else
+    *to = *from;
+#endif
+}
+
 // COPY_COMMIT closes a batch of copies. COPY_WAIT waits until this work-item has at most `batches` in flight.
 #if PTX
 #define COPY_COMMIT() __asm__ volatile("cp.async.commit_group;" ::: "memory")

@@ -25,12 +25,15 @@ INLINE uint lanes_vote(bool yes) {
 }
 
 // The `x` of lane j in each aligned run of `lanes`.
+INLINE uint lanes_broadcast_word(uint x, int j, const int lanes) {
+    __asm__ volatile("shfl.sync.idx.b32 %0, %0, %1, %2, 0xffffffff;" : "+r"(x) : "r"(j), "r"((32 - lanes) << 8 | 31));
+    return x;
+}
+
 INLINE scalar lanes_broadcast(scalar x, int j, const int lanes) {
     union { scalar whole; uint words[SCALAR_BYTES / 4]; } u;
     u.whole = x;
-    UNROLL for (int w = 0; w < SCALAR_BYTES / 4; w++)
-        __asm__ volatile("shfl.sync.idx.b32 %0, %0, %1, %2, 0xffffffff;"
-                         : "+r"(u.words[w]) : "r"(j), "r"((32 - lanes) << 8 | 31));
+    UNROLL for (int w = 0; w < SCALAR_BYTES / 4; w++) u.words[w] = lanes_broadcast_word(u.words[w], j, lanes);
     return u.whole;
 }
 

@@ -28,59 +28,50 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     if (LEAN) FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, i, 0)];
     load_tile(tile, a, job.a, n, rows);
 #if CHECK
-    real norm, largest;
-    bool finite = survey_tile(tile, n, &norm, &largest);
+    Survey survey = survey_tile(tile, n);
 #endif
 
-    int piv[OWNED];
-    int info = factor_tile(tile, piv, x, n, search);
+    int info = factor_tile(tile, x, n, search);
     if (leader) {
         infos[at(job.info, member, 0, 0)] = info;
         if (info) report(status, SINGULAR);
     }
-    Divisor diagonal[OWNED];
-    prepare_diagonal(tile, diagonal, n, false);
+    Factors f;
+    prepare_factors(&f, tile, n);
 #if LEAN
-    sweep(tile, x, diagonal, n, false, false, false, false);
+    sweep(&f, x, false, false, false);
     FOR_OWN(i, 0, rows) solution[at(job.x, member, i, 0)] = info ? (scalar)NAN : x[SLOT(i)];
 #else
     if (lu) FOR_OWN(j, 0, rows) {
-        pivots[at(job.piv, member, j, 0)] = piv[SLOT(j)];
-        _Pragma("unroll 4") for (int i = 0; i < n; i++) lu[at(job.lu, member, i, j)] = tile->entry[i * PITCH + j];
+        pivots[at(job.piv, member, j, 0)] = tile->pivot[j];
+        _Pragma("unroll 4") for (int i = 0; i < n; i++) lu[at(job.lu, member, i, j)] = ENTRIES(tile)[i * PITCH + j];
     }
     ROLLED for (int c = 0; c < job.columns; c++) {
         FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, tile->order[i], c)];
-        solve_factored(tile, x, diagonal, n);
+        solve_factored(&f, x);
         FOR_OWN(i, 0, rows) solution[at(job.x, member, i, c)] = info ? (scalar)NAN : x[SLOT(i)];
     }
 #endif
 
 #if CHECK
     real grown = largest_in_u(tile, n);
-    real rcond = rcond_of(norm, estimate_inverse(tile, diagonal, n, norm, search), info);
-    if (leader) {
-        figures += at(job.figures, member, 0, 0);
-        figures[NORM] = norm;
-        figures[LARGEST_IN_A] = largest;
-        figures[RCOND] = rcond;
-        figures[LARGEST_IN_U] = grown;
-        judge_rcond(status, rcond, member);
-    }
+    real rcond = rcond_of(survey.norm, estimate_inverse(&f, survey.norm, search), info);
+    if (leader) record_figures(figures + at(job.figures, member, 0, 0), survey, rcond, grown, status, member);
     load_tile(tile, a, job.a, n, rows);
     ROLLED for (int c = 0; c < job.columns; c++) {
         scalar residual[OWNED] = {ZERO};
         FOR_OWN(i, 0, rows) {
             x[SLOT(i)] = solution[at(job.x, member, i, c)];
             residual[SLOT(i)] = b[at(job.b, member, i, c)];
-            finite &= is_finite(residual[SLOT(i)]);
+            survey.finite &= is_finite(residual[SLOT(i)]);
         }
         real size = crew_norm(tile, x, n);
-        real error = backward_error_of(residual_norm(tile, x, residual, n), norm, size);
+        real error = backward_error_of(residual_norm(tile, x, residual, n), survey.norm, size);
         if (leader) {
             errors[at(job.errors, member, 0, c)] = error;
             if (!info) judge_backward_error(status, error, n);
         }
     }
-    if (rows && !finite) report(status, NOT_FINITE);
+    if (rows && !survey.finite) report(status, NOT_FINITE);
 #endif
 }

@@ -15,13 +15,13 @@ KERNEL small_substitute(global const scalar *lu, global scalar *b, Job job) {
     int n = SIZE <= 32 && LANES > 1 ? SIZE : job.n;
     int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers
     load_tile(tile, lu + at(job.lu, member, 0, 0), job.lu, n, rows);
-    Divisor diagonal[OWNED];
-    prepare_diagonal(tile, diagonal, n, TRANS == 2);
+    Factors f;
+    prepare_factors(&f, tile, n);
     for (int c = 0; c < job.columns; c++) {
         scalar x[OWNED] = {ZERO};
         FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.x, member, i, c)];
-        if (TRANS) solve_transposed(tile, x, diagonal, n, TRANS == 2);
-        else solve_factored(tile, x, diagonal, n);
+        if (TRANS) solve_transposed(&f, x, TRANS == 2);
+        else solve_factored(&f, x);
         FOR_OWN(i, 0, rows) b[at(job.x, member, i, c)] = x[SLOT(i)];
     }
 }

@@ -1,35 +1,18 @@
-// A small matrix in local memory, and the crew of work-items that owns it.
+// A small matrix in local memory, owned by a crew.
 //
 //   SIZE    rows of the tile: n itself up to 32; above that, and on a CPU, the next size class
-//   LANES   work-items in a crew: a power of two, each with a row or two; or 1, on a CPU
+//   CORE    the last rows and columns, at most n, which are factored in registers
+//   LANES   enough for a row or two of the core each; or 1, on a CPU
 //   LEAN    1: only one solution is wanted. b is eliminated with the rows, and L is not kept.
-//
-// A group holds THREADS / LANES crews. A vector is spread over its crew, entry i in `x[SLOT(i)]` of
-// the work-item that owns row i.
-#include "pivot.cl"
-
-#define CREWS (THREADS / LANES)
-#define LANE (ITEM % LANES)
-#define IN_WARP (PTX && LANES <= 32)
+#include "crew.cl"
+#include "fetch.cl"
 
 // Columns that share one copy of the elimination loop; each copy works on a shorter row than the last.
-#define ROUND (!IN_WARP ? (PTX ? 16 : SIZE) : SIZE <= 8 ? 1 : SIZE <= 16 ? 4 : 8)
+#define ROUND (!IN_WARP ? (PTX ? 16 : CORE) : CORE <= 8 ? 1 : CORE <= 16 ? 4 : 8)
 
 // The pitch is odd, so that both rows and columns spread over the banks. With LEAN, a row of U also
 // starts two entries after a 16-byte boundary.
 #define PITCH (LEAN ? (SIZE + 1) | (16 / SCALAR_BYTES - 1) | 1 : SIZE | 1)
-
-#define OWNED ((SIZE + LANES - 1) / LANES)
-#define SLOT(i) i##_slot
-
-#if LANES == 1
-#define FOR_SLOTS(s) for (int s = 0; s < OWNED; s++)
-#define FOR_OWN(i, from, to) for (int i = (from), SLOT(i) = i; i < (to); SLOT(i) = ++i)
-#else
-#define FOR_SLOTS(s) UNROLL for (int s = 0; s < OWNED; s++)
-#define FOR_OWN(i, from, to) \
-    FOR_SLOTS(SLOT(i)) for (int i = LANE + SLOT(i) * LANES, once = i >= (from) && i < (to); once; once = 0)
-#endif
 
 // Loops with a barrier() inside stay rolled: unrolled, they take CPU runtimes minutes to compile.
 #if IN_WARP
@@ -40,15 +23,17 @@
 
 typedef struct ALIGNED {
 #if LEAN
-    scalar before[2], entry[SIZE * PITCH + ROUND];  // pivot rows overhang at both ends
+    scalar space[2 + SIZE * PITCH + ROUND];  // pivot rows overhang at both ends
     scalar passed[1][IN_WARP ? 1 : SIZE];
 #else
     scalar passed[2][(SIZE + 3) / 4 * 4];
-    scalar entry[SIZE * PITCH];
-    real figure[SIZE];
-    int order[SIZE], winner[2];
+    scalar space[SIZE * PITCH];
+    real figure[MIN(SIZE, LANES)];
+    uchar order[SIZE], pivot[SIZE];
+    int winner[2];
 #endif
 } Tile;
+#define ENTRIES(tile) ((tile)->space + 2 * LEAN)
 
 // Tiles lie an odd number of crew widths apart, so that the crews of a warp use different banks.
 #define CREW_BYTES MAX(LANES * SCALAR_BYTES, 16)
@@ -57,14 +42,14 @@ typedef struct ALIGNED {
     local scalar tiles[CREWS * TILE_BYTES / SCALAR_BYTES] ALIGNED; \
     local Tile *tile = (local Tile *)(tiles + ITEM / LANES * (TILE_BYTES / SCALAR_BYTES))
 
-// Makes the crew's writes to local memory visible to its reads.
-INLINE void crew_barrier(void) {
-#if IN_WARP
-    lanes_barrier();
-#elif LANES > 1
-    barrier(CLK_LOCAL_MEM_FENCE);
-#endif
+#if !LEAN
+INLINE void record_swap(local Tile *tile, int j, int p) {
+    int origin = tile->order[p];
+    tile->order[p] = tile->order[j];
+    tile->order[j] = origin;
+    tile->pivot[j] = p;
 }
+#endif
 
 // The `x` of the work-item that owns row j. A crew_barrier must come before j is used again.
 INLINE scalar crew_broadcast(local Tile *tile, scalar x, int j) {
@@ -79,55 +64,65 @@ INLINE scalar crew_broadcast(local Tile *tile, scalar x, int j) {
 #endif
 }
 
-// Fills the tile, unless the crew is spare. Consecutive work-items read along a row, and all their loads are in flight together.
+// Fills the tile, unless the crew is spare. Consecutive work-items read along a row.
 INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n, bool present) {
 #if LANES == 1
     for (int i = 0; i < (present ? n : 0); i++)
-        for (int j = 0; j < SIZE; j++) tile->entry[i * PITCH + j] = j < n ? a[i * v.row + j * v.col] : ZERO;
+        for (int j = 0; j < SIZE; j++) ENTRIES(tile)[i * PITCH + j] = j < n ? a[i * v.row + j * v.col] : ZERO;
 #else
-    scalar columns[OWNED][SIZE];
-    if (present) {
-        FOR_SLOTS(s) {  // past the matrix's edge, its last row and column repeat
-            global const scalar *from = a + min(LANE + s * LANES, n - 1) * v.col;
-            UNROLL for (int i = 0; i < SIZE; i++, from += i < n ? v.row : 0) columns[s][i] = *from;
-        }
-        FOR_OWN(j, 0, SIZE) UNROLL for (int i = 0; i < SIZE; i++) tile->entry[i * PITCH + j] = columns[SLOT(j)][i];
+    if (present) FOR_OWN(j, 0, n) {
+        global const scalar *from = a + j * v.col;
+        local scalar *to = ENTRIES(tile) + j;
+        UNROLL for (int i = 0; i < SIZE; i++, from += v.row) if (i < CORE || i < n) copy_entry_async(to + i * PITCH, from);
     }
+    COPY_COMMIT();
+    COPY_WAIT(0);
 #endif
     crew_barrier();
 }
 
-INLINE void prepare_diagonal(local const Tile *tile, Divisor diagonal[OWNED], int n, bool conjugated) {
-    if (LANES > 1) FOR_SLOTS(s) diagonal[s] = divisor_of(ONE);
-    FOR_OWN(i, 0, n) diagonal[SLOT(i)] = divisor_of(conjugate_if(conjugated, tile->entry[i * (PITCH + 1)]));
+typedef struct {
+    local Tile *tile;
+    int n;
+    Divisor diagonal[OWNED];
+} Factors;
+
+INLINE void prepare_factors(Factors *f, local Tile *tile, int n) {
+    f->tile = tile;
+    f->n = n;
+    if (LANES > 1) FOR_SLOTS(s) f->diagonal[s] = divisor_of(ONE);
+    FOR_OWN(i, 0, n) f->diagonal[SLOT(i)] = divisor_of(ENTRIES(tile)[i * (PITCH + 1)]);
 }
 
 // Substitution with one triangle of the tile, or of its transpose.
-INLINE void sweep(local Tile *tile, scalar x[OWNED], const Divisor diagonal[OWNED], int n, const bool forward,
-                  const bool unit, const bool transposed, bool conjugated) {
+INLINE void sweep(const Factors *f, scalar x[OWNED], const bool forward, const bool unit, const bool transposed) {
+    local Tile *tile = f->tile;
+    int n = f->n;
     FOR_SLOTS(turn) {
         int slot = forward ? turn : OWNED - 1 - turn, count = min(n - slot * LANES, LANES);
         STEPS for (int step = 0; step < count; step++) {
             int j = slot * LANES + (forward ? step : count - 1 - step);
-            scalar known = crew_broadcast(tile, unit ? x[slot] : divide(x[slot], diagonal[slot]), j);
+            scalar known = crew_broadcast(tile, unit ? x[slot] : divide(x[slot], f->diagonal[slot]), j);
             FOR_OWN(i, forward ? j + 1 : 0, forward ? n : j) if (forward ? SLOT(i) >= slot : SLOT(i) <= slot) {
-                scalar entry = tile->entry[transposed ? j * PITCH + i : i * PITCH + j];
-                x[SLOT(i)] = minus_product(x[SLOT(i)], conjugate_if(conjugated, entry), known);
+                scalar entry = ENTRIES(tile)[transposed ? j * PITCH + i : i * PITCH + j];
+                x[SLOT(i)] = minus_product(x[SLOT(i)], entry, known);
             }
         }
-        if (!unit && count > 0) x[slot] = divide(x[slot], diagonal[slot]);  // again, rather than keep it at each step
+        if (!unit && count > 0) x[slot] = divide(x[slot], f->diagonal[slot]);  // again, rather than keep it at each step
     }
     crew_barrier();
 }
 
 // x = inverse(L U) * x
-INLINE void solve_factored(local Tile *tile, scalar x[OWNED], const Divisor diagonal[OWNED], int n) {
-    sweep(tile, x, diagonal, n, true, true, false, false);
-    sweep(tile, x, diagonal, n, false, false, false, false);
+INLINE void solve_factored(const Factors *f, scalar x[OWNED]) {
+    sweep(f, x, true, true, false);
+    sweep(f, x, false, false, false);
 }
 
 // The same with the transpose of L U, or its conjugate transpose.
-INLINE void solve_transposed(local Tile *tile, scalar x[OWNED], const Divisor diagonal[OWNED], int n, bool conjugated) {
-    sweep(tile, x, diagonal, n, true, false, true, conjugated);
-    sweep(tile, x, diagonal, n, false, true, true, conjugated);
+INLINE void solve_transposed(const Factors *f, scalar x[OWNED], bool conjugated) {
+    if (COMPLEX && conjugated) FOR_SLOTS(s) x[s] = conjugate(x[s]);
+    sweep(f, x, true, false, true);
+    sweep(f, x, false, true, true);
+    if (COMPLEX && conjugated) FOR_SLOTS(s) x[s] = conjugate(x[s]);
 }

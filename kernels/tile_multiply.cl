@@ -1,11 +1,8 @@
 // A warp's block of a matrix product, for NVIDIA's tensor cores and in portable form.
 //
-//   TENSOR   0: fused multiply-adds; 1: FP64 tensor cores, 8 rows at a time (compute capability 8.0);
-//            2: 16 rows at a time (9.0). Single precision is widened, never cut to TF32.
-//
 // A warp, meaning 32 consecutive work-items, sums a WARP_ROWS x WARP_COLS block. In each 8 x 8 square
 // of it, lane 4g + t holds row g, columns 2t and 2t + 1.
-#include "launch.cl"
+#include "mma.cl"
 
 #define SQUARES_DOWN (WARP_ROWS / 8)
 #define SQUARES_ACROSS (WARP_COLS / 8)
@@ -28,19 +25,6 @@ typedef Sum Sums[1 + COMPLEX][SQUARES_DOWN][SQUARES_ACROSS][2];  // real parts, 
 #else
 #define PART(value, part) (value)
 #define SUM_AT(sums, i, j, e) ((real)sums[0][i][j][e])
-#endif
-
-#if TENSOR
-INLINE void mma(double top[2], double bottom[2], double a_top, double a_bottom, double b) {
-#if TENSOR == 2
-    __asm__("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
-            : "+d"(top[0]), "+d"(top[1]), "+d"(bottom[0]), "+d"(bottom[1]) : "d"(a_top), "d"(a_bottom), "d"(b));
-#else
-    __asm__("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%4}, {%6}, {%0,%1};\n"
-            "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%2,%3}, {%5}, {%6}, {%2,%3};"
-            : "+d"(top[0]), "+d"(top[1]), "+d"(bottom[0]), "+d"(bottom[1]) : "d"(a_top), "d"(a_bottom), "d"(b));
-#endif
-}
 #endif
 
 // sums += a[0:WARP_ROWS, 0:4] * b[0:4, 0:WARP_COLS]. Part p of a times part q of b belongs to part

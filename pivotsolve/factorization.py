@@ -52,12 +52,16 @@ def factor(
     result = Factorization(site if site.queue else site_on(stream, device), a.shape, dtype, name, bool(check))
     if a.size:
         view = upload(stream, layouts.matrices(stream, a, dtype), dtype)
-        if check and stream.run(recipes.scan, (view,)).status[Word.NOT_FINITE]:
+        overwrite = bool(overwrite_a) and may_overwrite(a)
+        # Factoring scans too, but by then a refused matrix would be overwritten, or rounded to inf.
+        if check and (overwrite or mixed) and stream.run(recipes.scan, (view,)).status[Word.NOT_FINITE]:
             raise verdicts.not_finite(a=a)
         if mixed and view.rows == view.cols:
             result._start_mixed(layouts.copied(stream, view) if isinstance(a, DeviceArray) else view)
         else:
-            result._factors = result._factor(view, dtype, bool(overwrite_a) and may_overwrite(a))
+            result._factors = result._factor(view, dtype, overwrite)
+            if check and result._factors.status[Word.NOT_FINITE]:
+                raise verdicts.not_finite(a=a)
     return result
 
 
@@ -69,6 +73,7 @@ class Factorization:
         self._site, self._strategy, self._check = site, strategy, check
         self._factors: _Factors | None = None  # None for an empty matrix
         self._matrix: View | None = None  # kept for mixed precision
+        self._estimated = check
 
     def __repr__(self) -> str:
         return f"<Factorization of {self.shape} {self.dtype} on {self._site.stream.device.name}>"
@@ -134,8 +139,9 @@ class Factorization:
         factors, stream = self._factors, self._stream
         if factors is None:
             return np.ones(self.shape[:-2], np.finfo(self.dtype).dtype)[()]
-        if not self._check and self._matrix is None:
+        if not self._estimated and self._matrix is None:
             stream.run(estimates.condition, (factors.lu, factors.info, factors.figures))
+            self._estimated = True
         rcond = download(stream, factors.figures)[..., Figure.RCOND]
         return rcond.reshape(self.shape[:-2]).astype(np.finfo(self.dtype).dtype)[()]
 

@@ -6,12 +6,21 @@ from . import blocked, estimates, steps
 from .runtime.plan import Plan
 from .runtime.programs import DType, kernel
 from .runtime.views import View
-from .strategies import for_panel, workgroup
-from .substitution import substitute, suits_crews
+from .strategies import for_panel, medium, small
+from .substitution import substitute
 
 
-def _in_one_launch(plan: Plan, a: View, columns: int, strategy: str) -> bool:
-    return strategy in ("auto", "workgroup") and a.rows == a.cols and suits_crews(plan, a, columns)
+def _is_small(plan: Plan, a: View, columns: int, strategy: str) -> bool:
+    return strategy in ("auto", "workgroup") and a.rows == a.cols and small.suits(plan, a, columns)
+
+
+def _is_medium(plan: Plan, a: View, b: View, strategy: str) -> bool:
+    first = for_panel(strategy, plan.device, steps.settings_of(plan, a), a.members, a.rows)
+    return first == "workgroup" and a.rows == a.cols and medium.suits(plan, a, b)
+
+
+def _allocate_pivots(plan: Plan, a: View) -> blocked.Pivots:
+    return blocked.Pivots(*(plan.allocate(steps.INT, a.members, rows, 1) for rows in (a.rows, 1)))
 
 
 def _may_overwrite(plan: Plan, a: View, strategy: str) -> bool:
@@ -29,27 +38,32 @@ def factor(
     `survey` scans for NaN and records the norms; `estimate` adds the condition number and the growth.
     """
     figures = estimates.allocate_figures(plan, dtype, a.members, survey)
-    small = _in_one_launch(plan, a._replace(dtype=dtype), 0, strategy)
-    if small and a.dtype == dtype:
-        lu, w = plan.allocate(dtype, a.members, a.rows, a.cols), a
-    elif overwrite and a.dtype == dtype and _may_overwrite(plan, a, strategy):
-        lu = w = a
-    elif small or (a.cols * dtype.itemsize % 16 == 0 and not steps.settings_of(plan, a).cpu):
-        lu = w = steps.copy(plan, plan.allocate(dtype, a.members, a.rows, a.cols), a)
-    else:
-        lu = w = steps.copy(plan, steps.allocate_padded(plan, dtype, a.members, a.rows, a.cols), a)
-
-    if small:
-        piv, info = plan.allocate(steps.INT, a.members, a.rows, 1), plan.allocate(steps.INT, a.members, 1, 1)
-        nothing = plan.null(dtype)
+    nothing, rounded = plan.null(dtype), a._replace(dtype=dtype)
+    in_place = overwrite and a.dtype == dtype and _may_overwrite(plan, a, strategy)
+    is_medium = not in_place and _is_medium(plan, rounded, nothing, strategy)
+    is_small = not is_medium and _is_small(plan, rounded, 0, strategy)
+    if is_medium or is_small:
+        w = a if a.dtype == dtype else steps.copy(plan, plan.allocate_like(rounded), a)
+        piv, info = _allocate_pivots(plan, a)
         checked = figures if estimate else nothing
         if survey and not estimate:
             estimates.survey(plan, w, figures)
-        workgroup.solve_small(plan, w, nothing, nothing, lu, piv, info, checked, nothing)
+        if is_medium:
+            lu = medium.solve(plan, w, nothing, nothing, piv, info, checked, nothing)
+        else:
+            lu = plan.allocate_like(w) if a.dtype == dtype else w
+            small.solve(plan, w, nothing, nothing, lu, piv, info, checked, nothing)
         return [lu, piv, info, figures]
+
+    if in_place:
+        lu = a
+    elif a.cols * dtype.itemsize % 16 == 0 and not steps.settings_of(plan, a).cpu:
+        lu = steps.copy(plan, plan.allocate_like(rounded), a)
+    else:
+        lu = steps.copy(plan, steps.allocate_padded(plan, dtype, a.members, a.rows, a.cols), a)
     if survey:
-        estimates.survey(plan, w, figures)
-    piv, info = blocked.factor(plan, w, w.cols, strategy)
+        estimates.survey(plan, lu, figures)
+    piv, info = blocked.factor(plan, lu, lu.cols, strategy)
     if estimate:
         estimates.condition(plan, lu, info, figures)
     return [lu, piv, info, figures]
@@ -62,23 +76,33 @@ def solve(
     dtype, members, n = a.dtype, a.members, a.rows
     nothing = plan.null(dtype)
     figures = estimates.allocate_figures(plan, dtype, members, check)
-    if _in_one_launch(plan, a, b.cols, strategy):
+    few = b.cols <= steps.settings_of(plan, a).few_columns
+    in_place = overwrite and not check and _may_overwrite(plan, a, strategy)
+    is_medium = not in_place and _is_medium(plan, a, b, strategy)
+    if few if is_medium else _is_small(plan, a, b.cols, strategy):
         x, info = plan.allocate(dtype, members, n, b.cols), plan.allocate(steps.INT, members, 1, 1)
         errors = plan.allocate(figures.dtype, members, 1, b.cols) if check else figures
-        workgroup.solve_small(plan, a, b, x, nothing, nothing, info, figures, errors)
+        if is_medium:
+            medium.solve(plan, a, b, x, nothing, info, figures, errors)
+        else:
+            small.solve(plan, a, b, x, nothing, nothing, info, figures, errors)
         return [x, info, figures, errors, nothing, nothing]
 
-    if overwrite and not check and _may_overwrite(plan, a, strategy):
+    if in_place:
         saved = steps.copy(plan, plan.allocate(dtype, members, n, b.cols), b)  # b may be part of a
         piv, info = blocked.factor(plan, a, n, strategy)
         (x,) = substitute(plan, a, steps.row_order(plan, piv, n), saved, 0)
         return [x, info, figures, figures, nothing, nothing]
 
     # B rides along as further columns, which does the swaps and the forward substitution for free.
-    w = steps.copy(plan, steps.allocate_padded(plan, dtype, members, n, n + b.cols), a, b)
-    piv, info = blocked.factor(plan, w, n, strategy, keep_lower=check)
+    if is_medium:
+        piv, info = _allocate_pivots(plan, a)
+        w = medium.solve(plan, a, b, nothing, piv, info, nothing, nothing)
+    else:
+        w = steps.copy(plan, steps.allocate_padded(plan, dtype, members, n, n + b.cols), a, b)
+        piv, info = blocked.factor(plan, w, n, strategy, keep_lower=check)
     lu, y = w.col_range(0, n), w.col_range(n)
-    if b.cols <= steps.settings_of(plan, a).few_columns:
+    if few:
         x = plan.allocate(dtype, members, n, b.cols)
         steps.solve_triangular(plan, lu, y, lower=False, unit=False, out=x)
     else:

@@ -3,22 +3,14 @@
 from . import steps
 from .runtime.plan import Plan
 from .runtime.views import View
-from .strategies import workgroup
-
-
-def suits_crews(plan: Plan, a: View, columns: int) -> bool:
-    """The small kernels take right-hand sides one after another, so very many go to the blocked path."""
-    return (
-        columns <= max(a.rows, 8)
-        and workgroup.crews_for(steps.settings_of(plan, a), a.dtype, a.rows) is not None
-    )
+from .strategies import small
 
 
 def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int) -> None:
     """x = inverse(L U) @ x in place; with the transpose of L U for trans 1, its conjugate for 2."""
     conjugate = trans == 2 and lu.dtype.kind == "c"
-    if suits_crews(plan, lu, x.cols):
-        workgroup.substitute_small(plan, lu, x, 2 if conjugate else min(trans, 1))
+    if small.suits(plan, lu, x.cols):
+        small.substitute(plan, lu, x, 2 if conjugate else min(trans, 1))
         return
     t = lu.transposed() if trans else lu
     few = x.cols <= steps.settings_of(plan, x).few_columns

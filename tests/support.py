@@ -2,13 +2,16 @@
 
 import contextlib
 import warnings
+from unittest import mock
 
 import numpy as np
 import pyopencl.array
+import pytest
 from scipy.linalg import LinAlgWarning
 
 import pivotsolve as ps
-from pivotsolve.runtime.devices import find_device
+from pivotsolve.runtime import quirks
+from pivotsolve.runtime.devices import find_device, matches
 from pivotsolve.tuning.settings import override
 
 DTYPES = [np.float32, np.float64, np.complex64, np.complex128]
@@ -18,16 +21,30 @@ X = np.array([1.0, 2, 3])
 SINGULAR = np.array([[2.0, 1, 3], [1, 3, 2], [4, 2, 6]])
 
 # Every exact size up to 32 is a kernel to compile, so the tests keep to few sizes and dtypes:
-# 3 for the kernels of small matrices, and this one for the blocked driver.
+# 3 for the kernels of small matrices, and this one for the blocked driver, or on a GPU the medium kernels.
 BLOCKED = 70
 
 
 def shrunken(**changes):
     """Block sizes at which a tiny matrix crosses every boundary; from 33 rows a panel takes a team."""
-    sizes = {"width": 4, "outer": 8, "tail": 8, "group_rows": 4, "block": 8, "small": 0}
+    sizes = {"width": 4, "outer": 8, "tail": 8, "group_rows": 4, "block": 8, "small": 0, "medium": range(0)}
     if find_device(None).kind != "cpu":
         sizes |= {"threads": 32, "width": 8, "outer": 16, "tail": 16}  # the narrowest that looks ahead
     return override(**sizes | changes)
+
+
+@contextlib.contextmanager
+def portable_kernels(optimised=True, **changes):
+    """The kernels of a GPU without vendor code. Intel's CPU optimiser mixes up crews that share a group."""
+    device = find_device(None)
+    if device.kind == "cpu" and matches(device, "pocl"):
+        pytest.skip("PoCL needs minutes to compile a GPU's barriers for a CPU, where they are never used")
+    options = quirks.build_options(device) + ["-cl-opt-disable"] * (device.kind == "cpu" and not optimised)
+    with (
+        mock.patch.object(quirks, "build_options", return_value=options),
+        override(style="portable", **changes),
+    ):
+        yield
 
 
 @contextlib.contextmanager

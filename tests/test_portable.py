@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
+from support import portable_kernels
 from teams import factor_by_team, factor_once
 
 import pivotsolve as ps
-from pivotsolve.runtime import quirks
-from pivotsolve.runtime.devices import find_device, matches
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 from pivotsolve.tuning.settings import Tiling, override
 
@@ -16,11 +15,8 @@ A = random_matrix((125, 77), seed=1)
 
 @pytest.fixture(autouse=True)
 def _portable():
-    device = find_device(None)
-    if device.kind == "cpu" and matches(device, "pocl"):
-        pytest.skip("PoCL needs minutes to compile a GPU's barriers for a CPU, where they are never used")
-    with override(
-        style="portable",
+    with portable_kernels(
+        medium=range(0),
         threads=TILING.threads,
         group_rows=TILING.threads,
         width=8,
@@ -65,11 +61,8 @@ def test_a_chain_of_groups_substitutes_alike_whether_they_wait_or_not():
     assert_solves(a, x, b)
 
 
-def test_small_matrices_share_a_group(monkeypatch):
-    device = find_device(None)
-    if device.kind == "cpu":  # Intel's optimiser lets one crew's values leak into another's
-        options = quirks.build_options(device)
-        monkeypatch.setattr(quirks, "build_options", lambda device: [*options, "-cl-opt-disable"])
+@portable_kernels(optimised=False)
+def test_small_matrices_share_a_group():
     a, b = random_matrix((19, 5, 5), np.complex64, seed=3), random_matrix((19, 5, 2), np.complex64, seed=4)
     assert_solves(a, ps.solve(a, b[..., :1], check=False), b[..., :1])
     a[3, :, 2] = 0

@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from ..operands import lapack_type, require_matrices
 from ..runtime.devices import DeviceLike, find_device
-from ..strategies import for_panel, workgroup
+from ..strategies import for_panel, medium, small
 from ..strategies.admission import refusal
 from .settings import settings_for
 
@@ -27,7 +27,9 @@ def choose(shape: Sequence[int], dtype: npt.DTypeLike, device: DeviceLike = None
     target, working, members = find_device(device), lapack_type(np.dtype(dtype)), math.prod(batch)
     settings = settings_for(target, working)
     strategy = for_panel("auto", target, settings, members, rows)
-    if rows == cols and workgroup.crews_for(settings, working, max(rows, 1)):
+    if rows == cols and strategy == "workgroup" and medium.is_fastest(settings, working, rows, members, 1):
+        reason = f"one work-group takes a {rows} x {cols} matrix from start to finish, in one launch"
+    elif rows == cols and small.crews_for(settings, working, max(rows, 1)):
         strategy, reason = "workgroup", f"a {rows} x {cols} matrix fits on chip, so it takes one launch"
     elif strategy == "workgroup" and rows <= settings.solo_rows:
         reason = f"one work-group is fastest for a panel of {rows} rows"

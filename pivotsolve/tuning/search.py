@@ -33,6 +33,7 @@ class Search:
         self.evidence: dict[str, dict[str, Any]] = {}  # by field and candidate: milliseconds, or the fault
         self._problems: dict[tuple[int, int], Problem] = {}
         self._large = SMALLEST
+        self._blocked = max(SMALLEST, settings.medium.stop)  # batches of this size take the blocked driver
 
     def stages(self) -> dict[str, Callable[[], None]]:
         """In the order to run them. Each may raise `OutOfTime`, which leaves `values` valid."""
@@ -105,7 +106,7 @@ class Search:
 
     @property
     def _batch(self) -> tuple[int, int]:
-        return max((self._medium // SMALLEST) ** 2, 2), SMALLEST
+        return max((self._medium // self._blocked) ** 2, 2), self._blocked
 
     def _choose(
         self,

@@ -58,7 +58,8 @@ class Settings:
     round: int  # columns that share one copy of the loop
     group_rows: int  # rows for each group of a team, when the panel is in global memory
     resident: int  # groups expected to run at once
-    small: int  # the largest n that is factored and solved in one launch
+    small: int  # the largest n that is factored and solved in one launch on chip
+    medium: range  # the n for which one group does that in global memory instead
 
     # Waiting; see kernels/team.cl.
     epoch: int
@@ -149,6 +150,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         group_rows=threads,
         resident=device.compute_units,
         small=64,
+        medium=range(65, 257),
         epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
         poll_window=(2**14 if fence == "atomics" else 2**17) if on_cpu else 2**9,  # about 0.1 ms
         patience=(2**26 if fence == "atomics" else 2**28) if on_cpu else 2**20,  # some tenths of a second
@@ -176,6 +178,7 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
             rows_on_chip=0,
             group_rows=128,
             strip_rows=0,
+            medium=range(0),
             few_columns=2,
             slices=1,
             block=256,
@@ -204,4 +207,8 @@ def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
         thin=Tiling(64, 32, 16, 32, 16, 3) if real else Tiling(32, 32, 16, 16, 16, 3),
         strip_rows=4096 if size < 16 else 2048,
         slices=8,
+        small=72 if dtype.char in "fF" else 64,
+        medium={"f": range(73, 385), "d": range(57, 513), "F": range(73, 193), "D": range(49, 193)}[
+            dtype.char
+        ],
     )

@@ -1,0 +1,124 @@
+"""The kernels that take a matrix from start to finish in one launch, on both sides of their boundaries.
+
+A GPU runs its own and the portable ones. A CPU runs a few of the portable ones, which it builds slowly.
+"""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.linalg import LinAlgError
+from numpy.testing import assert_allclose, assert_array_equal
+from support import DTYPES, device_view, numerical_warnings, portable_kernels
+
+import pivotsolve as ps
+from pivotsolve.runtime.devices import find_device
+from pivotsolve.runtime.stream import stream_for
+from pivotsolve.testing import assert_lu, assert_solves, matrices, random_matrix, wilkinson
+from pivotsolve.tuning.settings import override
+
+ON_CPU = find_device(None).kind == "cpu"
+EDGES = (9, 12, 17, 24, 33, 36, 37, 48, 49, 56, 57, 64, 65, 72, 73, 96, 97, 128, 129, 192, 193, 257, 385, 512)
+MEDIUM = 81
+if ON_CPU:
+    CASES = [("portable", np.float64, n) for n in (34, 65, 80, 96)]
+else:
+    CASES = [("own", dtype, n) for dtype in DTYPES for n in EDGES]
+    CASES += [("portable", dtype, n) for dtype in (np.float64, np.complex64) for n in (17, 34, 65, 129, 256)]
+each_case = pytest.mark.parametrize(("style", "dtype", "n"), CASES, indirect=["style"])
+
+
+@pytest.fixture(params=["portable"] if ON_CPU else ["own", "portable"])
+def style(request):
+    """With one resident group, five matrices are laid out as a large batch is."""
+    kernels = portable_kernels(optimised=False) if request.param == "portable" else override()
+    with kernels, override(resident=1, solo_members=2):
+        yield
+
+
+@each_case
+@settings(max_examples=settings().max_examples // 5)
+@given(data=st.data())
+def test_factors(style, dtype, n, data):
+    either, scales = st.booleans(), st.sampled_from([0, 0, -1060, -135, 100, 1000])
+    a = data.draw(matrices(st.just((5, n, n)), dtype, singular=either, ties=either, exponent=scales))
+    f = ps.factor(a, strategy="workgroup")
+    assert_lu(a, f.lu, f.piv)
+    zeros = f.lu.get().diagonal(axis1=1, axis2=2) == 0
+    assert_array_equal(f.info, np.where(zeros.any(1), zeros.argmax(1) + 1, 0))
+
+
+@each_case
+def test_solutions_and_their_figures(style, dtype, n):
+    a, b = random_matrix((5, n, n), dtype), random_matrix((5, n, 3), dtype, seed=1)
+    assert_solves(a, ps.solve(a, b[..., :1], check=False), b[..., :1])
+
+    a[1, :, n - 2] = 0
+    b[2, n - 1, 2] = np.nan
+    report, sound = ps.solve_report(a, b), [0, 3, 4]
+    assert_array_equal(report.info, [0, n - 1, 0, 0, 0])
+    assert not report.ok[1:3].any() and np.isnan(report.x[1]).all()
+    a, b, x = (array[sound].astype(np.result_type(dtype, np.float64)) for array in (a, b, report.x))
+    assert_solves(a.astype(dtype), report.x[sound], b.astype(dtype))
+    assert not report.refinements[sound].any()
+    excess = report.rcond[sound] * np.linalg.cond(a, 1)
+    assert excess.min() > 0.9 and excess.max() < 3
+    growth = [abs(np.triu(scipy.linalg.lu_factor(m)[0])).max() / abs(m).max() for m in a]
+    assert_allclose(report.growth[sound], growth, rtol=1e-2)
+    errors = (abs(b - a @ x).sum(1) / abs(x).sum(1)).max(1) / abs(a).sum(1).max(1)
+    assert_allclose(np.log2(report.backward_error[sound]), np.log2(errors), atol=2)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n"), [(np.float64, 34)] if ON_CPU else [(t, n) for t in DTYPES for n in (34, 64)]
+)
+def test_equal_rows_cancel_exactly(style, dtype, n):
+    """`inv` takes the medium kernels from a smaller size than `solve` does."""
+    a = random_matrix((5, n, n), dtype)
+    a[:, n - 3] = a[:, 2]
+    assert_array_equal(ps.solve_report(a, np.ones(n, dtype)).info, n)
+    with pytest.raises(LinAlgError, match=rf"member 0 .* info = {n}\). The same goes for 4 more"):
+        ps.inv(a, check=False)
+
+
+@pytest.mark.parametrize("columns", [4, 5, 16, MEDIUM])
+def test_right_hand_sides_ride_along(style, columns):
+    a, b = random_matrix((2, MEDIUM, MEDIUM)), random_matrix((2, MEDIUM, columns), seed=1)
+    with override(width=8):
+        assert_solves(a, ps.solve(a, b, check=False), b)
+
+
+def test_any_layout_gives_the_same_bits_and_stays_intact(style):
+    base, b = random_matrix((2, 2 * MEDIUM, 2 * MEDIUM + 1)), random_matrix((2, MEDIUM, 1), seed=1)
+    for a in (base[:, ::-2, 1::2], base[::-1, :MEDIUM, 3 : MEDIUM + 3].mT):
+        on_device, whole = device_view(a)
+        x = ps.solve(on_device, device_view(b[:, ::-1])[0], check=False).get()
+        assert_array_equal(x, ps.solve(a.copy(), b[:, ::-1].copy(), check=False))
+        assert_array_equal(whole.get().view(base.dtype), base.ravel())
+        assert_solves(a, x, b[:, ::-1])
+
+
+def test_trouble_in_a_medium_matrix_is_never_silent(style):
+    a = random_matrix((3, MEDIUM, MEDIUM))
+    a[1] = wilkinson(MEDIUM)
+    a[1, 30:, :-1] = np.eye(MEDIUM)[30:, :-1]
+    a[2, :, 70] *= 1e-30
+    b = a[1] @ np.cos(np.arange(MEDIUM))
+    with override(width=8), numerical_warnings() as texts:
+        report = ps.solve_report(a, b)
+        assert_solves(a[:2], ps.solve(a, b)[:2], b)
+    assert_array_equal(report.refinements > 0, [False, True, False])
+    assert "member 2" in texts[0] and "ill-conditioned" in texts[0]
+    a[0, MEDIUM - 1, MEDIUM - 1] = np.inf
+    with pytest.raises(ValueError, match=rf"a\[0, {MEDIUM - 1}, {MEDIUM - 1}\] is inf"):
+        ps.solve(a, b)
+
+
+@pytest.mark.parametrize(("n", "name"), [(34, "small_solve"), (MEDIUM, "medium_solve")])
+def test_a_checked_solve_is_one_launch(style, n, name, monkeypatch):
+    a, b = ps.to_device(random_matrix((5, n, n))), ps.to_device(random_matrix((5, n, 1), seed=1))
+    monkeypatch.setattr(stream_for(None), "trace", trace := [])
+    ps.solve(a, b)
+    assert [launched for launched, _ in trace] == [name]
+    assert "one launch" in ps.choose(a.shape, a.dtype).reason
