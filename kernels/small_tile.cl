@@ -70,10 +70,15 @@ INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n, b
     for (int i = 0; i < (present ? n : 0); i++)
         for (int j = 0; j < SIZE; j++) ENTRIES(tile)[i * PITCH + j] = j < n ? a[i * v.row + j * v.col] : ZERO;
 #else
-    if (present) FOR_OWN(j, 0, n) {
-        global const scalar *from = a + j * v.col;
-        local scalar *to = ENTRIES(tile) + j;
-        UNROLL for (int i = 0; i < SIZE; i++, from += v.row) if (i < CORE || i < n) copy_entry_async(to + i * PITCH, from);
+    if (present) {
+        global const scalar *from[OWNED];
+        local scalar *to = ENTRIES(tile) + LANE;
+        FOR_SLOTS(s) from[s] = a + (LANE + s * LANES) * v.col;
+        UNROLL for (int i = 0; i < SIZE; i++) FOR_SLOTS(s) {
+            bool exists = (i < CORE || i < n) && ((s + 1) * LANES <= CORE || LANE + s * LANES < n);
+            if (exists) copy_entry_async(to + i * PITCH + s * LANES, from[s]);
+            from[s] += v.row;
+        }
     }
     COPY_COMMIT();
     COPY_WAIT(0);
