@@ -17,7 +17,7 @@ from pivotsolve.strategies import NAMES
 POWERS = (128, 256, 512, 1024, 2048, 4096, 8192)
 BATCHES = {4: 10**6, 8: 10**5, 16: 10**5, 32: 10**5, 64: 10**4, 128: 2000, 256: 500, 512: 100}
 ODD_BATCHES = {3: 10**6, 17: 10**5, 33: 30_000, 65: 10**4, 100: 3000, 129: 2000}
-EDGES = (4, 8, 12, 16, 24, 32, 40, 48, 56, 64, 72, 80, 96, 128, 192, 256, 384, 512)  # of size classes
+EDGES = (4, 8, 12, 16, 24, 32, 36, 40, 44, 48, 56, 64, 72, 80, 96, 128, 192, 256, 384, 512)
 REAL = ("float64", "float32")
 
 
@@ -103,7 +103,7 @@ def batch_more(session: Session) -> Iterator[Row]:
 def edges(session: Session) -> Iterator[Row]:
     """Batches just above a size class, on the device; a step is the time over that at n - 1"""
     for dtype, n in itertools.product(REAL, EDGES):
-        below, above = (Case(size, dtype, 2**26 // n**2) for size in (n, n + 1))
+        below, above = (Case(size, dtype, 2**25 // n**2) for size in (n, n + 1))
         before = session.time(below, ["pivotsolve", "checked"])
         timings = session.time(above, ["pivotsolve", "checked", *session.peers(above)])
         figures = {

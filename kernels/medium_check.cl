@@ -40,7 +40,7 @@ INLINE real residual_norm(const Factors *f, Input in, const scalar x[OWNED], sca
     int n = f->n;
     lay_out(f, x);
     ROLLED for (int left = 0; left < n; left += WIDTH) {
-        fetch_panel(f, column_of(f, in, left + PANEL_COLUMN), 0);
+        fetch_panel(f, column_of(f, in, left + PANEL_COLUMN), 0, n);
         FOR_WIDTH(k) if (left + k < n) FOR_OWN(i, 0, n)
             b[SLOT(i)] = minus_product(b[SLOT(i)], tile->line[i * PITCH + k], tile->x[left + k]);
         crew_barrier();  // the tile is read before it is filled again

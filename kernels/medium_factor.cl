@@ -30,7 +30,7 @@ INLINE Column column_of(const Factors *f, Input in, int c) {
 INLINE Pivoting finish_panel(const Factors *f, Input in, int j, local Candidate *space) {
     local Tile *tile = f->tile;
     int rows = f->n - j, origin[OWNED];
-    fetch_panel(f, column_of(f, in, j + PANEL_COLUMN), j);
+    fetch_panel(f, column_of(f, in, j + PANEL_COLUMN), j, f->n);
     if (j) ROLLED for (int i = WARP_START; i < rows; i += THREADS)
         update_block(f, tile->line + i * PITCH, PITCH, 1, 32, 1, j + i, j, j);
     tile_barrier();  // the updated rows, to their owners
@@ -50,15 +50,11 @@ INLINE Pivoting finish_panel(const Factors *f, Input in, int j, local Candidate 
     return pivoting;
 }
 
-// The rows beside the panel's top, for at most LINES columns from `left`. A work-item takes a column.
+// The rows beside the panel's top, for at most SIZE columns from `left`. A work-item takes a column.
 INLINE void finish_rows(const Factors *f, Input in, int j, int left) {
     local Tile *tile = f->tile;
-    int columns = min(used_columns(f) - left, LINES), count = f->n - j, rows[WIDTH];
-    FOR_WIDTH(i) rows[i] = tile->order[j + i];
-    ROLLED for (int c = ITEM; c < columns; c += THREADS) {
-        Column mine = column_of(f, in, left + c);
-        FOR_WIDTH(i) copy_entry_async(tile->line + c * PITCH + i, entry_of(mine, rows[i]));
-    }
+    int columns = min(used_columns(f) - left, SIZE), count = f->n - j;
+    ROLLED for (int c = ITEM; c < columns; c += THREADS) fetch_across(f, column_of(f, in, left + c), j, c);
     await_tile();
     ROLLED for (int done = 0; done < columns; done += THREADS) {
         int first = done + WARP_START, c = done + ITEM;
@@ -77,13 +73,13 @@ INLINE void finish_rows(const Factors *f, Input in, int j, int left) {
 // Returns `info`. `piv` may be null.
 INLINE int factor_medium(const Factors *f, Input in, global int *piv, local Candidate *space) {
     int n = f->n, info = 0;
-    for (int i = ITEM; i < LINES + BEYOND; i += THREADS) f->tile->order[i] = min(i, n - 1);
+    for (int i = ITEM; i < SIZE + BEYOND; i += THREADS) f->tile->order[i] = min(i, n - 1);
     tile_barrier();
     ROLLED for (int j = 0; j < n; j += WIDTH) {
         Pivoting pivoting = finish_panel(f, in, j, space);
         if (pivoting.zero < WIDTH && !info) info = j + pivoting.zero + 1;
         if (piv && ITEM < min(WIDTH, n - j)) piv[j + ITEM] = j + pivoting.pivot;
-        ROLLED for (int left = j + WIDTH; left < f->columns; left += LINES) finish_rows(f, in, j, left);
+        ROLLED for (int left = j + WIDTH; left < f->columns; left += SIZE) finish_rows(f, in, j, left);
     }
     return info;
 }

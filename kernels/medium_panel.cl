@@ -58,7 +58,7 @@ typedef struct {
 } Pivoting;
 
 INLINE void eliminate_panel(local Tile *tile, Pivoting *result, int rows, const int live, local Candidate *space) {
-#define OWN_LINE(s) (tile->line + (LINES % THREADS ? min(ITEM + s * THREADS, LINES - 1) : ITEM + s * THREADS) * PITCH)
+#define OWN_LINE(s) (tile->line + (ITEM + s * THREADS) * PITCH)
     scalar a[OWNED][WIDTH];
     int position[OWNED], count = PTX && live > 1 ? WIDTH : min(rows, WIDTH);
     FOR_LIVE(s) {
@@ -75,7 +75,7 @@ INLINE void eliminate_panel(local Tile *tile, Pivoting *result, int rows, const 
         FOR_LIVE(s) {  // a row that is done has a multiplier of zero, and only shifts
             position[s] = after_swap(position[s], j, p);
             scalar quotient = divide(a[s][0], pivot), l = choose(position[s] > j, quotient, ZERO);
-            if (LINES % THREADS == 0 || position[s] >= 0) OWN_LINE(s)[j] = choose(position[s] > j, quotient, a[s][0]);
+            OWN_LINE(s)[j] = choose(position[s] > j, quotient, a[s][0]);
             FOR_SPAN(k) if (k > 0) a[s][k - 1] = minus_product(a[s][k], l, u[k]);
         }
     }

@@ -1,15 +1,13 @@
 // Solves with the factors of a medium matrix, for the vector in `tile->x`.
 #include "medium_tile.cl"
 
-// Entries left .. left + WIDTH of row i of the factors, or of their transpose.
-INLINE void read_run(const Factors *f, scalar run[WIDTH], int i, int left, const bool transposed) {
+// Fills the tile with rows first .. end of WIDTH columns of the factors, or of their transpose.
+INLINE void fetch_factors(const Factors *f, int first, int end, int left, const bool transposed) {
     if (transposed) {
-        FOR_WIDTH(k) run[k] = *entry_at(f, left + k, i);
+        ROLLED for (int i = first + ITEM; i < end; i += THREADS) fetch_across(f, stored_column(f, i), left, i - first);
+        await_tile();
     } else {
-        global const Packet *from = (global Packet *)stored_at(f, i, left);
-        Packet packets[WIDTH / PACKET];
-        UNROLL for (int k = 0; k < WIDTH / PACKET; k++) packets[k] = from[k];
-        FOR_WIDTH(k) run[k] = packets[PLACE(k) / PACKET].at[PLACE(k) % PACKET];
+        fetch_panel(f, stored_column(f, left + PANEL_COLUMN), first, end);
     }
 }
 
@@ -31,30 +29,30 @@ INLINE void sweep(const Factors *f, const bool forward, const bool unit, const b
     int n = f->n, sign = forward ? 1 : -1;
     ROLLED for (int done = 0; done < n; done += WIDTH) {
         int left = forward ? done : (n - 1) / WIDTH * WIDTH - done;
-        uint near = (forward ? left : left + WIDTH - 1) + sign * ITEM, far = near + sign * 32;
-        scalar run[WIDTH], ahead[WIDTH];
-        if (far < n) read_run(f, ahead, far, left, transposed);
+        int first = forward ? left : 0, end = forward ? n : min(left + WIDTH, n);
+        uint near = (forward ? left : left + WIDTH - 1) + sign * ITEM;
+        fetch_factors(f, first, end, left, transposed);
         if (!PTX || ITEM < 32) {
-            int i = min(near, n - 1u);
-            read_run(f, run, i, left, transposed);
-            Divisor diagonal = divisor_of(unit ? ONE : *entry_at(f, i, clamp(i, left, left + WIDTH - 1)));
-            scalar sum = near < n && ITEM < 32 ? x[i] : ZERO;
+            bool mine = near < n && ITEM < 32;
+            local const scalar *row = f->tile->line + ((mine ? near : left) - first) * PITCH;
+            Divisor diagonal = divisor_of(unit ? ONE : row[mine ? (near - left) % WIDTH : 0]);
+            scalar sum = mine ? x[near] : ZERO, run[WIDTH];
+            FOR_WIDTH(k) run[k] = row[k];
             STEPS for (int step = 0; step < WIDTH; step++) {
                 int k = forward ? step : WIDTH - 1 - step;
                 scalar known = pass_on(f->tile, unit ? sum : divide(sum, diagonal), step);
                 if (ITEM > step && (forward || left + k < n)) sum = minus_product(sum, run[k], known);
             }
-            if (near < n && ITEM < 32) x[i] = unit || ITEM >= WIDTH ? sum : divide(sum, diagonal);
+            if (mine) x[near] = unit || ITEM >= WIDTH ? sum : divide(sum, diagonal);
         }
         crew_barrier();  // the new unknowns, to the far rows
-        ROLLED while (far < n) {
+        ROLLED for (uint far = near + sign * 32; far < n; far += sign * THREADS) {
+            local const scalar *row = f->tile->line + (far - first) * PITCH;
             scalar sum = x[far];
-            FOR_WIDTH(k) if (forward || left + k < n) sum = minus_product(sum, ahead[k], x[left + k]);
+            FOR_WIDTH(k) if (forward || left + k < n) sum = minus_product(sum, row[k], x[left + k]);
             x[far] = sum;
-            far += sign * THREADS;
-            if (far < n) read_run(f, ahead, far, left, transposed);
         }
-        crew_barrier();  // the far rows, to the first warp
+        crew_barrier();  // the far rows, to the first warp; and the tile is read before it is filled again
     }
 }
 

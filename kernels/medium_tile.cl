@@ -1,5 +1,6 @@
 // A matrix that one group owns, but that stays in global memory, and the tile it passes through.
 //
+//   SIZE     a multiple of THREADS
 //   WIDTH    columns in a panel: 16, or 8 in complex128
 //   TENSOR   as in mma.cl
 //
@@ -12,23 +13,22 @@
 #include "triangle.cl"
 
 #define PITCH (WIDTH + 1)  // odd, so that both rows and columns spread over the banks
-#define LINES ((SIZE + 31) / 32 * 32)
 #define DOWN (THREADS / WIDTH)  // rows of a panel that the group moves at once
 #define BEYOND MAX(32, 4 * DOWN)
 #define FOR_WIDTH(k) UNROLL for (int k = 0; k < WIDTH; k++)
-#if PTX
+#if PTX  // for loops that otherwise have a barrier() inside
 #define STEPS UNROLL
 #else
 #define STEPS ROLLED
 #endif
 
 typedef struct ALIGNED {
-    Triangle triangle;            // the top of the latest panel
-    scalar passed[WIDTH];         // from one work-item to the others
-    scalar x[LINES];              // the vector being solved for
-    scalar line[LINES * PITCH];   // a panel's rows, or the columns beside its top
-    int order[LINES + BEYOND];    // past the end, the last row repeats
-    int top[WIDTH];               // the lines of the panel's top rows
+    Triangle triangle;          // the top of the latest panel
+    scalar passed[WIDTH];       // from one work-item to the others
+    scalar x[SIZE];             // the vector being solved for
+    scalar line[SIZE * PITCH];  // each line is a row of a panel, or a column of WIDTH rows
+    int order[SIZE + BEYOND];   // past n, it names a row that is safe to read
+    int top[WIDTH];             // the lines of the panel's top rows
     real figure[THREADS];
 } Tile;
 
@@ -72,13 +72,19 @@ INLINE global scalar *entry_of(Column column, int row) {
 #endif
 }
 
-// `place` counts entries as they are stored.
-INLINE global scalar *stored_at(const Factors *f, int position, uint place) {
+INLINE Column stored_column(const Factors *f, uint c) {
+    Column column = {f->entries + PLACE(c), f->pitch};
+    return column;
+}
+
+INLINE global scalar *entry_at(const Factors *f, int position, int c) {
+    return entry_of(stored_column(f, c), f->tile->order[position]);
+}
+
+INLINE global scalar *stored_at(const Factors *f, int position, int place) {
     Column column = {f->entries + place, f->pitch};
     return entry_of(column, f->tile->order[position]);
 }
-
-INLINE global scalar *entry_at(const Factors *f, int position, uint c) { return stored_at(f, position, PLACE(c)); }
 
 INLINE void tile_barrier(void) { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); }
 
@@ -95,27 +101,35 @@ INLINE void await_tile(void) {
     ROLLED for (int top_ = 0; top_ < (rows); top_ += 4 * DOWN) \
         UNROLL for (int k_ = 0, i = top_ + ITEM / WIDTH; k_ < 4; k_++, i += DOWN) if (i < (rows))
 
-// The rows from position `first` down.
-INLINE void fetch_panel(const Factors *f, Column mine, int first) {
+// The rows at positions first .. end.
+INLINE void fetch_panel(const Factors *f, Column mine, int first, int end) {
     local Tile *tile = f->tile;
-    ROLLED for (int top = 0; top < f->n - first; top += 4 * DOWN) {
+    ROLLED for (int top = 0; top < end - first; top += 4 * DOWN) {
         int i = top + ITEM / WIDTH;
         local const int *order = tile->order + first + i;
         local scalar *to = tile->line + i * PITCH + PANEL_COLUMN;
         int rows[4];
         UNROLL for (int k = 0; k < 4; k++) rows[k] = order[k * DOWN];
-        UNROLL for (int k = 0; k < 4; k++) if (4 * DOWN <= 32 || i + k * DOWN < LINES)
+        UNROLL for (int k = 0; k < 4; k++) if (4 * DOWN <= 32 || i + k * DOWN < SIZE)
             copy_entry_async(to + k * DOWN * PITCH, entry_of(mine, rows[k]));
     }
     await_tile();
 }
 
+// Starts to fetch WIDTH rows of one column, from position `first`, into a line.
+INLINE void fetch_across(const Factors *f, Column column, int first, int line) {
+    int rows[WIDTH];
+    FOR_WIDTH(i) rows[i] = f->tile->order[first + i];
+    local scalar *to = f->tile->line + line * PITCH;
+    FOR_WIDTH(i) copy_entry_async(to + i, entry_of(column, rows[i]));
+}
+
 // Moves every row to its position, and every entry to its column.
 INLINE void put_rows_in_order(const Factors *f) {
     ROLLED for (int left = 0; left < f->columns; left += WIDTH) {
-        Column from = {f->entries + left + PLACE(PANEL_COLUMN), f->pitch}, to = {f->entries + left + PANEL_COLUMN, f->pitch};
+        Column to = {f->entries + left + PANEL_COLUMN, f->pitch};
         tile_barrier();  // all are done with the tile, and with the rows where they are
-        fetch_panel(f, from, 0);
+        fetch_panel(f, stored_column(f, left + PANEL_COLUMN), 0, f->n);
         FOR_PANEL(i, f->n) *entry_of(to, i) = f->tile->line[i * PITCH + PANEL_COLUMN];
     }
 }

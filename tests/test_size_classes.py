@@ -3,6 +3,9 @@
 A GPU runs its own and the portable ones. A CPU runs a few of the portable ones, which it builds slowly.
 """
 
+import dataclasses
+import itertools
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -15,8 +18,9 @@ from support import DTYPES, device_view, numerical_warnings, portable_kernels
 import pivotsolve as ps
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.stream import stream_for
+from pivotsolve.strategies.small import crews_for
 from pivotsolve.testing import assert_lu, assert_solves, matrices, random_matrix, wilkinson
-from pivotsolve.tuning.settings import override
+from pivotsolve.tuning.settings import override, settings_for
 
 ON_CPU = find_device(None).kind == "cpu"
 EDGES = (9, 12, 17, 24, 33, 36, 37, 48, 49, 56, 57, 64, 65, 72, 73, 96, 97, 128, 129, 192, 193, 257, 385, 512)
@@ -26,6 +30,7 @@ if ON_CPU:
 else:
     CASES = [("own", dtype, n) for dtype in DTYPES for n in EDGES]
     CASES += [("portable", dtype, n) for dtype in (np.float64, np.complex64) for n in (17, 34, 65, 129, 256)]
+    CASES += [("48 KB", dtype, n) for dtype in (np.float64, np.complex128) for n in (24, 48, 65, 256)]
 each_case = pytest.mark.parametrize(("style", "dtype", "n"), CASES, indirect=["style"])
 
 
@@ -33,6 +38,8 @@ each_case = pytest.mark.parametrize(("style", "dtype", "n"), CASES, indirect=["s
 def style(request):
     """With one resident group, five matrices are laid out as a large batch is."""
     kernels = portable_kernels(optimised=False) if request.param == "portable" else override()
+    if request.param == "48 KB":  # as on a card that is not for a data centre
+        kernels = override(local_memory=48 * 1024, tensor=0, tall_threads=0, rows_on_chip=1)
     with kernels, override(resident=1, solo_members=2):
         yield
 
@@ -59,6 +66,7 @@ def test_solutions_and_their_figures(style, dtype, n):
     report, sound = ps.solve_report(a, b), [0, 3, 4]
     assert_array_equal(report.info, [0, n - 1, 0, 0, 0])
     assert not report.ok[1:3].any() and np.isnan(report.x[1]).all()
+    assert_solves(a[2], report.x[2, :, :2], b[2, :, :2])
     a, b, x = (array[sound].astype(np.result_type(dtype, np.float64)) for array in (a, b, report.x))
     assert_solves(a.astype(dtype), report.x[sound], b.astype(dtype))
     assert not report.refinements[sound].any()
@@ -122,3 +130,12 @@ def test_a_checked_solve_is_one_launch(style, n, name, monkeypatch):
     ps.solve(a, b)
     assert [launched for launched, _ in trace] == [name]
     assert "one launch" in ps.choose(a.shape, a.dtype).reason
+
+
+@pytest.mark.parametrize("dtype", [np.dtype(dtype) for dtype in DTYPES])
+def test_warp_instructions_get_whole_warps(dtype):
+    with override(style="portable", ptx=True, threads=128, small=72):
+        gpu = settings_for(find_device(None), dtype)
+    for kilobytes, n, members, lean in itertools.product((48, 227), range(1, 73), (1, 10**6), (False, True)):
+        crews = crews_for(dataclasses.replace(gpu, local_memory=1024 * kilobytes), dtype, n, members, lean)
+        assert crews.threads % 32 == 0 if crews else n > 40

@@ -20,7 +20,7 @@ def has_warp_instructions(device: Device) -> bool:
 
 
 def tensor_cores(device: Device) -> int:
-    """TENSOR in kernels/tile_multiply.cl. Only the data-centre chips have fast FP64 tensor cores."""
+    """TENSOR in kernels/mma.cl. Only the data-centre chips have fast FP64 tensor cores."""
     return {(8, 0): 1, (9, 0): 2}.get(nvidia_capability(device), 0)
 
 

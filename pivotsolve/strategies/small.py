@@ -35,7 +35,7 @@ def crews_for(settings: Settings, dtype: DType, n: int, members: int = 1, lean: 
         return Crews(size, core, 1, 1)
     lanes = steps.power_of_two(core)
     pairs = settings.ptx and 4 < core <= 384 // dtype.itemsize and members > 4 * settings.resident
-    if pairs and (lean or size <= 32 or lanes > 32):
+    if pairs and (lean or size <= 32 or lanes > 32) and 64 // lanes * tile <= room:  # a warp must be whole
         lanes //= 2  # two rows to a work-item take longer, but halve the traffic in local memory
     threads = max(lanes, min(128 if lanes <= 4 else 64 if size <= 32 else 32, settings.threads))
     while threads // lanes * tile > room:

@@ -81,7 +81,7 @@ class Search:
 
     def _solo_members(self) -> None:
         """The smallest batch at which a group for each matrix beats teams, at a height that needs teams."""
-        n, members = max(2 * self.values["solo_rows"], SMALLEST), 2
+        n, members = max(2 * self.values["solo_rows"], self._blocked), 2
         ways = {"solo": {"solo_members": 1}, "teams": {"solo_members": UNLIMITED}}
         while members * n**2 <= 2 * self._large**2:
             scores = self._scores("solo_members", ways, [(members, n)], "auto")
