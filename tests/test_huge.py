@@ -23,9 +23,10 @@ def test_one_matrix(strategy):
     assert np.array_equal(ps.solve(a, b, strategy=strategy), b[::-1])
 
 
-def test_a_batch_from_the_host_and_on_the_device(monkeypatch):
+@pytest.mark.parametrize(("repeats", "n"), [(2055, 32), (129, 128)])
+def test_a_batch_from_the_host_and_on_the_device(monkeypatch, repeats, n):
     # The same matrices over and over, with right-hand sides scaled by powers of two, which is exact.
-    repeats, distinct, n = 2055, 1021, 32
+    distinct = 1021
     a = random_matrix((distinct, n, n), np.float32, cond=10)
     b = random_matrix((distinct, n, 1), np.float32, seed=1)
     scales = np.exp2(np.arange(repeats, dtype=np.float32) % 61)[:, None, None, None]
