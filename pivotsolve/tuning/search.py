@@ -33,7 +33,6 @@ class Search:
         self.evidence: dict[str, dict[str, Any]] = {}  # by field and candidate: milliseconds, or the fault
         self._problems: dict[tuple[int, int], Problem] = {}
         self._large = SMALLEST
-        self._blocked = max(SMALLEST, settings.medium.stop)  # batches of this size take the blocked driver
 
     def stages(self) -> dict[str, Callable[[], None]]:
         """In the order to run them. Each may raise `OutOfTime`, which leaves `values` valid."""
@@ -81,7 +80,7 @@ class Search:
 
     def _solo_members(self) -> None:
         """The smallest batch at which a group for each matrix beats teams, at a height that needs teams."""
-        n, members = max(2 * self.values["solo_rows"], self._blocked), 2
+        n, members = max(2 * self.values["solo_rows"], SMALLEST), 2
         ways = {"solo": {"solo_members": 1}, "teams": {"solo_members": UNLIMITED}}
         while members * n**2 <= 2 * self._large**2:
             scores = self._scores("solo_members", ways, [(members, n)], "auto")
@@ -106,7 +105,7 @@ class Search:
 
     @property
     def _batch(self) -> tuple[int, int]:
-        return max((self._medium // self._blocked) ** 2, 2), self._blocked
+        return max((self._medium // SMALLEST) ** 2, 2), SMALLEST
 
     def _choose(
         self,
@@ -152,5 +151,6 @@ class Search:
         if (batch, n) not in self._problems:
             self._problems[batch, n] = random_problem(batch, n, self._dtype)
         library = ours(self._device, strategy)
-        entries = {name: Entry(library, settings=self.values | changes) for name, changes in ways.items()}
+        blocked = self.values | {"medium": range(0)}  # a profile's values are for the blocked driver
+        entries = {name: Entry(library, settings=blocked | changes) for name, changes in ways.items()}
         return race(self._problems[batch, n], entries, box=BOX)
