@@ -22,7 +22,7 @@ from pivotsolve.runtime.stream import stream_for
 # A kernel belongs to the first phase that has a part of its name. A launch that does two jobs counts once:
 # "panel" includes the update that runs beside it, and "swap" the solve with the panel's own triangle.
 PHASES = {
-    "panel": ("factor_", "panel", "small_solve"),
+    "panel": ("factor_", "panel", "small_solve", "medium_solve"),
     "swap": ("swap", "permute", "row_order"),
     "triangular": ("substitute", "triangle", "subtract_product"),
     "update": ("update", "eliminate"),

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import numpy as np
+from pyopencl.array import Array as DeviceArray
 
 from . import layouts, recipes, shortcut, solver, steps, verdicts
 from .accuracy import error_limit
@@ -45,6 +46,16 @@ def solve(
     way. `precision="mixed"` factors in single precision and refines to double.
     """
     plain = assume_a is None and precision is None and not (transposed or overwrite_a)
+    if (
+        plain
+        and not check
+        and device is None
+        and type(a) is type(b) is DeviceArray
+        and not callable(strategy)
+    ):
+        x = shortcut.solve_unchecked(a, b, resolve(strategy, a.shape, a.dtype))
+        if x is not None:
+            return x
     if plain and (ready := shortcut.prepare(a, b, device)):
         site, shape, a_view, b_view, _uploads = ready
         name = resolve(strategy, a.shape, a.dtype)

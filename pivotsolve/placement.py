@@ -33,7 +33,7 @@ class Site(NamedTuple):
             return self.deliver_host(stack.reshape(shape))
         view = layouts.packed(stream, stack)
         if queue is stream.queue or queue == stream.queue:
-            return _array(stream, queue, view, shape, ready or stream.latest)
+            return array_of(stream, queue, view, shape, ready or stream.latest)
         # The pool may reuse a buffer behind the back of another queue, so that queue gets its own.
         size, start = view.size * view.dtype.itemsize, view.offset * view.dtype.itemsize
         buffer = cl.Buffer(stream.context, cl.mem_flags.READ_WRITE, size)
@@ -41,7 +41,7 @@ class Site(NamedTuple):
             event = cl.enqueue_copy(stream.queue, buffer, view.data, byte_count=size, src_offset=start)
             stream.queue.flush()
         cl.enqueue_barrier(queue, wait_for=[event])
-        return _array(stream, queue, view._replace(data=buffer, offset=0), shape, event)
+        return array_of(stream, queue, view._replace(data=buffer, offset=0), shape, event)
 
     def deliver_host(self, array: Array) -> Any:
         """The same for a result that is already on the host."""
@@ -58,7 +58,9 @@ class Site(NamedTuple):
             return self.deliver(view, array.shape, cl.enqueue_marker(stream.queue))
 
 
-def _array(stream: Stream, queue: cl.CommandQueue, view: View, shape: Shape, event: cl.Event) -> DeviceArray:
+def array_of(
+    stream: Stream, queue: cl.CommandQueue, view: View, shape: Shape, event: cl.Event
+) -> DeviceArray:
     # pyopencl's checked constructor takes as long as a small solve.
     size = view.dtype.itemsize
     return DeviceArray(

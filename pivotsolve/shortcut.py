@@ -5,22 +5,52 @@ needs for 100,000 small systems. This one gives the same views for operands that
 """
 
 import functools
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 
+from . import recipes
 from .layouts import Strided, view_in_place, with_unit_axes
 from .operands import Shape, pair, solve_type
-from .placement import Site, site_of
+from .placement import Site, array_of, site_of
 from .runtime import transfer
 from .runtime.devices import DeviceLike
-from .runtime.stream import stream_for, stream_on
-from .runtime.views import View, new_view
+from .runtime.stream import ALL_CLEAR, Stream, stream_for, stream_on
+from .runtime.views import Layout, View, new_view
 
 SMALL = 64 * 64  # entries of a host matrix whose solve is mostly overhead
+_QUEUE = cl.event_info.COMMAND_QUEUE
 
-Layout: TypeAlias = tuple[Any, ...]  # a View without its buffer
+
+def solve_unchecked(a: DeviceArray, b: DeviceArray, strategy: str) -> DeviceArray | None:
+    """x, wrapped as an array while the device works; or None, also on trouble, to take the long way."""
+    known = _layouts(a.offset, a.shape, a.strides, a.dtype, b.offset, b.shape, b.strides, b.dtype)
+    if known is None or (stream := _own_stream(a, b)) is None:
+        return None
+    replay = stream.replay_of(recipes.solve, known[1:], (strategy, False, False, False))
+    if replay.strategies != ("workgroup",):  # a team may time out
+        return None
+
+    def wrap(buffers: list[Any]) -> DeviceArray:
+        slot, layout = replay.outputs[0]
+        return array_of(stream, stream.queue, new_view((buffers[slot], *layout)), known[0], stream.latest)
+
+    x, status = stream.play(replay, [a.base_data, b.base_data], wrap)
+    return x if status is ALL_CLEAR else None
+
+
+def _own_stream(a: DeviceArray, b: DeviceArray) -> Stream | None:
+    """The stream that runs on the operands' queue, if they wait for no other."""
+    queue = a.queue
+    if queue is None or b.queue is not queue:
+        return None
+    for event in a.events + b.events:
+        if event.get_info(_QUEUE) != queue:
+            return None
+    stream = stream_on(queue)
+    return stream if stream.queue is queue else None
 
 
 def prepare(a: Any, b: Any, device: DeviceLike) -> tuple[Site, Shape, View, View, object] | None:
@@ -32,12 +62,9 @@ def prepare(a: Any, b: Any, device: DeviceLike) -> tuple[Site, Shape, View, View
         known = _layouts(a.offset, a.shape, a.strides, a.dtype, b.offset, b.shape, b.strides, b.dtype)
         if known is None:
             return None
-        a_data, b_data, uploads, queue = a.base_data, b.base_data, None, a.queue
-        settled = device is None and queue is not None and b.queue is queue
-        for event in a.events + b.events:
-            settled = settled and event.command_queue == queue
-        stream = stream_on(queue) if settled else None
-        site = Site(stream, queue) if stream and stream.queue is queue else site_of(device, a, b)
+        a_data, b_data, uploads = a.base_data, b.base_data, None
+        stream = _own_stream(a, b) if device is None else None
+        site = Site(stream, a.queue) if stream else site_of(device, a, b)
     elif kind is np.ndarray and b.size <= a.size <= SMALL and a.ndim == 2 and a.flags.forc and b.flags.forc:
         known = _layouts(0, a.shape, a.strides, a.dtype, a.nbytes, b.shape, b.strides, b.dtype)
         if known is None:

@@ -204,12 +204,13 @@ def test_arrays_without_a_queue(context):
     assert ps.solve(a.with_queue(None), V, device=queue).queue == queue
 
 
+@pytest.mark.parametrize("check", [True, False])
 @pytest.mark.parametrize("known_by", ["its events", "its queue"])
 @pytest.mark.parametrize("properties", [0, OUT_OF_ORDER], ids=["in order", "out of order"])
-def test_work_waits_for_whatever_produces_an_operand(context, properties, known_by):
+def test_work_waits_for_whatever_produces_an_operand(context, properties, known_by, check):
     queue, producer = cl.CommandQueue(context), cl.CommandQueue(context, properties=properties)
     a, source, b = (cl.array.to_device(queue, array) for array in (M, V, np.zeros(3)))
-    ps.solve(a, b)  # so that no compilation does the waiting
+    ps.solve(a, b, check=check)  # so that no compilation does the waiting
     gate = cl.UserEvent(context)
     copied = cl.enqueue_copy(producer, b.data, source.data, wait_for=[gate])
     if known_by == "its events":
@@ -218,7 +219,7 @@ def test_work_waits_for_whatever_produces_an_operand(context, properties, known_
         b = b.with_queue(producer)
     opener = threading.Timer(0.1, gate.set_status, [cl.command_execution_status.COMPLETE])
     opener.start()
-    x = ps.solve(a, b)
+    x = ps.solve(a, b, check=check)
     opener.join()
     assert_allclose(x.get(), X)
 
@@ -280,3 +281,16 @@ def test_scalars_and_vectors_as_matrices():
     assert_array_equal(ps.solve(ps.to_device(V)[1::2], ps.to_device(6.0)).get(), [2])
     with pytest.raises(ValueError, match="square"):
         ps.solve(ps.to_device(V)[::2], V[:2])
+
+
+@pytest.mark.parametrize("n", [3, BLOCKED])
+def test_an_unchecked_solve_is_whole_and_still_names_a_singular_member(n):
+    a, b = random_matrix((2, 3, n, n)), random_matrix((2, 3, n, 2), seed=1)
+    on_b = ps.to_device(b)
+    x = ps.solve(ps.to_device(a), on_b, check=False)
+    assert x.queue is on_b.queue and x.events and x.flags.c_contiguous
+    assert_solves(a, x.get(), b)
+    a[1, 2, :, 1] = 0
+    with pytest.raises(np.linalg.LinAlgError, match=r"member \(1, 2\) .* column 1 "):
+        ps.solve(ps.to_device(a), on_b, check=False)
+    assert_solves(a[0], ps.solve(ps.to_device(a[0]), on_b[0], check=False).get(), b[0])

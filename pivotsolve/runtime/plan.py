@@ -14,7 +14,7 @@ import pyopencl as cl
 
 from .devices import Device
 from .programs import DType, Kernel
-from .views import View, contiguous
+from .views import View, contiguous, new_view
 
 # Operations for each compute unit in one launch: well under a second on slow devices, which display
 # watchdogs tolerate. The host runs ahead by at most twice as much, so Ctrl-C is answered soon.
@@ -134,6 +134,9 @@ class Replay:
             self.launches.append(
                 (kernels[kernel], changed, len(slots), job, *grid, checkpoint and plan.reports)
             )
+
+    def views(self, buffers: Sequence[Any]) -> list[View]:
+        return [new_view((buffers[slot], *layout)) for slot, layout in self.outputs]
 
     def enqueue(
         self, queue: cl.CommandQueue, buffers: Sequence[Any], trace: list[tuple[str, cl.Event]] | None

@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import pyopencl as cl
 
@@ -14,12 +14,15 @@ from .devices import Device, DeviceLike, find_device, refuse_after_fork
 from .memory import memory_of
 from .plan import Plan, Replay, Word
 from .programs import Kernel, programs_of
-from .views import View, new_view
+from .views import Layout, View
 
 PLANS_KEPT, LAUNCHES_KEPT = 256, 100_000
 FOREIGN_STREAMS_KEPT = 16
 ALL_CLEAR = [0] * len(Word)
 _ZEROS = bytes(4 * len(Word))
+
+Recipe: TypeAlias = Callable[..., Sequence[View]]
+T = TypeVar("T")
 
 # Settings changed for the current thread or task. Plans depend on them, so they are part of a plan's key.
 overrides: ContextVar[tuple[tuple[str, Any], ...]] = ContextVar("overrides", default=())
@@ -62,35 +65,41 @@ class Stream:
             if operand is not None:
                 self._in_use.append((self.latest, operand))
 
-    def run(
-        self, recipe: Callable[..., Sequence[View]], inputs: Sequence[View], *parameters: Hashable
-    ) -> Outcome:
+    def run(self, recipe: Recipe, inputs: Sequence[View], *parameters: Hashable) -> Outcome:
         """Run `recipe(plan, *inputs, *parameters)`. Waits only if a kernel reports a status."""
-        key = (recipe, overrides.get(), parameters, *[view[1:] for view in inputs])
-        replay = self._plans.get(key) or self._record(key, recipe, inputs, parameters)
+        replay = self.replay_of(recipe, tuple([view[1:] for view in inputs]), parameters)
+        views, status = self.play(replay, [view.data for view in inputs], replay.views)
+        return Outcome(views, status, replay.strategies)
+
+    def replay_of(
+        self, recipe: Recipe, layouts: tuple[Layout, ...], parameters: tuple[Hashable, ...]
+    ) -> Replay:
+        key = (recipe, overrides.get(), parameters, layouts)
+        return self._plans.get(key) or self._record(key, recipe, layouts, parameters)
+
+    def play(
+        self, replay: Replay, inputs: list[Any], results: Callable[[list[Any]], T]
+    ) -> tuple[T, list[int]]:
+        """Returns `results(buffers)`, which is called while the device works, and the status."""
         try:
             with self.lock:
                 status = self._take_status() if replay.reports else None
-                buffers = [None, status, *[view.data for view in inputs]]
-                buffers += self.memory.allocate(self._pool, replay.sizes)
+                buffers = [None, status, *inputs, *self.memory.allocate(self._pool, replay.sizes)]
                 self.latest = replay.enqueue(self.queue, buffers, self.trace) or self.latest
-                views = [new_view((buffers[slot], *layout)) for slot, layout in replay.outputs]
-                words = ALL_CLEAR if status is None else self._read_status(status)
-            return Outcome(views, words, replay.strategies)
+                if status is None:
+                    return results(buffers), ALL_CLEAR
+                self.queue.flush()
+                return results(buffers), self._read_status(status)
         except cl.MemoryError as error:
             raise MemoryError(f"{self.device.name} ran out of memory: {error}") from error
         except cl.Error as error:
             raise DeviceError(f"{self.device.name} ({self.device.platform}) failed: {error}") from error
 
     def _record(
-        self,
-        key: Hashable,
-        recipe: Callable[..., Sequence[View]],
-        inputs: Sequence[View],
-        parameters: Sequence[Hashable],
+        self, key: Hashable, recipe: Recipe, layouts: Sequence[Layout], parameters: Sequence[Hashable]
     ) -> Replay:
-        plan = Plan(self.device, len(inputs))
-        slots = [view._replace(data=Plan.FIRST_INPUT + index) for index, view in enumerate(inputs)]
+        plan = Plan(self.device, len(layouts))
+        slots = [View(Plan.FIRST_INPUT + index, *layout) for index, layout in enumerate(layouts)]
         outputs = recipe(plan, *slots, *parameters)
         with self.lock:
             self.build({launch.kernel for launch in plan.launches})

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from .programs import DType
 
@@ -62,6 +62,8 @@ class View(NamedTuple):
         starts = self.offset | self.row | (self.batch if self.members > 1 else 0)
         return self.col == 1 and starts * self.dtype.itemsize % 16 == 0
 
+
+Layout: TypeAlias = tuple[Any, ...]  # a View without its buffer
 
 # View(*fields), without a Python frame.
 new_view: Callable[[tuple[Any, ...]], View] = functools.partial(tuple.__new__, View)
