@@ -86,7 +86,7 @@ def plot(results: Mapping[str, Any], path: Path) -> None:
             axes.bar_label(axes.barh([_size(row) for row in rows], speed_ups), fmt="{:.1f}×", padding=2)
             axes.axvline(1, color="black", linewidth=0.8)
             axes.invert_yaxis()
-            axes.margins(x=0.12)
+            axes.margins(x=0.17)
             axes.set(title="Batches (count × n), data on the device", xlabel="speed-up over the fastest peer")
         else:
             curves = _curves(rows, ["pivotsolve", "torch", "cupy", "scipy"])

@@ -96,7 +96,7 @@ def breakdown(session: Session) -> Iterator[Row]:
     """Where one solve's milliseconds go, on a profiling queue; idle is the rest of the wall-clock time"""
     context = stream_for(session.device).context
     queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
-    for case in (*map(Case, (256, 1024, 4096, 8192)), Case(128, batch=2000), Case(512, batch=100)):
+    for case in map(Case, (256, 1024, 4096, 8192)):
         yield _traced(session, queue, case, resident=True, check=False)
     yield _traced(session, queue, Case(4096), resident=False, check=True)
 
