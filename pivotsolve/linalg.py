@@ -46,14 +46,8 @@ def solve(
     way. `precision="mixed"` factors in single precision and refines to double.
     """
     plain = assume_a is None and precision is None and not (transposed or overwrite_a)
-    if (
-        plain
-        and not check
-        and device is None
-        and type(a) is type(b) is DeviceArray
-        and not callable(strategy)
-    ):
-        x = shortcut.solve_unchecked(a, b, resolve(strategy, a.shape, a.dtype))
+    if plain and not check and type(a) is type(b) is DeviceArray and not callable(strategy):
+        x = shortcut.solve_unchecked(a, b, resolve(strategy, a.shape, a.dtype), device)
         if x is not None:
             return x
     if plain and (ready := shortcut.prepare(a, b, device)):

@@ -16,7 +16,7 @@ from .layouts import Strided, view_in_place, with_unit_axes
 from .operands import Shape, pair, solve_type
 from .placement import Site, array_of, site_of
 from .runtime import transfer
-from .runtime.devices import DeviceLike
+from .runtime.devices import DeviceLike, matches
 from .runtime.stream import ALL_CLEAR, Stream, stream_for, stream_on
 from .runtime.views import Layout, View, new_view
 
@@ -24,10 +24,10 @@ SMALL = 64 * 64  # entries of a host matrix whose solve is mostly overhead
 _QUEUE = cl.event_info.COMMAND_QUEUE
 
 
-def solve_unchecked(a: DeviceArray, b: DeviceArray, strategy: str) -> DeviceArray | None:
+def solve_unchecked(a: DeviceArray, b: DeviceArray, strategy: str, device: DeviceLike) -> DeviceArray | None:
     """x, wrapped as an array while the device works; or None, also on trouble, to take the long way."""
     known = _layouts(a.offset, a.shape, a.strides, a.dtype, b.offset, b.shape, b.strides, b.dtype)
-    if known is None or (stream := _own_stream(a, b)) is None:
+    if known is None or (stream := _own_stream(a, b, device)) is None:
         return None
     replay = stream.replay_of(recipes.solve, known[1:], (strategy, False, False, False))
     if replay.strategies != ("workgroup",):  # a team may time out
@@ -41,16 +41,17 @@ def solve_unchecked(a: DeviceArray, b: DeviceArray, strategy: str) -> DeviceArra
     return x if status is ALL_CLEAR else None
 
 
-def _own_stream(a: DeviceArray, b: DeviceArray) -> Stream | None:
-    """The stream that runs on the operands' queue, if they wait for no other."""
+def _own_stream(a: DeviceArray, b: DeviceArray, device: DeviceLike) -> Stream | None:
+    """The stream that runs on the operands' queue, if they wait for no other and `device` agrees."""
     queue = a.queue
-    if queue is None or b.queue is not queue:
+    if queue is None or b.queue is not queue or (isinstance(device, cl.CommandQueue) and device is not queue):
         return None
     for event in a.events + b.events:
         if event.get_info(_QUEUE) != queue:
             return None
     stream = stream_on(queue)
-    return stream if stream.queue is queue else None
+    agrees = device is None or device is stream.device or matches(stream.device, device)
+    return stream if agrees and stream.queue is queue else None
 
 
 def prepare(a: Any, b: Any, device: DeviceLike) -> tuple[Site, Shape, View, View, object] | None:
@@ -63,7 +64,7 @@ def prepare(a: Any, b: Any, device: DeviceLike) -> tuple[Site, Shape, View, View
         if known is None:
             return None
         a_data, b_data, uploads = a.base_data, b.base_data, None
-        stream = _own_stream(a, b) if device is None else None
+        stream = _own_stream(a, b, device)
         site = Site(stream, a.queue) if stream else site_of(device, a, b)
     elif kind is np.ndarray and b.size <= a.size <= SMALL and a.ndim == 2 and a.flags.forc and b.flags.forc:
         known = _layouts(0, a.shape, a.strides, a.dtype, a.nbytes, b.shape, b.strides, b.dtype)

@@ -12,6 +12,7 @@ from pyopencl.array import Array
 from support import BLOCKED, M, V, X, device_view
 
 import pivotsolve as ps
+from pivotsolve import shortcut
 from pivotsolve.runtime import transfer
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
@@ -294,3 +295,14 @@ def test_an_unchecked_solve_is_whole_and_still_names_a_singular_member(n):
     with pytest.raises(np.linalg.LinAlgError, match=r"member \(1, 2\) .* column 1 "):
         ps.solve(ps.to_device(a), on_b, check=False)
     assert_solves(a[0], ps.solve(ps.to_device(a[0]), on_b[0], check=False).get(), b[0])
+
+
+def test_naming_the_operands_device_keeps_the_shortcut(context):
+    queue, device = cl.CommandQueue(context), find_device(None)
+    a, b = ps.to_device(M, queue), ps.to_device(V, queue)
+    for name in (None, queue, device, device.index, device.kind):
+        assert_allclose(shortcut.solve_unchecked(a, b, "auto", name).get(), X)
+    other = cl.CommandQueue(context)
+    assert ps.solve(a, b, check=False, device=other).queue == other
+    with pytest.raises(ValueError, match="conflicts"):
+        ps.solve(a, b, check=False, device="cpu" if device.kind == "gpu" else "gpu")
