@@ -26,6 +26,10 @@ class Pivots(NamedTuple):
     info: View  # members x 1 x 1
 
 
+def allocate_pivots(plan: Plan, members: int, count: int) -> Pivots:
+    return Pivots(plan.allocate(steps.INT, members, count, 1), plan.allocate(steps.INT, members, 1, 1))
+
+
 def factor(plan: Plan, w: View, columns: int, strategy: str, keep_lower: bool = True) -> Pivots:
     """Factor the first `columns` columns of w in place. The columns after them become inverse(L) P B.
 
@@ -33,8 +37,7 @@ def factor(plan: Plan, w: View, columns: int, strategy: str, keep_lower: bool = 
     """
     settings = steps.settings_of(plan, w)
     count = min(w.rows, columns)
-    piv = plan.allocate(steps.INT, w.members, count, 1)
-    info = plan.allocate(steps.INT, w.members, 1, 1)
+    piv, info = allocate_pivots(plan, w.members, count)
     panels = Panels(plan, w, piv, info, strategy)
     outer = steps.round_up(settings.outer if w.members == 1 else settings.outer // 4, settings.width)
     tail = max(settings.tail if w.members == 1 else 0, outer)

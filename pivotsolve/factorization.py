@@ -73,7 +73,7 @@ class Factorization:
         self._site, self._strategy, self._check = site, strategy, check
         self._factors: _Factors | None = None  # None for an empty matrix
         self._matrix: View | None = None  # kept for mixed precision
-        self._estimated = check
+        self._estimated = False  # whether the factors' figures hold rcond
 
     def __repr__(self) -> str:
         return f"<Factorization of {self.shape} {self.dtype} on {self._site.stream.device.name}>"
@@ -139,7 +139,7 @@ class Factorization:
         factors, stream = self._factors, self._stream
         if factors is None:
             return np.ones(self.shape[:-2], np.finfo(self.dtype).dtype)[()]
-        if not self._estimated and self._matrix is None:
+        if not self._estimated:
             stream.run(estimates.condition, (factors.lu, factors.info, factors.figures))
             self._estimated = True
         rcond = download(stream, factors.figures)[..., Figure.RCOND]
@@ -172,7 +172,7 @@ class Factorization:
         (lu, piv, info, figures), status, ran = solver.factor(
             stream, a, self._strategy, dtype, overwrite, True, estimate
         )
-        doubts = ""
+        self._estimated, doubts = estimate, ""
         if square and self._check and not status[Word.SINGULAR]:
             rows = download(stream, figures)
             doubts = verdicts.ill_conditioned(rows, self.shape[:-2]) or verdicts.unstable(

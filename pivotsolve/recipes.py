@@ -19,10 +19,6 @@ def _is_medium(plan: Plan, a: View, b: View, strategy: str) -> bool:
     return first == "workgroup" and a.rows == a.cols and medium.suits(plan, a, b)
 
 
-def _allocate_pivots(plan: Plan, a: View) -> blocked.Pivots:
-    return blocked.Pivots(*(plan.allocate(steps.INT, a.members, rows, 1) for rows in (a.rows, 1)))
-
-
 def _may_overwrite(plan: Plan, a: View, strategy: str) -> bool:
     """A persistent launch that times out must find its input intact."""
     first = for_panel(strategy, plan.device, steps.settings_of(plan, a), a.members, a.rows)
@@ -44,7 +40,7 @@ def factor(
     is_small = not is_medium and _is_small(plan, rounded, 0, strategy)
     if is_medium or is_small:
         w = a if a.dtype == dtype else steps.copy(plan, plan.allocate_like(rounded), a)
-        piv, info = _allocate_pivots(plan, a)
+        piv, info = blocked.allocate_pivots(plan, a.members, a.rows)
         checked = figures if estimate else nothing
         if survey and not estimate:
             estimates.survey(plan, w, figures)
@@ -96,7 +92,7 @@ def solve(
 
     # B rides along as further columns, which does the swaps and the forward substitution for free.
     if is_medium:
-        piv, info = _allocate_pivots(plan, a)
+        piv, info = blocked.allocate_pivots(plan, a.members, a.rows)
         w = medium.solve(plan, a, b, nothing, piv, info, nothing, nothing)
     else:
         w = steps.copy(plan, steps.allocate_padded(plan, dtype, members, n, n + b.cols), a, b)

@@ -19,7 +19,7 @@ import pivotsolve as ps
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.stream import stream_for
 from pivotsolve.strategies.small import crews_for
-from pivotsolve.testing import assert_lu, assert_solves, matrices, random_matrix, wilkinson
+from pivotsolve.testing import assert_lu, assert_solves, backward_error, matrices, random_matrix, wilkinson
 from pivotsolve.tuning.settings import override, settings_for
 
 ON_CPU = find_device(None).kind == "cpu"
@@ -37,10 +37,14 @@ each_case = pytest.mark.parametrize(("style", "dtype", "n"), CASES, indirect=["s
 @pytest.fixture(params=["portable"] if ON_CPU else ["own", "portable"])
 def style(request):
     """With one resident group, five matrices are laid out as a large batch is."""
-    kernels = portable_kernels(optimised=False) if request.param == "portable" else override()
-    if request.param == "48 KB":  # as on a card that is not for a data centre
-        kernels = override(local_memory=48 * 1024, tensor=0, tall_threads=0, rows_on_chip=1)
-    with kernels, override(resident=1, solo_members=2):
+    kernels = {
+        "own": override(),
+        "portable": portable_kernels(optimised=False),
+        "48 KB": override(
+            local_memory=48 * 1024, tensor=0, tall_threads=0, rows_on_chip=1
+        ),  # a consumer card
+    }
+    with kernels[request.param], override(resident=1, solo_members=2):
         yield
 
 
@@ -67,15 +71,15 @@ def test_solutions_and_their_figures(style, dtype, n):
     assert_array_equal(report.info, [0, n - 1, 0, 0, 0])
     assert not report.ok[1:3].any() and np.isnan(report.x[1]).all()
     assert_solves(a[2], report.x[2, :, :2], b[2, :, :2])
-    a, b, x = (array[sound].astype(np.result_type(dtype, np.float64)) for array in (a, b, report.x))
-    assert_solves(a.astype(dtype), report.x[sound], b.astype(dtype))
+    a, b, x = a[sound], b[sound], report.x[sound]
+    assert_solves(a, x, b)
+    exact = a.astype(np.result_type(dtype, np.float64))
     assert not report.refinements[sound].any()
-    excess = report.rcond[sound] * np.linalg.cond(a, 1)
+    excess = report.rcond[sound] * np.linalg.cond(exact, 1)
     assert excess.min() > 0.9 and excess.max() < 3
-    growth = [abs(np.triu(scipy.linalg.lu_factor(m)[0])).max() / abs(m).max() for m in a]
+    growth = [abs(np.triu(scipy.linalg.lu_factor(m)[0])).max() / abs(m).max() for m in exact]
     assert_allclose(report.growth[sound], growth, rtol=1e-2)
-    errors = (abs(b - a @ x).sum(1) / abs(x).sum(1)).max(1) / abs(a).sum(1).max(1)
-    assert_allclose(np.log2(report.backward_error[sound]), np.log2(errors), atol=2)
+    assert_allclose(np.log2(report.backward_error[sound]), np.log2(backward_error(a, x, b)), atol=2)
 
 
 @pytest.mark.parametrize(

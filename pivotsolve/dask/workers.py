@@ -5,7 +5,6 @@
 import collections
 import functools
 import itertools
-import os
 import threading
 import warnings
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import distributed
 
+from ..runtime import environment
 from ..runtime.devices import Device, devices, find_device, matches
 from ..runtime.memory import memory_of
 from ..runtime.programs import DType
@@ -49,7 +49,7 @@ def tell(message: str, category: type[Warning]) -> None:
 def _candidates(name: DeviceName) -> list[Device]:
     """The devices of this host that `name` stands for. With no name, those like the first."""
     first = find_device(name)
-    if name is None and not (name := os.environ.get("PIVOTSOLVE_DEVICE")):
+    if name is None and not (name := environment.device()):
         return [d for d in devices() if (d.kind, d.platform) == (first.kind, first.platform)]
     return [d for d in devices() if matches(d, name)]
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from .. import steps
 from ..runtime.plan import Plan
-from ..runtime.programs import DType, Kernel, kernel
+from ..runtime.programs import DType, kernel
 from ..runtime.views import View
 from ..tuning.settings import Settings
 
@@ -49,14 +49,20 @@ def suits(plan: Plan, a: View, columns: int) -> bool:
 
 
 def _launch(
-    plan: Plan, name: str, a: View, columns: int, buffers: list[View | int], job: list[View], **macros: int
+    plan: Plan,
+    name: str,
+    a: View,
+    columns: int,
+    buffers: list[View | int],
+    job: list[View],
+    lean: bool,
+    **macros: int,
 ) -> None:
     settings = steps.settings_of(plan, a)
-    lean = bool(macros.get("LEAN"))
     crews = crews_for(settings, a.dtype, a.rows, a.members, lean)
     assert crews is not None
     macros |= {"SIZE": crews.size, "CORE": crews.core, "LANES": crews.lanes, "LEAN": lean and crews.lanes > 1}
-    function: Kernel = kernel(name, a.dtype, crews.threads, "", **macros, **settings.primitives)
+    function = kernel(name, a.dtype, crews.threads, "", **macros, **settings.primitives)
     each = crews.threads // crews.lanes
     work = each * a.rows**2 * (a.rows + columns + 10) * 10
     plan.launch(
@@ -72,9 +78,9 @@ def solve(
     views = [a, b, x, lu, piv, info, figures, errors]
     check = figures.size > 0
     lean = not check and lu.size == 0 and b.cols == 1
-    _launch(plan, "small_solve", a, b.cols, [*views, plan.status()], views, CHECK=check, LEAN=lean)
+    _launch(plan, "small_solve", a, b.cols, [*views, plan.status()], views, lean, CHECK=check)
 
 
 def substitute(plan: Plan, lu: View, x: View, trans: int) -> None:
     """Both triangular solves in one launch."""
-    _launch(plan, "small_substitute", lu, x.cols, [lu, x], [lu, x], TRANS=trans)
+    _launch(plan, "small_substitute", lu, x.cols, [lu, x], [lu, x], lean=False, TRANS=trans)
