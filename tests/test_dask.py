@@ -7,6 +7,7 @@ import gc
 import re
 import subprocess
 import sys
+import time
 import warnings
 
 import dask
@@ -18,6 +19,7 @@ from dask.core import get_dependencies
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import LinAlgWarning
+from support import numerical_warnings
 
 import pivotsolve as ps
 from pivotsolve import solver
@@ -299,3 +301,19 @@ def test_dask_is_optional():
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
     assert "pip install 'pivotsolve[dask]'" in run.stderr.splitlines()[-1]
+
+
+def test_one_threads_warning_is_not_renumbered_by_anothers_task(monkeypatch):
+    def slowly(function, seconds):
+        return lambda *args, **options: time.sleep(seconds) or function(*args, **options)
+
+    # Each warning is given while the next chunk is being solved.
+    monkeypatch.setattr("distributed.warn", slowly(warnings.warn, 0.02))
+    monkeypatch.setattr("pivotsolve.linalg.solve", slowly(ps.solve, 0.06))
+    a = random_matrix((12, 8, 8))
+    a[1::3, :, 0] *= 1e-30
+    with numerical_warnings() as texts:
+        ps.dask.solve(da.from_array(a, chunks=(3, 8, 8)), np.ones(8)).compute(
+            scheduler="threads", num_workers=2
+        )
+    assert sorted(int(re.search(r"member (\d+)", text)[1]) for text in texts) == [1, 4, 7, 10]

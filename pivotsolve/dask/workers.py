@@ -43,7 +43,8 @@ def on_device(function: Callable[..., Any], name: DeviceName, /, *inputs: Any, *
 
 def tell(message: str, category: type[Warning]) -> None:
     """Warn here and, from a cluster's worker, on the clients."""
-    distributed.warn(message, category)
+    with _turn:  # a running task catches every thread's warnings, and would take this one for its own
+        distributed.warn(message, category)
 
 
 def _candidates(name: DeviceName) -> list[Device]:
