@@ -1,8 +1,13 @@
 """The error and the warning that NumPy and SciPy have no counterpart for."""
 
+import contextlib
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+_held: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("held", default=None)
 
 
 class DeviceError(RuntimeError):
@@ -15,8 +20,22 @@ class FallbackWarning(RuntimeWarning):
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn from the first line outside this package, however deep the call."""
+    if (held := _held.get()) is not None:
+        held.append((message, category))
+        return
     package = os.path.dirname(__file__) + os.sep
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextlib.contextmanager
+def holding_warnings() -> Iterator[list[tuple[str, type[Warning]]]]:
+    """Collect this thread's calls of `warn`. `warnings.catch_warnings` would take every thread's."""
+    held: list[tuple[str, type[Warning]]] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)

@@ -7,7 +7,7 @@ import gc
 import re
 import subprocess
 import sys
-import time
+import threading
 import warnings
 
 import dask
@@ -23,6 +23,7 @@ from support import numerical_warnings
 
 import pivotsolve as ps
 from pivotsolve import solver
+from pivotsolve.errors import warn
 from pivotsolve.runtime import transfer
 from pivotsolve.runtime.stream import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
@@ -303,17 +304,19 @@ def test_dask_is_optional():
     assert "pip install 'pivotsolve[dask]'" in run.stderr.splitlines()[-1]
 
 
-def test_one_threads_warning_is_not_renumbered_by_anothers_task(monkeypatch):
-    def slowly(function, seconds):
-        return lambda *args, **options: time.sleep(seconds) or function(*args, **options)
+def test_a_task_renumbers_only_its_own_warnings(monkeypatch):
+    """A cluster in the client's process repeats each warning from another thread, while tasks run."""
+    repeated = "member 1 of the batch, as another thread says"
 
-    # Each warning is given while the next chunk is being solved.
-    monkeypatch.setattr("distributed.warn", slowly(warnings.warn, 0.02))
-    monkeypatch.setattr("pivotsolve.linalg.solve", slowly(ps.solve, 0.06))
+    def solve(*args, **options):
+        thread = threading.Thread(target=warn, args=(repeated, LinAlgWarning))
+        thread.start()
+        thread.join()
+        return ps.solve(*args, **options)
+
+    monkeypatch.setattr("pivotsolve.linalg.solve", solve)
     a = random_matrix((12, 8, 8))
-    a[1::3, :, 0] *= 1e-30
+    a[2::3, :, 0] *= 1e-30
     with numerical_warnings() as texts:
-        ps.dask.solve(da.from_array(a, chunks=(3, 8, 8)), np.ones(8)).compute(
-            scheduler="threads", num_workers=2
-        )
-    assert sorted(int(re.search(r"member (\d+)", text)[1]) for text in texts) == [1, 4, 7, 10]
+        ps.dask.solve(da.from_array(a, chunks=(3, 8, 8)), np.ones(8)).compute(scheduler="threads")
+    assert sorted(int(re.search(r"member (\d+)", text)[1]) for text in texts) == [1, 1, 1, 1, 2, 5, 8, 11]

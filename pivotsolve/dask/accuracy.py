@@ -6,6 +6,7 @@ A graph cannot loop, so it holds a fixed number of corrections. Those that are n
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import distributed
 import numpy as np
 from scipy.linalg import LinAlgWarning
 
@@ -19,7 +20,6 @@ from ..runtime.views import View
 from .blocks import column_norms, fetch, send
 from .graph import Graph, Key, Panel
 from .substitution import substitute
-from .workers import tell
 
 CORRECTIONS = 3
 
@@ -116,7 +116,7 @@ def _judge(errors: list[float], figures: Array, n: int) -> None:
         verdicts.inaccurate(np.array(np.max(errors)), figures, (), figures.dtype, n),
     )
     if any(messages):
-        tell(" ".join(filter(None, messages)), LinAlgWarning)
+        distributed.warn(" ".join(filter(None, messages)), LinAlgWarning)
 
 
 def _release(solution: _Solution, verdict: None) -> Array:

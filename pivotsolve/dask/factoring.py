@@ -11,6 +11,7 @@ updated. Later swaps reach L once, at the end.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import distributed
 import numpy as np
 from scipy.linalg import LinAlgWarning
 
@@ -22,7 +23,6 @@ from ..runtime.transfer import Array
 from ..runtime.views import View
 from .blocks import fetch, send
 from .graph import Graph, Key, Panel
-from .workers import tell
 
 
 class _Columns(NamedTuple):
@@ -99,7 +99,7 @@ def _pivots(lower: tuple[Array, Array], start: int) -> tuple[Array, int]:
 def _join_pivots(parts: list[tuple[Array, int]], warn: bool) -> Array:
     pivots, infos = zip(*parts, strict=True)
     if warn and (info := next(filter(None, infos), 0)):
-        tell(verdicts.zero_pivot(np.array(info), ()) + " Singular matrix.", LinAlgWarning)
+        distributed.warn(verdicts.zero_pivot(np.array(info), ()) + " Singular matrix.", LinAlgWarning)
     return np.concatenate(pivots)
 
 

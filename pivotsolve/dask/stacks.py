@@ -2,13 +2,11 @@
 
 # mypy: allow-untyped-calls
 
-import warnings
-
 import dask.array as da
 import numpy as np
 
 from .. import linalg
-from ..errors import warn
+from ..errors import holding_warnings, warn
 from ..operands import Shape
 from ..runtime.stream import Stream
 from ..runtime.transfer import Array
@@ -58,10 +56,10 @@ def _solve_chunk(
     stream: Stream, a: Array, b: Array, starts: tuple[Shape, Shape], strategy: str, check: bool
 ) -> Array:
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        with holding_warnings() as held:
             x: Array = linalg.solve(a, b, strategy=strategy, device=stream.device, check=check)
     except ValueError as error:  # LinAlgError is one
         raise type(error)(relocated(str(error), *starts)) from None
-    for warning in caught:
-        warn(relocated(str(warning.message), *starts), warning.category)
+    for message, category in held:
+        warn(relocated(message, *starts), category)
     return x

@@ -6,12 +6,12 @@ import collections
 import functools
 import itertools
 import threading
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import distributed
 
+from ..errors import holding_warnings
 from ..runtime import environment
 from ..runtime.devices import Device, devices, find_device, matches
 from ..runtime.memory import memory_of
@@ -33,18 +33,11 @@ _turn = threading.Lock()
 def on_device(function: Callable[..., Any], name: DeviceName, /, *inputs: Any, **constants: Any) -> Any:
     """Run a task. A process's threads take turns, so each task has all of the memory limit."""
     stream = stream_for(device_of_worker(name))
-    with _turn, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with _turn, holding_warnings() as held:
         result = function(stream, *inputs, **constants)
-    for warning in caught:
-        tell(str(warning.message), warning.category)
+    for message, category in held:
+        distributed.warn(message, category)  # here and, from a cluster's worker, on the clients
     return result
-
-
-def tell(message: str, category: type[Warning]) -> None:
-    """Warn here and, from a cluster's worker, on the clients."""
-    with _turn:  # a running task catches every thread's warnings, and would take this one for its own
-        distributed.warn(message, category)
 
 
 def _candidates(name: DeviceName) -> list[Device]:
