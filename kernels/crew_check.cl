@@ -48,6 +48,20 @@ typedef struct {
     bool finite;
 } Survey;
 
+// Returns the entry's modulus, for the column's sum.
+INLINE real survey_entry(Survey *a, scalar entry) {
+    a->finite &= is_finite(entry);
+    a->largest = larger(a->largest, modulus(entry));
+    return modulus(entry);
+}
+
+// Combines the work-items' norms and largest entries.
+INLINE Survey crew_survey(local Tile *tile, Survey a, int n) {
+    a.norm = crew_reduce(tile, a.norm, n, false);
+    a.largest = crew_reduce(tile, a.largest, n, false);
+    return a;
+}
+
 INLINE void record_figures(global real *figures, Survey a, real rcond, real grown, global uint *status, uint member) {
     figures[NORM] = a.norm;
     figures[LARGEST_IN_A] = a.largest;

@@ -11,17 +11,10 @@ INLINE Survey survey_input(const Factors *f, Input in) {
     ROLLED for (int c = ITEM; c < n; c += THREADS) {
         Column column = column_of(f, in, c);
         real sum = 0;
-        _Pragma("unroll 8") for (int i = 0; i < n; i++) {
-            scalar entry = *entry_of(column, i);
-            a.finite &= is_finite(entry);
-            sum += modulus(entry);
-            a.largest = larger(a.largest, modulus(entry));
-        }
+        _Pragma("unroll 8") for (int i = 0; i < n; i++) sum += survey_entry(&a, *entry_of(column, i));
         a.norm = larger(a.norm, sum);
     }
-    a.norm = crew_reduce(f->tile, a.norm, n, false);
-    a.largest = crew_reduce(f->tile, a.largest, n, false);
-    return a;
+    return crew_survey(f->tile, a, n);
 }
 
 INLINE real largest_in_u(const Factors *f) {

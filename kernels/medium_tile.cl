@@ -77,14 +77,12 @@ INLINE Column stored_column(const Factors *f, uint c) {
     return column;
 }
 
-INLINE global scalar *entry_at(const Factors *f, int position, int c) {
-    return entry_of(stored_column(f, c), f->tile->order[position]);
-}
-
 INLINE global scalar *stored_at(const Factors *f, int position, int place) {
     Column column = {f->entries + place, f->pitch};
     return entry_of(column, f->tile->order[position]);
 }
+
+INLINE global scalar *entry_at(const Factors *f, int position, uint c) { return stored_at(f, position, PLACE(c)); }
 
 INLINE void tile_barrier(void) { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); }
 

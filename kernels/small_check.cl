@@ -6,17 +6,10 @@ INLINE Survey survey_tile(local Tile *tile, int n) {
     Survey a = {0, 0, true};
     FOR_OWN(j, 0, n) {
         real sum = 0;
-        _Pragma("unroll 8") for (int i = 0; i < n; i++) {
-            scalar entry = ENTRIES(tile)[i * PITCH + j];
-            a.finite &= is_finite(entry);
-            sum += modulus(entry);
-            a.largest = larger(a.largest, modulus(entry));
-        }
+        _Pragma("unroll 8") for (int i = 0; i < n; i++) sum += survey_entry(&a, ENTRIES(tile)[i * PITCH + j]);
         a.norm = larger(a.norm, sum);
     }
-    a.norm = crew_reduce(tile, a.norm, n, false);
-    a.largest = crew_reduce(tile, a.largest, n, false);
-    return a;
+    return crew_survey(tile, a, n);
 }
 
 INLINE real largest_in_u(local Tile *tile, int n) {
