@@ -136,6 +136,12 @@ def test_a_checked_solve_is_one_launch(style, n, name, monkeypatch):
     assert "one launch" in ps.choose(a.shape, a.dtype).reason
 
 
+def test_few_of_the_largest_medium_matrices_go_to_the_blocked_driver():
+    with override(style="portable", medium=range(65, 513), solo_rows=512, resident=100, local_memory=2**17):
+        reasons = [ps.choose((m, n, n), np.float64).reason for m, n in ((100, 480), (100, 481), (101, 481))]
+    assert ["one launch" in reason for reason in reasons] == [True, False, True]
+
+
 @pytest.mark.parametrize("dtype", [np.dtype(dtype) for dtype in DTYPES])
 def test_warp_instructions_get_whole_warps(dtype):
     with override(style="portable", ptx=True, threads=128, small=72):

@@ -35,6 +35,8 @@ def is_fastest(settings: Settings, dtype: DType, n: int, members: int, columns: 
         return False
     if members == 1 and n > settings.small:  # the blocked driver can use the other compute units
         return n in settings.medium and n <= 128 and dtype.kind == "f" and columns <= settings.few_columns
+    if n > 480 and members <= settings.resident:  # its checks are faster while compute units are to spare
+        return False
     # The small kernels take columns one by one, and a device may have no room for their larger classes.
     least = 28 if members > 4 * settings.resident else 44
     return n in settings.medium or (n >= least and (columns >= 16 or not crews_for(settings, dtype, n)))
