@@ -98,6 +98,8 @@ def small_solves(device: ps.Device, dtype: DType) -> None:
         assert_solves(a, ps.solve(a, b, device=device), b)
         assert_solves(a, ps.solve(a, b[..., :1], check=False, device=device), b[..., :1])
         assert_solves(a.mT, ps.lu_solve(ps.lu_factor(a, device=device), b, 1, device=device), b)
+    a, b = random_matrix((3, 6, 6), dtype), random_matrix((3, 6, 1), dtype, seed=1)  # read without the tile
+    assert_solves(a, ps.solve(a, b, check=False, device=device), b)
 
 
 def medium_solves(device: ps.Device, dtype: DType) -> None:

@@ -3,6 +3,10 @@
 
 #define PACKET (16 / SCALAR_BYTES)
 
+typedef struct ALIGNED {
+    scalar at[PACKET];
+} Packet;
+
 // Starts copying an aligned packet of 16 bytes: `count` entries, then zeros.
 INLINE void copy_async(local scalar *to, global const scalar *from, int count) {
 #if PTX

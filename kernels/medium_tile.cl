@@ -32,10 +32,6 @@ typedef struct ALIGNED {
     real figure[THREADS];
 } Tile;
 
-typedef struct ALIGNED {
-    scalar at[PACKET];
-} Packet;
-
 // The workspace. Its rows are made of whole runs of WIDTH entries.
 typedef struct {
     local Tile *tile;

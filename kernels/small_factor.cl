@@ -11,8 +11,9 @@ INLINE bool crew_winner(Candidate mine, local Candidate *space) {
     return crew_best(mine, space).row == mine.row;
 }
 
-// Returns `info`. Only LEAN uses `b`, and eliminates it too.
-INLINE int factor_tile(local Tile *tile, scalar b[OWNED], int n, local Candidate *space) {
+// Returns `info`. Only LEAN uses `b`, and eliminates it too. Only DIRECT uses `matrix` and its `pitch`.
+INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch, scalar b[OWNED], int n,
+                       local Candidate *space) {
     local scalar *t = ENTRIES(tile);
     int info = 0;
 #if LANES == 1
@@ -65,7 +66,15 @@ INLINE int factor_tile(local Tile *tile, scalar b[OWNED], int n, local Candidate
     int position[HELD];
     FOR_HELD(s) {
         position[s] = LANE + s * LANES < CORE ? LANE + s * LANES : -1;
+#if DIRECT
+        global const Packet *row = (global const Packet *)(matrix + max(position[s], 0) * pitch);
+        UNROLL for (int c = 0; c < CORE; c += PACKET) {
+            Packet packet = row[c / PACKET];
+            UNROLL for (int e = 0; e < PACKET; e++) a[s][c + e] = packet.at[e];
+        }
+#else
         UNROLL for (int c = 0; c < CORE; c++) a[s][c] = OWN_ROW(s)[c];
+#endif
         if (LEAN && SIZE > CORE) b[s] = OWN_ROW(s)[CORE];
     }
     ROLLED for (int k = -border; k < 0; k++) {

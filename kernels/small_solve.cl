@@ -1,6 +1,7 @@
 // The workgroup strategy for matrices that fit on chip: factor, solve and check in one launch.
 //
-//   CHECK   1: also fill in `figures` and `errors`
+//   CHECK    1: also fill in `figures` and `errors`
+//   DIRECT   1: rows are whole, aligned packets, and go straight to registers. Needs LEAN and no border.
 //
 // Stores the factors when `lu` is not null, and solves for `columns` right-hand sides, possibly none.
 #include "small_factor.cl"
@@ -23,15 +24,15 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     int n = SIZE <= 32 && LANES > 1 ? SIZE : job.n;
     int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers
     bool leader = rows && LANE == 0;
-    a += at(job.a, member, 0, 0);
+    a += at(job.a, DIRECT && !rows ? 0 : member, 0, 0);
     scalar x[OWNED] = {ZERO};
     if (LEAN) FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, i, 0)];
-    load_tile(tile, a, job.a, n, rows);
+    if (!DIRECT) load_tile(tile, a, job.a, n, rows);
 #if CHECK
     Survey survey = survey_tile(tile, n);
 #endif
 
-    int info = factor_tile(tile, x, n, search);
+    int info = factor_tile(tile, a, job.a.row, x, n, search);
     if (leader) {
         infos[at(job.info, member, 0, 0)] = info;
         if (info) report(status, SINGULAR);

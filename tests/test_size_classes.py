@@ -111,6 +111,21 @@ def test_any_layout_gives_the_same_bits_and_stays_intact(style):
         assert_solves(a, x, b[:, ::-1])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "n"), [(np.float64, 6)] if ON_CPU else [(t, n) for t in DTYPES for n in (6, 8)]
+)
+def test_short_rows_give_the_same_bits_aligned_or_not(style, dtype, n):
+    base, b = random_matrix((37, n, 12), dtype), random_matrix((37, n, 1), dtype, seed=1)
+    for start, step in itertools.product((0, 1, 4), (1, -1)):
+        a = base[::step, ::step, start : start + n]
+        x = ps.solve(device_view(a)[0], ps.to_device(b), check=False).get()
+        assert_array_equal(x, ps.solve(device_view(a.mT.copy().mT)[0], ps.to_device(b), check=False).get())
+        assert_solves(a, x, b)
+    base[36, 4] = base[36, 1]
+    with pytest.raises(LinAlgError, match=rf"member 36 .* info = {n}\)\. solve_report"):
+        ps.solve(base[..., :n].copy(), b, check=False)
+
+
 def test_trouble_in_a_medium_matrix_is_never_silent(style):
     a = random_matrix((3, MEDIUM, MEDIUM))
     a[1] = wilkinson(MEDIUM)

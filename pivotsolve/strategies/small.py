@@ -78,7 +78,10 @@ def solve(
     views = [a, b, x, lu, piv, info, figures, errors]
     check = figures.size > 0
     lean = not check and lu.size == 0 and b.cols == 1
-    _launch(plan, "small_solve", a, b.cols, [*views, plan.status()], views, lean, CHECK=check)
+    # Longer rows load faster through the tile.
+    short = 4 < a.rows <= 8 and a.rows * a.dtype.itemsize in (32, 48, 64)
+    direct = lean and short and a.is_aligned and not steps.settings_of(plan, a).cpu
+    _launch(plan, "small_solve", a, b.cols, [*views, plan.status()], views, lean, CHECK=check, DIRECT=direct)
 
 
 def substitute(plan: Plan, lu: View, x: View, trans: int) -> None:
