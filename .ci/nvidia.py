@@ -34,15 +34,17 @@ CARDS = {  # by ptxas's name: the compute capability and the dtypes to compile f
     "sm_75": ((7, 5), "d"),  # no warp instructions: only the fence is PTX
 }
 DATA_CENTRE = ((9, 0), (8, 0))
-SOLVES = [  # members, n, right-hand sides, strategy
-    (1, 6000, 1, "auto"),
-    (1, 600, 600, "relaunch"),
-    (500, 600, 1, "auto"),
-    (1000, 90, 1, "auto"),
-    (1000, 17, 1, "auto"),
-    (1000, 3, 1, "auto"),
+SOLVES = [  # members, n, right-hand sides, strategy, check
+    (1, 6000, 1, "auto", True),
+    (1, 600, 600, "relaunch", True),
+    (500, 600, 1, "auto", True),
+    (1000, 90, 1, "auto", True),
+    (1000, 17, 1, "auto", True),
+    (1000, 3, 1, "auto", True),
+    (1000, 9, 1, "auto", False),  # through the tile
+    (1000, 8, 1, "auto", False),  # straight into registers
 ]
-EVERY_BARRIER = [(1, 600, 1, f"persistent:{barrier}") for barrier in ("counter", "tree", "lockfree")]
+EVERY_BARRIER = [(1, 600, 1, f"persistent:{barrier}", True) for barrier in ("counter", "tree", "lockfree")]
 
 
 def imagined(capability: tuple[int, int]) -> Device:
@@ -60,16 +62,13 @@ def imagined(capability: tuple[int, int]) -> Device:
 
 def kernels(device: Device, dtype: DType) -> Iterator[Kernel]:
     with mock.patch.object(admission, "_examine", return_value="") as examine:
-        for members, n, columns, strategy in SOLVES + (EVERY_BARRIER if dtype.char == "d" else []):
+        for members, n, columns, strategy, check in SOLVES + (EVERY_BARRIER if dtype.char == "d" else []):
             plan = Plan(device, 2)
             a, b = contiguous(2, dtype, members, n, n), contiguous(3, dtype, members, n, columns)
-            recipes.solve(plan, a, b, strategy, False, True)
+            recipes.solve(plan, a, b, strategy, False, check)
+            if not check:  # no small solve launches small_substitute
+                substitution.solve_unpivoted(plan, a, b, trans=1)
             yield from (launch.kernel for launch in plan.launches)
-        plan = Plan(device, 2)
-        a, b = contiguous(2, dtype, 1000, 8, 8), contiguous(3, dtype, 1000, 8, 1)
-        recipes.solve(plan, a, b, "auto", False, False)  # unchecked, which is a kernel of its own
-        substitution.solve_unpivoted(plan, a, b, trans=1)
-        yield from (launch.kernel for launch in plan.launches)
     yield from (call.args[-1] for call in examine.call_args_list)  # the self-tests
 
 
