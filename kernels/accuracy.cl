@@ -47,8 +47,8 @@ INLINE real backward_error_of(real residual, real norm, real solution) {
 // Large batches in single precision nearly always hold such a matrix, so the host is spared the search.
 INLINE void judge_rcond(global uint *status, real rcond, uint member) {
     if (rcond >= EPSILON) return;
-    atomic_inc(status + ILL_CONDITIONED);
-    atomic_max(status + FIRST_ILL_CONDITIONED, ~member);
+    device_add(status + ILL_CONDITIONED, 1);
+    device_max(status + FIRST_ILL_CONDITIONED, ~member);
 }
 
 // The limit is that of pivotsolve/accuracy.py.

@@ -32,7 +32,7 @@ INLINE void crew_barrier(void) {
 #endif
 }
 
-#define CREW_SEARCH_SPACE (IN_WARP || LANES == 1 ? 1 : CREWS == 1 ? SEARCH_SPACE : THREADS)
+#define CREW_SEARCH_SPACE (IN_WARP || LANES == 1 ? 1 : CREWS == 1 ? SEARCH_SPACE : LANES > 4 ? 2 * THREADS : THREADS)
 
 // The best of the crew's candidates. A crew_barrier must come before the next search.
 INLINE Candidate crew_best(Candidate mine, local Candidate *space) {
@@ -42,10 +42,12 @@ INLINE Candidate crew_best(Candidate mine, local Candidate *space) {
     return mine;
 #elif CREWS == 1
     return group_best(mine, space);
-#else
-    space[ITEM] = mine;
-    crew_barrier();
-    ROLLED for (int i = 0; i < LANES; i++) mine = better(mine, space[ITEM - LANE + i]);
+#else  // a butterfly of four at a time, through each half of the space in turn
+    UNROLL for (int step = 1, side = 0; step < LANES; step *= 4, side = THREADS - side) {
+        space[side + ITEM] = mine;
+        crew_barrier();  // each candidate, to its partners
+        UNROLL for (int k = 1; k < 4; k++) if (k * step < LANES) mine = better(mine, space[side + (ITEM ^ k * step)]);
+    }
     return mine;
 #endif
 }

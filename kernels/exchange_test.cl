@@ -37,6 +37,6 @@ KERNEL exchange_test(global uint *scratch, global uint *status, global uint *res
         stale += ITEM == 0 && (best.key != 2 * (Key)crossing + 1 || best.row != winner);
         for (int c = ITEM; c < job.entries; c += THREADS) stale += modulus(row[c]) != message(crossing, winner, c);
     }
-    if (stale) atomic_add(result + STALE_READS, min(stale, 4096u));  // capped, so that the sum cannot wrap to 0
-    if (ITEM == 0) atomic_max(result + TEAM_SIZE, (uint)team.size);
+    if (stale) device_add(result + STALE_READS, min(stale, 4096u));  // capped, so that the sum cannot wrap to 0
+    if (ITEM == 0) device_max(result + TEAM_SIZE, (uint)team.size);
 }

@@ -8,14 +8,28 @@
 #if ROWS
 #include "panel_on_chip.cl"
 #else
-#define TILE_SPACE 1
 #define CAPACITY 0
 #endif
 #if LOOKAHEAD
 #include "strip.cl"
-#else
-#define CHUNK_SPACE 1
 #endif
+
+// The look-ahead has ended when the factoring begins. pivotsolve/tuning/settings.py counts these bytes.
+typedef union {
+#if LOOKAHEAD
+    struct {
+        Sheet sheet;
+        scalar chunk[CHUNK_SPACE] ALIGNED;
+    } strip;
+#endif
+    struct {
+        Desk desk;
+#if ROWS
+        Ballot ballot;
+        scalar tile[TILE_SPACE] ALIGNED;
+#endif
+    } panel;
+} Storage;
 
 typedef struct {
     long first_group;
@@ -27,20 +41,14 @@ typedef struct {
 
 KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global uint *scratch,
                     global uint *status, Job job) {
-    local Desk desk;
-    local scalar space[MAX(TILE_SPACE, CHUNK_SPACE)] ALIGNED;
-#if ROWS
-    local Ballot ballot;
-#endif
-#if LOOKAHEAD
-    local Sheet sheet;
-#endif
+    local Storage storage;
+    local int seat[2];
     uint group = GROUP(job), member = group / (uint)job.panel.team.groups;
     bool in_team = !LOOKAHEAD || member == 0;  // look-ahead is for single matrices
     Panel p = panel_of(job.panel, LOOKAHEAD ? 0 : member, a, piv, info);
     Team team = launched_team(job.panel.team, group, scratch, status);
     if (SYNC != ALONE && in_team) {
-        team = resident_team(job.panel.team, group, scratch, status, desk.seat);
+        team = resident_team(job.panel.team, group, scratch, status, seat);
         if (team.size == 0) return;
         record_team(&team);
     }
@@ -51,18 +59,16 @@ KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global 
         Strip s = strip_of(job.previous, 0, in_team ? 0 : group - job.panel.team.groups + 1, a, a, piv);
         Share own = {0, p.rows};
         if (in_team) own = share_of(p, &team, on_chip ? CAPACITY : 0);
+        int from = WIDTH + own.from, to = WIDTH + own.to;
         scalar sinking[SHEET_TURNS];
-        solve_strip(job.previous, s, &sheet, sinking, space, WIDTH + own.from, WIDTH + own.to);
+        solve_strip(job.previous, s, &storage.strip.sheet, sinking, storage.strip.chunk, from, to);
         if (SYNC != ALONE && in_team) grid_barrier(&team);  // all have read the rows that move
-        finish_strip(job.previous, s, &sheet, sinking, space, WIDTH + own.from, WIDTH + own.to, !in_team || team.rank == 0);
-        // These stores precede another group's store of a swapped row. Tags do not order them, but
-        // NVIDIA's one cache does: the panel is loaded from there before anything is posted.
-        if (TAGGED && !PTX && in_team) grid_barrier(&team);
+        finish_strip(job.previous, s, &storage.strip.sheet, sinking, storage.strip.chunk, from, to, !in_team || team.rank == 0);
     }
     if (!in_team) return;
 #endif
 #if ROWS
-    if (on_chip) factor_on_chip(p, &team, &desk, &ballot, space);
+    if (on_chip) factor_on_chip(p, &team, &storage.panel.desk, &storage.panel.ballot, storage.panel.tile);
 #endif
-    if (!on_chip) factor_in_memory(p, &team, &desk);
+    if (!on_chip) factor_in_memory(p, &team, &storage.panel.desk);
 }

@@ -14,7 +14,7 @@
 #define FENCE_WEAK 3
 
 INLINE void device_fence(void) {
-#if FENCE == FENCE_PTX && PTX
+#if FENCE == FENCE_PTX && PTX >= 70
     __asm__ volatile("fence.acq_rel.gpu;" ::: "memory");
 #elif FENCE == FENCE_PTX
     __asm__ volatile("membar.gl;" ::: "memory");
@@ -30,19 +30,19 @@ INLINE uint peek(global uint *word) {
 #if FENCE == FENCE_PTX
     return *(volatile global uint *)word;
 #elif FENCE == FENCE_C11
-    return atomic_load_explicit((global atomic_uint *)word, memory_order_relaxed, memory_scope_device);
+    return atomic_load_explicit(ATOMIC(word), RELAXED);
 #else
-    return atomic_or(word, 0u);
+    return device_or(word, 0);
 #endif
 }
 
 // Data that one group writes before a grid barrier and another reads after it.
 INLINE void shared_store(global uint *word, uint value) {
 #if FENCE == FENCE_ATOMICS
-    atomic_xchg(word, value);
+    device_exchange(word, value);
 #else
     *word = value;
 #endif
 }
 
-INLINE uint shared_load(global uint *word) { return FENCE == FENCE_ATOMICS ? atomic_or(word, 0u) : *word; }
+INLINE uint shared_load(global uint *word) { return FENCE == FENCE_ATOMICS ? device_or(word, 0) : *word; }

@@ -1,13 +1,15 @@
-// NVIDIA's warp instructions, for compute capability 8.0 and later. Every use has a portable twin.
+// NVIDIA's warp instructions. Every use has a portable twin.
 #include "launch.cl"
 
 #if PTX
 // The maximum over each aligned run of `lanes` work-items of a warp.
 INLINE uint lanes_max(uint x, const int lanes) {
+#if PTX >= 80
     if (lanes == 32) {
         __asm__ volatile("redux.sync.max.u32 %0, %0, 0xffffffff;" : "+r"(x));
         return x;
     }
+#endif
     UNROLL for (int step = 1; step < lanes; step *= 2) {
         uint other;
         __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(other) : "r"(x), "r"(step));

@@ -4,7 +4,7 @@
 //
 // A kernel takes its buffers, then one Job struct made of longs and Views. A Job starts with
 // `first_group`, because the host cuts a long launch into several short ones.
-#include "scalar.cl"
+#include "atomics.cl"
 
 #if THREADS == 1  // the hint spares a CPU compiler from vectorising across work-items that do not exist
 #define KERNEL kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float4))) void
@@ -32,4 +32,4 @@ INLINE long at(View v, long member, long i, long j) {
 // The words of a call's status buffer. They start at zero and are written only when there is news.
 enum { SINGULAR, NOT_FINITE, ILL_CONDITIONED, INACCURATE, TIMED_OUT, LARGEST_TEAM, BAD_PIVOT, FIRST_ILL_CONDITIONED };
 
-INLINE void report(global uint *status, int word) { atomic_or(status + word, 1u); }
+INLINE void report(global uint *status, int word) { device_or(status + word, 1); }

@@ -21,6 +21,10 @@ typedef ulong Word;
 #if FENCE != FENCE_PTX
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #endif
+#if FENCE != FENCE_PTX && SCOPED_ATOMICS && defined(cl_khr_int64_extended_atomics)  // atomic_ulong needs both
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+#define ATOMIC_WORD(word) ((volatile global atomic_ulong *)(word))
+#endif
 #else
 typedef uint Word;
 #endif
@@ -44,6 +48,8 @@ INLINE void put(Mailbox box, global Word *word, uint data) {
     shared_store(word, data);
 #elif FENCE == FENCE_PTX
     *(volatile global Word *)word = upsample(box.tag, data);
+#elif defined(ATOMIC_WORD)
+    atomic_store_explicit(ATOMIC_WORD(word), upsample(box.tag, data), RELAXED);
 #else
     atom_xchg(word, upsample(box.tag, data));
 #endif
@@ -54,6 +60,8 @@ INLINE Word get(global Word *word) {
     return shared_load(word);
 #elif FENCE == FENCE_PTX
     return *(volatile global Word *)word;
+#elif defined(ATOMIC_WORD)
+    return atomic_load_explicit(ATOMIC_WORD(word), RELAXED);
 #else
     return atom_add(word, 0);
 #endif

@@ -34,9 +34,14 @@ INLINE local const Nominee *best_of(local const Nominee *nominees, int count) {
     Candidate one = nominees[min(ITEM % 32, count - 1)].candidate;
     return nominees + lanes_winner(ITEM % 32 < count ? one : NO_CANDIDATE);
 #else
-    int best = 0;
-    for (int i = 1; i < count; i++) best = beats(nominees[i].candidate, nominees[best].candidate) ? i : best;
-    return nominees + best;
+    Candidate best = nominees->candidate;
+    int winner = 0;
+    _Pragma("unroll 4") for (int i = 1; i < count; i++) {
+        Candidate other = nominees[i].candidate;
+        winner = beats(other, best) ? i : winner;
+        best = better(other, best);
+    }
+    return nominees + winner;
 #endif
 }
 

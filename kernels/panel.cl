@@ -31,7 +31,6 @@ typedef struct {
 typedef struct ALIGNED {
     scalar pivot_row[WIDTH], top_row[WIDTH];
     Candidate search[SEARCH_SPACE];
-    int seat[2];
 } Desk;
 
 INLINE Panel panel_of(PanelJob job, uint member, global scalar *a, global int *piv, global int *info) {
@@ -64,5 +63,5 @@ INLINE void record_pivot(Panel p, const Team *team, int j, Candidate best) {
 }
 
 INLINE void record_team(const Team *team) {
-    if (team->size > 1 && team->rank == 0 && ITEM == 0) atomic_max(team->status + LARGEST_TEAM, (uint)team->size);
+    if (team->size > 1 && team->rank == 0 && ITEM == 0) device_max(team->status + LARGEST_TEAM, (uint)team->size);
 }

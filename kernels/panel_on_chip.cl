@@ -54,7 +54,8 @@ INLINE void column_step(Panel p, Team *team, local Desk *desk, local Ballot *bal
     record_pivot(p, team, j, best);
 }
 
-// A row may be stored over another group's. That group has long since loaded it: it has posted since.
+// A row may be stored over another group's, which that group has loaded, and in a look-ahead has written,
+// before its first post. A grid barrier orders the two; where tags replace it, a pair of fences does.
 INLINE void factor_on_chip(Panel p, Team *team, local Desk *desk, local Ballot *ballot, local scalar *tile) {
     scalar a[ROWS][WIDTH];
     int position[ROWS], top = team->rank * CAPACITY;
@@ -62,7 +63,8 @@ INLINE void factor_on_chip(Panel p, Team *team, local Desk *desk, local Ballot *
     FETCH_BLOCK(tile, TILE_PITCH, CAPACITY, WIDTH, p.a + top * p.pitch, layout, p.rows - top, p.width, p.aligned, false)
     COPY_COMMIT();
     COPY_WAIT(0);
-    barrier(CLK_LOCAL_MEM_FENCE);  // the tile, to the rows' owners
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the tile, to the rows' owners
+    if (TAGGED) device_fence();  // release: the group's accesses to its rows precede its posts
     FOR_ROWS(r) {
         int i = r * THREADS + ITEM;
         position[r] = top + i < p.rows ? top + i : -1;
@@ -75,6 +77,7 @@ INLINE void factor_on_chip(Panel p, Team *team, local Desk *desk, local Ballot *
             column_step(p, team, desk, ballot, tile, a, position, top, j, WIDTH - done);
 
     FOR_ROWS(r) *(local int *)(tile + (r * THREADS + ITEM) * TILE_PITCH + WIDTH) = position[r];  // in the padding
+    if (TAGGED) device_fence();  // acquire: the posts that we collected precede our stores
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the tile and the positions, to those that store them
     int c = ITEM % WIDTH, rows = c < p.width ? min(CAPACITY, p.rows - top) : 0;
     _Pragma("unroll 8") for (int i = ITEM / WIDTH; i < rows; i += THREADS / WIDTH)

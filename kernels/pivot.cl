@@ -55,8 +55,16 @@ INLINE int lanes_winner(Candidate mine) {
 #pragma OPENCL EXTENSION cl_khr_subgroups : enable
 #endif
 
-#define SEARCH_FAN MIN(THREADS, 16)
+#define SEARCH_FAN MIN(THREADS, THREADS > 64 ? 16 : 8)  // for at most 256 work-items
 #define SEARCH_SPACE (PTX ? THREADS / 32 : THREADS + SEARCH_FAN)
+
+// The best of `count` candidates `step` apart, by pairs, so that the comparisons overlap. At most 16.
+INLINE Candidate best_among(local const Candidate *first, const int step, const int count) {
+    Candidate best[16];
+    UNROLL for (int i = 0; i < 16; i++) if (i < count) best[i] = candidate(first[i * step].key, first[i * step].row);
+    UNROLL for (int i = 15; i > 0; i--) if (i < count) best[(i - 1) / 2] = better(best[(i - 1) / 2], best[i]);
+    return best[0];
+}
 
 // The best of the group's candidates, known to every work-item. `space` holds SEARCH_SPACE entries.
 // The barriers make each level's writes visible to the next level's reads; the caller puts another
@@ -67,24 +75,19 @@ INLINE Candidate group_best(Candidate mine, local Candidate *space) {
     if (ITEM % 32 == 0) space[ITEM / 32] = mine;
     barrier(CLK_LOCAL_MEM_FENCE);
     return lanes_best(space[ITEM % (THREADS / 32)], 32);
-#else
-#if SUBGROUPS
+#elif SUBGROUPS
     Key key = sub_group_reduce_max(mine.key);
     uint row = sub_group_reduce_min(mine.key == key ? mine.row : NO_ROW);
     if (get_sub_group_local_id() == 0) space[get_sub_group_id()] = candidate(key, row);
-    int finalists = get_num_sub_groups();
+    barrier(CLK_LOCAL_MEM_FENCE);
+    Candidate best = space[0];
+    for (int i = 1; i < get_num_sub_groups(); i++) best = better(best, space[i]);
+    return best;
 #else
     space[SEARCH_FAN + ITEM] = mine;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (ITEM < SEARCH_FAN) {
-        for (int i = ITEM + SEARCH_FAN; i < THREADS; i += SEARCH_FAN) mine = better(mine, space[SEARCH_FAN + i]);
-        space[ITEM] = mine;
-    }
-    int finalists = SEARCH_FAN;
-#endif
+    if (ITEM < SEARCH_FAN) space[ITEM] = best_among(space + SEARCH_FAN + ITEM, SEARCH_FAN, THREADS / SEARCH_FAN);
     barrier(CLK_LOCAL_MEM_FENCE);
-    Candidate best = space[0];
-    for (int i = 1; i < finalists; i++) best = better(best, space[i]);
-    return best;
+    return best_among(space, 1, SEARCH_FAN);
 #endif
 }

@@ -2,7 +2,7 @@
 //
 //   DOUBLE    1 for float64 and complex128, 0 for float32 and complex64
 //   COMPLEX   1 for the complex types, stored as (re, im)
-//   PTX       1: NVIDIA's instructions, for compute capability 8.0 and later
+//   PTX       the compute capability whose instructions may be used, as 75 for 7.5; 0 for portable code
 //
 // Every fused multiply-add is written out and the compiler may add none, so two kernels that do the
 // same steps give the same bits.

@@ -8,7 +8,7 @@
 #include "fetch.cl"
 
 // Columns that share one copy of the elimination loop; each copy works on a shorter row than the last.
-#define ROUND (!IN_WARP ? (PTX ? 16 : CORE) : CORE <= 8 ? 1 : CORE <= 16 ? 4 : 8)
+#define ROUND (!IN_WARP ? MIN(CORE, 16) : CORE <= 8 ? 1 : CORE <= 16 ? 4 : 8)
 
 // The pitch is odd, so that both rows and columns spread over the banks. With LEAN, a row of U also
 // starts two entries after a 16-byte boundary.

@@ -128,5 +128,5 @@ INLINE void finish_strip(StripJob job, Strip s, local Sheet *sheet, const scalar
             store_pairs(old[i], c + 8 * i * s.pitch, STRIP_COLS(i), whole);
         }
     }
-    barrier(CLK_GLOBAL_MEM_FENCE);  // the strip, to whatever the group does with it next
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the strip and the sheet, to whatever the group does with it next
 }

@@ -61,13 +61,13 @@ INLINE Team resident_team(TeamJob job, uint group, global uint *scratch, global 
     Team team = launched_team(job, group, scratch, status);
     if (ITEM == 0) {
         uint gave_up = peek(status + TIMED_OUT);
-        uint ticket = atomic_inc(team.control) - team.epoch, seen = ticket + 1;
+        uint ticket = device_add(team.control, 1) - team.epoch, seen = ticket + 1;
         for (int reads = 0; seen < team.size; reads++) {
             if (reads < job.poll_window) {
                 seen = peek(team.control) - team.epoch;
             } else {  // fails only when `seen` has grown, so at most `size` times
                 uint closed = seen << 16 | seen;
-                uint found = atomic_cmpxchg(team.control, team.epoch + seen, team.epoch + closed) - team.epoch;
+                uint found = device_compare_exchange(team.control, team.epoch + seen, team.epoch + closed) - team.epoch;
                 seen = found == seen ? closed : found;
             }
         }
@@ -104,15 +104,15 @@ INLINE void grid_barrier(Team *team) {
         device_fence();  // release: they precede the arrival
 #if SYNC == TREE
         int leaf = team->rank / TREE_FAN, siblings = min(TREE_FAN, team->size - leaf * TREE_FAN);
-        if (atomic_inc(nodes + leaf * SPACING) + 1 - team->epoch == crossing * siblings) {
+        if (device_add(nodes + leaf * SPACING, 1) + 1 - team->epoch == crossing * siblings) {
             device_fence();  // passes the siblings' writes on to whoever sees the root move
-            atomic_inc(root);
+            device_add(root, 1);
         }
         wait_for_count(team, root, crossing * ((team->size + TREE_FAN - 1) / TREE_FAN));
 #elif SYNC == LOCKFREE
-        atomic_xchg(nodes + team->rank * SPACING, team->epoch + crossing);
+        device_exchange(nodes + team->rank * SPACING, team->epoch + crossing);
 #else
-        atomic_inc(root);
+        device_add(root, 1);
         wait_for_count(team, root, crossing * team->size);
 #endif
     }
