@@ -1,115 +1,95 @@
-"""Compile the NVIDIA kernels without a GPU, with clang, libclc and NVIDIA's ptxas.
+"""Assemble the OpenCL kernels for NVIDIA's cards without a GPU, as old and new drivers would.
 
-Plans are recorded for imagined cards. Each kernel in them that uses PTX must assemble, and must fit the
-card's registers and local memory.
+clang and libclc stand in for the driver's front end. The package's own trial learns how much local memory
+each ptxas takes. Every kernel that is then planned must assemble, and fit the card's registers.
 """
 
-import importlib.metadata
+import functools
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from unittest import mock
 
-import numpy as np
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from pivotsolve import recipes, substitution
-from pivotsolve.runtime.devices import Device
-from pivotsolve.runtime.plan import Plan
-from pivotsolve.runtime.programs import DType, Kernel, source
-from pivotsolve.runtime.views import contiguous
-from pivotsolve.strategies import admission
+import cards
+
+from pivotsolve.runtime import trials
+from pivotsolve.runtime.capabilities import BuildError
+from pivotsolve.runtime.programs import Kernel, source
 
 CLANG = (
     "clang-15 -x cl -cl-std=CL1.2 -target nvptx64--nvidiacl -march=sm_75 -O3 -w -S -o - - "
     "-Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/nvptx64--nvidiacl.bc"
 )
-PTXAS = next(file.locate() for file in importlib.metadata.files("nvidia-cuda-nvcc") if file.name == "ptxas")
-CARDS = {  # by ptxas's name: the compute capability and the dtypes to compile for
-    "sm_90a": ((9, 0), "fdFD"),
-    "sm_80": ((8, 0), "fdFD"),
-    "sm_86": ((8, 6), "fd"),  # no FP64 tensor cores
-    "sm_75": ((7, 5), "d"),  # no warp instructions: only the fence is PTX
-}
-DATA_CENTRE = ((9, 0), (8, 0))
-SOLVES = [  # members, n, right-hand sides, strategy, check
-    (1, 6000, 1, "auto", True),
-    (1, 600, 600, "relaunch", True),
-    (500, 600, 1, "auto", True),
-    (1000, 90, 1, "auto", True),
-    (1000, 17, 1, "auto", True),
-    (1000, 3, 1, "auto", True),
-    (1000, 9, 1, "auto", False),  # through the tile
-    (1000, 8, 1, "auto", False),  # straight into registers
+CASES = [  # ptxas (12.2 is in driver 535, 12.6 in 560, 13.0 in 580), target, the KiB it must take, dtypes
+    ("13.0", "sm_90a", 227, "fdFD"),
+    ("12.2", "sm_90a", 48, "fdD"),
+    ("12.6", "sm_80", 163, "d"),
+    ("12.6", "sm_86", 99, "f"),
+    ("12.6", "sm_75", 64, "d"),
+    ("12.2", "sm_61", 48, "f"),
 ]
-EVERY_BARRIER = [(1, 600, 1, f"persistent:{barrier}", True) for barrier in ("counter", "tree", "lockfree")]
-
-
-def imagined(capability: tuple[int, int]) -> Device:
-    properties = mock.NonCallableMock(
-        spec=[],
-        compute_capability_major_nv=capability[0],
-        compute_capability_minor_nv=capability[1],
-        local_mem_size=48 * 1024,
-        max_work_group_size=1024,
-        extensions="cl_khr_fp64",
-        version="OpenCL 3.0 CUDA",
-    )
-    return Device(0, "imagined", "gpu", "NVIDIA CUDA", "0", 132, 80 * 2**30, True, properties)
-
-
-def kernels(device: Device, dtype: DType) -> Iterator[Kernel]:
-    with mock.patch.object(admission, "_examine", return_value="") as examine:
-        for members, n, columns, strategy, check in SOLVES + (EVERY_BARRIER if dtype.char == "d" else []):
-            plan = Plan(device, 2)
-            a, b = contiguous(2, dtype, members, n, n), contiguous(3, dtype, members, n, columns)
-            recipes.solve(plan, a, b, strategy, False, check)
-            if not check:  # no small solve launches small_substitute
-                substitution.solve_unpivoted(plan, a, b, trans=1)
-            yield from (launch.kernel for launch in plan.launches)
-    yield from (call.args[-1] for call in examine.call_args_list)  # the self-tests
+EVERY_BARRIER = [(1, 600, 1, f"persistent:{barrier}", True) for barrier in ("counter", "tree")]
 
 
 def tool(command: list[str], text: str = "") -> subprocess.CompletedProcess[str]:
     result = subprocess.run(command, input=text, capture_output=True, text=True, timeout=600)
     if result.returncode:
-        sys.exit(f"failed\n{result.stderr}")
+        raise BuildError(result.stderr)
     return result
 
 
-def assemble(kernel: Kernel, target: str, folder: Path) -> str:
-    """Returns the PTX. Clang 15 knows no newer card, so the header is rewritten."""
-    ptx = tool(CLANG.split(), source(kernel.file, kernel.defines)).stdout
-    ptx = re.sub(r"\.version .*\n\.target sm_\d+", f".version 8.0\n.target {target}", ptx)
-    (folder / "kernel.ptx").write_text(ptx)
-    registers = min(255, 2**16 // kernel.threads)
-    options = [f"-arch={target}", f"-maxrregcount={registers}", "-v", "-o", f"{folder}/kernel.cubin"]
-    log = tool([str(PTXAS), *options, f"{folder}/kernel.ptx"]).stderr
-    print(re.findall(r"Used .*", log)[-1], flush=True)
-    return ptx
+@functools.cache
+def ptx_of(kernel: Kernel) -> str:
+    return tool(CLANG.split(), source(kernel.file, kernel.defines)).stdout
 
 
-def main() -> None:
-    for target, (capability, chars) in CARDS.items():
-        device, everything = imagined(capability), ""
-        for dtype in map(np.dtype, chars):
-            variants = list(dict.fromkeys(kernels(device, dtype)))
-            if not (
-                dtype.char == "d" and capability in DATA_CENTRE
-            ):  # each kernel for the largest solve only
-                variants = list({kernel.name: kernel for kernel in reversed(variants)}.values())
-            for kernel in variants:
-                macros = dict(kernel.defines)
-                if macros.get("PTX") or macros.get("FENCE") == 0:
-                    print(f"{target} {dtype} {kernel.name}:", end=" ", flush=True)
-                    with tempfile.TemporaryDirectory() as folder:
-                        everything += assemble(kernel, target, Path(folder))
-        expected = ["fence.acq_rel.gpu", "redux.sync", "cp.async"] if capability >= (8, 0) else ["membar.gl"]
-        for instruction in expected + ["mma.sync"] * (capability in DATA_CENTRE):
-            assert instruction in everything, f"no kernel for {target} uses {instruction}"
+def assemble(kernel: Kernel, release: str, target: str) -> tuple[int, int]:
+    """Returns the registers and local memory. Clang 15 knows no newer card, so the header is rewritten."""
+    ptxas = next(Path(sys.prefix, "ptxas", release).rglob("bin/ptxas"))
+    ptx = re.sub(r"\.version .*\n\.target sm_\d+", f".version 8.0\n.target {target}", ptx_of(kernel))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.ptx").write_text(ptx)
+        options = [f"-arch={target}", f"-maxrregcount={min(255, 2**16 // kernel.threads)}", "-v"]
+        log = tool([str(ptxas), *options, "-o", f"{folder}/kernel.cubin", f"{folder}/kernel.ptx"]).stderr
+    return tuple(
+        max(map(int, re.findall(rf"(\d+) {what}", log)), default=0) for what in ("reg", "bytes smem")
+    )
+
+
+def check(release: str, target: str, kilobytes: int, dtypes: str) -> None:
+    def try_it(kernel: Kernel) -> range:
+        assemble(kernel, release, target)
+        words = dict(kernel.defines)["WORDS"]
+        if 4 * words > 1024 * kilobytes > 48 * 1024:  # the card itself would refuse the launch
+            raise BuildError("out of resources")
+        return range(words)
+
+    capability = int(target[3:5])
+    found = trials._local_memory(cards.nvidia(capability, 48, False), try_it)
+    assert found == 1024 * kilobytes, f"ptxas {release} takes {found} bytes on {target}"
+    able, everything = cards.nvidia(capability, kilobytes, capability in (80, 90)), ""
+    for dtype in dtypes:
+        kernels = cards.kernels(able, dtype, cards.SOLVES + EVERY_BARRIER * (dtype == "d"))
+        if dtype != dtypes[0]:  # each kernel for the largest solve only
+            kernels = list({kernel.name: kernel for kernel in reversed(kernels)}.values())
+        for kernel in kernels:
+            macros = dict(kernel.defines)
+            if macros.get("PTX"):
+                registers, size = assemble(kernel, release, target)
+                print(f"ptxas {release} {target} {dtype} {kernel.name}: {registers} registers, {size} bytes")
+                assert size <= able.local_memory
+                everything += ptx_of(kernel)
+            if macros.get("TAGGED") and macros.get(
+                "ROWS"
+            ):  # tags replace the grid barrier, and so its fences
+                assert re.search(r"fence.acq_rel.gpu|membar.gl", ptx_of(kernel))
+    expected = {"shfl.sync": True, "redux.sync": capability >= 80, "mma.sync": able.fast_float64}
+    assert {instruction: instruction in everything for instruction in expected} == expected
 
 
 if __name__ == "__main__":
-    main()
+    for case in CASES:
+        check(*case)

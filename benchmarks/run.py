@@ -44,7 +44,7 @@ SUITES: dict[str, Suite] = {
     "batch-more": speed.batch_more,
     "edges": speed.edges,
     "mixed": speed.mixed,
-    "portable": speed.portable,
+    "stand-ins": speed.stand_ins,
     "startup": resources.startup,
     "cpu": speed.cpu,
 }

@@ -9,6 +9,7 @@ from pivotsolve.bench.libraries import gpu_peers, host_peers, ours
 from pivotsolve.bench.problems import Problem, random_problem
 from pivotsolve.bench.timing import Entry, Task, Timing, race
 from pivotsolve.strategies import NAMES
+from pivotsolve.tuning.settings import STYLES
 
 Row: TypeAlias = dict[str, Any]
 Suite: TypeAlias = Callable[["Session"], Iterator[Row]]
@@ -40,22 +41,18 @@ class Session:
         return random_problem(batch, n, dtype)
 
     def entry(self, name: str, resident: bool) -> Entry:
-        """A peer, a strategy, or a variant of "auto". Only "checked" has the checks on."""
+        """A peer, a strategy, a style, or a variant of "auto". Only "checked" has the checks on."""
         device = self.device
         if name in PEERS:
             return Entry((gpu_peers(device) | host_peers())[name], resident)
         if name in NAMES:
             return Entry(ours(device, name), resident)
+        if name in STYLES:
+            return Entry(ours(device), resident, {"style": name})
         return {
             "pivotsolve": Entry(ours(device), resident),
             "checked": Entry(ours(device, check=True), resident),
             "mixed": Entry(ours(device, precision="mixed"), resident),
-            "portable": Entry(ours(device), resident, {"style": "portable"}),
-            "portable, persistent": Entry(
-                ours(device),
-                resident,
-                {"style": "portable", "team_strategy": "persistent", "barrier": "lockfree"},
-            ),
         }[name]
 
     def time(

@@ -13,6 +13,7 @@ from pivotsolve.bench.timing import Task, median_time
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.stream import stream_for
 from pivotsolve.strategies import NAMES
+from pivotsolve.tuning.settings import STYLES
 
 POWERS = (128, 256, 512, 1024, 2048, 4096, 8192)
 BATCHES = {4: 10**6, 8: 10**5, 16: 10**5, 32: 10**5, 64: 10**4, 128: 2000, 256: 500, 512: 100}
@@ -133,10 +134,17 @@ def mixed(session: Session) -> Iterator[Row]:
         yield session.row(Case(n), timings, {"speed-up": speed_up})
 
 
-def portable(session: Session) -> Iterator[Row]:
-    """The kernels that other vendors' GPUs get, untuned and with persistent; on the device, check=False"""
-    for case in (Case(256), Case(1024), Case(4096), Case(8192), Case(32, batch=BATCHES[32])):
-        yield _versus(session, case, name="portable, persistent", also=["portable", "pivotsolve"])
+def stand_ins(session: Session) -> Iterator[Row]:
+    """This card with other cards' instructions and limits, untuned; on the device, check=False"""
+    for style in STYLES:
+        for n in (256, 384, 512, 700, 1024, 1500, 2048, 3000, 4096):
+            yield _versus(
+                session, Case(n, "float32"), 0.9 if style == "portable" else 1.3, name=style, what=style
+            )
+        target = {"7.5": 3.0, "portable": 1.5}.get(style)
+        yield _versus(session, Case(32, "float32", BATCHES[32]), target, name=style, what=style)
+        for n in (1024, 4096):
+            yield _versus(session, Case(n), name=style, what=style)
 
 
 def strategies(session: Session) -> Iterator[Row]:

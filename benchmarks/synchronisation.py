@@ -62,7 +62,7 @@ class Bench:
         with override(style="portable"):
             self.threads = settings_for(self.device, FLOAT).threads
 
-    def kernel(self, name: str, ptx: bool = False, subgroups: bool = False) -> Kernel:
+    def kernel(self, name: str, ptx: int = 0, subgroups: bool = False) -> Kernel:
         return kernel(name, self.dtype, self.threads, SOURCE, PTX=ptx, SUBGROUPS=subgroups)
 
     def device_time(self, *arguments: Any) -> float:
@@ -134,7 +134,7 @@ class Bench:
             state = (state * 69069 + winner + 1) % 2**32
         ways = {"local memory": self.kernel("search")}
         if self.settings.ptx:
-            ways["warp shuffles"] = self.kernel("search", ptx=True)
+            ways["warp shuffles"] = self.kernel("search", ptx=self.settings.ptx)
         with override(style="portable"):
             if settings_for(self.device, FLOAT).subgroups:
                 ways["sub-groups"] = self.kernel("search", subgroups=True)

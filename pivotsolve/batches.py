@@ -21,6 +21,12 @@ SHARE = 10  # memory over a chunk's input: room for two chunks, with their works
 Operation = Callable[..., Outcome]
 
 
+def require_room(site: Site, shape: tuple[int, ...], dtype: DType) -> None:
+    """Refuse a result that the host cannot hold, before work in pieces has run on for hours."""
+    if site.queue is None:
+        np.empty(shape, dtype)  # its pages are never touched
+
+
 class Results(NamedTuple):
     stacks: Sequence[Stack]
     status: list[int]
@@ -133,9 +139,8 @@ class _Streamer:
         views = cast(Sequence[View], stacks)
         with self._lock:
             if not self._outputs:
-                self._outputs = [np.zeros((self._members, v.rows, v.cols), v.dtype) for v in views]
+                self._outputs = [np.empty((self._members, v.rows, v.cols), v.dtype) for v in views]
             self._status = list(map(max, self._status, status))
             self._strategies.update(strategies)
         for view, output in zip(views, self._outputs, strict=True):
-            if view.data is not None:
-                download(stream, view, output[part])
+            download(stream, view, output[part])

@@ -103,7 +103,7 @@ def slogdet(a: Any, *, strategy: Strategy = None, device: DeviceLike = None) -> 
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(f"the last 2 dimensions of a must be square, but a has shape {a.shape}")
     dtype = solve_type(a.dtype, a.dtype)
-    site = site_of(device, a)
+    site = site_of(device, dtype, a)
     parts = _determinant(site, a, dtype, resolve(strategy, a.shape, dtype), False)
     return determinants.SlogdetResult(*map(site.deliver_host, determinants.sign_and_log(*parts)))
 

@@ -15,7 +15,7 @@ class DeviceError(RuntimeError):
 
 
 class FallbackWarning(RuntimeWarning):
-    """The persistent strategy timed out, and the work was redone by relaunch. The result is right."""
+    """A slower way was taken: persistent timed out, or a kernel failed to build. The result is right."""
 
 
 def warn(message: str, category: type[Warning]) -> None:

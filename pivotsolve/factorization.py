@@ -6,7 +6,7 @@ import numpy as np
 from pyopencl.array import Array as DeviceArray
 
 from . import determinants, estimates, layouts, recipes, solver, verdicts
-from .batches import Results, over_columns
+from .batches import Results, over_columns, require_room
 from .estimates import Figure
 from .layouts import Stack, converted, download, upload
 from .operands import Shape, as_operand, lapack_type, pair, require_matrices
@@ -112,7 +112,8 @@ class Factorization:
         if isinstance(b, DeviceArray):
             follow(stream, b)
             site = Site(stream, b.queue or stream.queue)
-        elif self._check and not np.isfinite(b).all():
+        require_room(site, pairing.shape, dtype)
+        if site.queue is None and self._check and not np.isfinite(b).all():
             raise verdicts.not_finite(b=b)
         if self._factors is None or 0 in pairing.shape:
             return site.deliver_host(np.empty(pairing.shape, dtype))

@@ -8,7 +8,7 @@ from pyopencl.array import Array as DeviceArray
 
 from . import layouts, recipes, shortcut, solver, steps, verdicts
 from .accuracy import error_limit
-from .batches import Operation, Results, over_batch, over_columns
+from .batches import Operation, Results, over_batch, over_columns, require_room
 from .estimates import Figure
 from .layouts import download
 from .operands import Operand, Pairing, Shape, as_operand, lapack_type, pair, require_matrices, solve_type
@@ -59,7 +59,7 @@ def solve(
         return site.deliver(outcome.views[0], shape)
 
     a, b, pairing, dtype = _system(a, b, transposed)
-    site, name = site_of(device, a, b), resolve(strategy, a.shape, dtype)
+    site, name = site_of(device, dtype, a, b), resolve(strategy, a.shape, dtype)
     structure, mixed = structure_of(assume_a, lower, pairing.n), is_mixed(precision, dtype)
     if 0 in pairing.shape:
         return site.deliver_host(np.empty(pairing.shape, dtype))
@@ -76,7 +76,7 @@ def solve_report(
 ) -> Report:
     """Solve with all checks, and return the findings instead of raising or warning about the numbers."""
     a, b, pairing, dtype = _system(a, b, False)
-    site, name = site_of(device, a, b), resolve(strategy, a.shape, dtype)
+    site, name = site_of(device, dtype, a, b), resolve(strategy, a.shape, dtype)
     operation = functools.partial(_solve, None, False, name, False, True, is_mixed(precision, dtype))
     batch = pairing.shape[: max(len(pairing.shape) - min(b.ndim, 2), 0)]
     if 0 in pairing.shape:
@@ -144,12 +144,13 @@ def lu_solve(
         raise TypeError("lu_and_piv must be the pair (lu, piv) that lu_factor returns") from None
     lu, piv, b = as_operand(lu, "lu"), as_operand(piv, "piv"), as_operand(b, "b")
     pairing, dtype, trans = pair(lu.shape, b.shape), lapack_type(lu.dtype, b.dtype), trans_of(trans)
-    site, n = site_of(device, lu, piv, b), pairing.n
+    site, n = site_of(device, dtype, lu, piv, b), pairing.n
     resolve(strategy, lu.shape, dtype)
     if b.shape[-min(b.ndim, 2)] != n:
         raise ValueError(f"Shapes of lu {lu.shape} and b {b.shape} are incompatible")
     if 0 in pairing.shape:
         return site.deliver_host(np.empty(pairing.shape, dtype))
+    require_room(site, pairing.shape, dtype)
     stream = site.stream
     factors = layouts.matrices(stream, lu, dtype), _pivots(stream, piv, lu.shape)
 
@@ -190,6 +191,7 @@ def _system(a: Any, b: Any, transposed: bool) -> tuple[Operand, Operand, Pairing
 def _run_system(
     site: Site, operation: Operation, a: Operand, b: Operand, pairing: Pairing, dtype: DType
 ) -> Results:
+    require_room(site, pairing.shape, dtype)
     matrices = layouts.matrices(site.stream, a, dtype)
     return over_columns(
         site,

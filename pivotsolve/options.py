@@ -22,7 +22,7 @@ def prepare(a: Any, square: bool, strategy: Strategy, device: DeviceLike) -> tup
     operand = as_operand(a, "a")
     require_matrices(operand.shape, square)
     dtype = lapack_type(operand.dtype)
-    return operand, dtype, site_of(device, operand), resolve(strategy, operand.shape, dtype)
+    return operand, dtype, site_of(device, dtype, operand), resolve(strategy, operand.shape, dtype)
 
 
 def structure_of(assume_a: str | None, lower: bool, n: int) -> tuple[int, int, Rest] | None:

@@ -13,6 +13,7 @@ from .layouts import Stack
 from .operands import Operand, Shape, as_operand
 from .runtime import transfer
 from .runtime.devices import DeviceLike, find_device, matches
+from .runtime.programs import DType
 from .runtime.stream import Stream, stream_for, stream_on
 from .runtime.transfer import Array
 from .runtime.views import View, contiguous
@@ -78,11 +79,11 @@ def array_of(
     )
 
 
-def site_of(device: DeviceLike, *operands: Operand) -> Site:
+def site_of(device: DeviceLike, dtype: DType, *operands: Operand) -> Site:
     """Host operands go to `device`. With a device operand, work runs where it is, after its events."""
     resident = [operand for operand in operands if isinstance(operand, DeviceArray)]
     if not resident:
-        return Site(stream_for(device), None)
+        return Site(stream_for(device, dtype.char in "dD"), None)
     queue = device if isinstance(device, cl.CommandQueue) else None
     for operand in resident:
         queue = queue or operand.queue
@@ -130,7 +131,9 @@ def to_device(a: Any, device: DeviceLike = None) -> DeviceArray:
         if device is None or stream_for(device).context == operand.context:
             return operand
         operand = to_host(operand)
-    resident: DeviceArray = site_on(stream_for(device), device).deliver_host(operand)
+    resident: DeviceArray = site_on(stream_for(device, operand.dtype.char in "dD"), device).deliver_host(
+        operand
+    )
     return resident
 
 
@@ -144,5 +147,5 @@ def to_host(array: Operand) -> Array:
         return array
     if array.size == 0:
         return np.empty(array.shape, array.dtype)
-    stream = site_of(None, array).stream
+    stream = site_of(None, array.dtype, array).stream
     return layouts.download(stream, layouts.flattened(stream, array)).reshape(array.shape)

@@ -65,12 +65,12 @@ def prepare(a: Any, b: Any, device: DeviceLike) -> tuple[Site, Shape, View, View
             return None
         a_data, b_data, uploads = a.base_data, b.base_data, None
         stream = _own_stream(a, b, device)
-        site = Site(stream, a.queue) if stream else site_of(device, a, b)
+        site = Site(stream, a.queue) if stream else site_of(device, a.dtype, a, b)
     elif kind is np.ndarray and b.size <= a.size <= SMALL and a.ndim == 2 and a.flags.forc and b.flags.forc:
         known = _layouts(0, a.shape, a.strides, a.dtype, a.nbytes, b.shape, b.strides, b.dtype)
         if known is None:
             return None
-        site = Site(stream_for(device), None)
+        site = Site(stream_for(device, a.dtype.char in "dD"), None)
         a_data, uploads = transfer.start_small_write(site.stream, a.tobytes("A") + b.tobytes("A"))
         b_data = a_data
     else:

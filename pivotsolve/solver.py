@@ -10,8 +10,10 @@ from .errors import FallbackWarning, warn
 from .layouts import converted, upload
 from .runtime.plan import Word
 from .runtime.programs import DType
-from .runtime.stream import ALL_CLEAR, Outcome, Stream
+from .runtime.stream import ALL_CLEAR, Outcome, Stream, forget_plans
 from .runtime.views import View, contiguous
+from .strategies.admission import timed_out
+from .tuning.settings import settings_for
 
 PER_COLUMN = (0, 3, 4)  # the views of `solve` that have a column for each of b's
 
@@ -26,11 +28,15 @@ def _run_factoring(
     outcome = stream.run(recipe, inputs, strategy, *parameters)
     if not outcome.status[Word.TIMED_OUT]:
         return outcome
+    barrier = strategy.partition(":")[2] or settings_for(stream.device, outcome.views[0].dtype).barrier
     del outcome  # its buffers serve the second attempt
+    if (stream.device, barrier) not in timed_out:
+        timed_out.add((stream.device, barrier))
+        forget_plans()
     warn(
         f"work-groups on {stream.device.name} waited too long for each other, so the matrix was factored "
-        "again by relaunch. If this recurs, the device is overloaded or unfair to groups: pass "
-        'strategy="relaunch"',
+        'again by relaunch. The device is overloaded or unfair to groups, so "auto" now uses relaunch in '
+        "this process",
         FallbackWarning,
     )
     return stream.run(recipe, inputs, "relaunch", *parameters)

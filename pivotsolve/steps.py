@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .runtime import quirks
 from .runtime.plan import Field, Plan
 from .runtime.programs import DType, Kernel, kernel
 from .runtime.views import View
@@ -187,7 +186,7 @@ def _gpu_update(plan: Plan, c: View, settings: Settings) -> tuple[Kernel, int]:
 
 
 def _cpu_update(plan: Plan, c: View) -> tuple[Kernel, int]:
-    register = quirks.vector_bytes(plan.device)
+    register = settings_of(plan, c).vector_bytes
     vectors = 4 if register == 64 else 2  # with 6 rows: 24 of 32 registers, or 12 of 16
     rows, cols = 192, 256
     macros = {"VECTOR": register // real_type(c.dtype).itemsize, "VECTORS": vectors, "DEPTH": 128}
@@ -234,7 +233,7 @@ def swap_solve(
     columns = x.cols - (hole[1] - hole[0])
     if columns == 0:
         return
-    threads = min(64, plan.device.cl_device.max_work_group_size)
+    threads = 64
     function = kernel("swap_solve", x.dtype, threads, WIDTH=settings.width, UNIT=unit, PTX=0, SUBGROUPS=0)
     count = piv.rows if piv else x.rows
     job = (count, first, hole[0], hole[1] - hole[0], hole[1] if triangle else x.cols, conjugate)
@@ -332,7 +331,7 @@ def _suits_chain(plan: Plan, settings: Settings, b: View) -> bool:
         and settings.tagged
         and few_systems
         and b.rows > settings.block
-        and settings.width >= 8
+        and 32 <= 4 * settings.width <= settings.max_threads
     )
 
 
@@ -351,6 +350,8 @@ def _substitute(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bo
     settings, groups = settings_of(plan, x), x.members * x.cols
     width = settings.width
     slices = min(settings.slices, width if groups <= 2 * plan.device.compute_units else 4)
+    while slices > 1 and 32 + width * slices > settings.max_threads:
+        slices //= 2
     macros = {"WIDTH": width, "SLICES": slices, "BLOCK": round_up(settings.block, width), "UNIT": unit}
     function = kernel("substitute", x.dtype, 32 + width * slices, "", PTX=settings.ptx, **macros)
     warmers = (t.rows - 1) // width if settings.ptx and x.members == 1 else 0

@@ -12,7 +12,18 @@ import platformdirs
 import pytest
 from hypothesis import HealthCheck, settings
 
-COMPILER_CACHES = ("pocl", "pyopencl", "pytools", "neo_compiler_cache", "mesa_shader_cache", "comgr")
+from pivotsolve.runtime.stream import forget_plans
+from pivotsolve.strategies import admission
+
+COMPILER_CACHES = (
+    "pivotsolve/programs",
+    "pocl",
+    "pyopencl",
+    "pytools",
+    "neo_compiler_cache",
+    "mesa_shader_cache",
+    "comgr",
+)
 
 settings.register_profile(
     "quick",
@@ -37,6 +48,7 @@ def pytest_configure(config):
     real, private = platformdirs.user_cache_path(), tempfile.TemporaryDirectory(prefix="pivotsolve-cache-")
     for name in COMPILER_CACHES:
         (real / name).mkdir(parents=True, exist_ok=True)
+        Path(private.name, name).parent.mkdir(exist_ok=True)
         Path(private.name, name).symlink_to(real / name, target_is_directory=True)
     environment = pytest.MonkeyPatch()
     environment.setenv("XDG_CACHE_HOME", private.name)
@@ -50,6 +62,15 @@ def pytest_collection_modifyitems(config, items):
     if "huge" not in config.option.markexpr:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("huge")])
         items[:] = [item for item in items if not item.get_closest_marker("huge")]
+
+
+@pytest.fixture(autouse=True)
+def _forgive_time_outs():
+    """One test's time-out must not change what "auto" runs in the next."""
+    yield
+    if admission.timed_out:
+        admission.timed_out.clear()
+        forget_plans()
 
 
 @pytest.fixture(params=["relaunch", "persistent", "workgroup"])

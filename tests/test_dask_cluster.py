@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
 import dask.array as da
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 from scipy.linalg import LinAlgWarning
 
 import pivotsolve as ps
-from pivotsolve.dask.workers import device_of_worker
+from pivotsolve.dask.workers import _lowest_free_seat, device_of_worker
 from pivotsolve.files import read_matrix
 from pivotsolve.runtime.stream import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
@@ -150,3 +151,12 @@ def test_survives_a_worker_killed_in_mid_factorization(client, tmp_path):
 
     client.wait_for_workers(2, timeout=60)
     assert sorted(devices_of_workers(client)) == sorted(devices)  # the replacement takes the idle device
+
+
+def test_workers_with_their_own_order_of_gpus_each_take_the_first():
+    """As dask-cuda starts them."""
+    workers = {name: SimpleNamespace(host="node", extra={}) for name in "abcd"}
+    scheduler = SimpleNamespace(workers=workers)
+    orders = {"a": "0,1", "b": "1,0", "c": "0,1", "d": "1,0"}
+    gpus = [order.split(",")[_lowest_free_seat(name, order, scheduler)] for name, order in orders.items()]
+    assert gpus == ["0", "1", "1", "0"]

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from support import SINGULAR, M, V, X
 
 import pivotsolve as ps
+from pivotsolve.runtime import devices
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.stream import stream_for
 
@@ -219,3 +220,23 @@ def test_masked_input():
 def test_cuda_input(attributes):
     with pytest.raises(TypeError, match=r"CUDA.*a\.cpu\(\).*a\.get\(\)"):
         ps.solve(type("Tensor", (), attributes)(), V)
+
+
+@each_solver
+@pytest.mark.parametrize(
+    ("a_shape", "b_shape"), [((10**11, 3, 3), (3,)), ((3, 3), (3, 10**11))], ids=["members", "columns"]
+)
+def test_a_result_too_big_for_the_host_is_refused_at_once(solve, a_shape, b_shape):
+    with pytest.raises(MemoryError, match=r"Unable to allocate|too big"):
+        solve(np.broadcast_to(M, a_shape), np.broadcast_to(1.0, b_shape))
+
+
+def test_double_precision_goes_to_a_device_that_has_it(monkeypatch):
+    capable = find_device(None)
+    lacking = dataclasses.replace(capable, index=-2, name="Lacking", float64=False)
+    monkeypatch.setenv("PIVOTSOLVE_DEVICE", " ")  # any device, under a name that no other test has looked up
+    monkeypatch.setattr(devices, "devices", lambda: [lacking, capable])
+    assert_allclose(ps.solve(M, V), X)
+    assert_allclose(ps.solve(ps.to_device(M), V).get(), X)
+    assert capable.name in repr(ps.factor(M)) and capable.name in ps.choose((3, 3), float).reason
+    assert "Lacking" in repr(ps.factor(M.astype(np.float32)))

@@ -18,6 +18,7 @@ def _portable():
     with portable_kernels(
         medium=range(0),
         threads=TILING.threads,
+        tall_threads=0,
         group_rows=TILING.threads,
         width=8,
         round=4,

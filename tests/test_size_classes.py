@@ -30,7 +30,7 @@ if ON_CPU:
 else:
     CASES = [("own", dtype, n) for dtype in DTYPES for n in EDGES]
     CASES += [("portable", dtype, n) for dtype in (np.float64, np.complex64) for n in (17, 34, 65, 129, 256)]
-    CASES += [("48 KB", dtype, n) for dtype in (np.float64, np.complex128) for n in (24, 48, 65, 256)]
+    CASES += [("7.5", dtype, n) for dtype in (np.float32, np.complex128) for n in (24, 48, 65, 256)]
 each_case = pytest.mark.parametrize(("style", "dtype", "n"), CASES, indirect=["style"])
 
 
@@ -40,9 +40,7 @@ def style(request):
     kernels = {
         "own": override(),
         "portable": portable_kernels(optimised=False),
-        "48 KB": override(
-            local_memory=48 * 1024, tensor=0, tall_threads=0, rows_on_chip=1
-        ),  # a consumer card
+        "7.5": override(style="7.5"),
     }
     with kernels[request.param], override(resident=1, solo_members=2):
         yield
@@ -159,7 +157,7 @@ def test_few_of_the_largest_medium_matrices_go_to_the_blocked_driver():
 
 @pytest.mark.parametrize("dtype", [np.dtype(dtype) for dtype in DTYPES])
 def test_warp_instructions_get_whole_warps(dtype):
-    with override(style="portable", ptx=True, threads=128, small=72):
+    with override(style="portable", ptx=90, threads=128, small=72):
         gpu = settings_for(find_device(None), dtype)
     for kilobytes, n, members, lean in itertools.product((48, 227), range(1, 73), (1, 10**6), (False, True)):
         crews = crews_for(dataclasses.replace(gpu, local_memory=1024 * kilobytes), dtype, n, members, lean)

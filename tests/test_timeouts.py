@@ -71,6 +71,15 @@ def test_auto_falls_back_too(deserted, impatient):
     assert_solves(A, x, B)
 
 
+def test_auto_stops_trying_after_a_time_out(deserted, impatient):
+    with override(team_strategy="persistent", solo_rows=64):
+        with pytest.warns(ps.FallbackWarning):
+            ps.factor(A, device=deserted)
+        with warnings.catch_warnings(action="error"):
+            assert ps.factor(A, device=deserted).strategy == ("relaunch", "workgroup")
+        assert "timed out" in ps.choose(A.shape, A.dtype).reason
+
+
 def test_a_batch_falls_back(deserted, impatient):
     a = np.stack([A, A.T, A[::-1]])
     with override(resident=64), pytest.warns(ps.FallbackWarning):

@@ -13,6 +13,7 @@ import pivotsolve as ps
 from pivotsolve.bench import timing
 from pivotsolve.bench.libraries import host_peers
 from pivotsolve.errors import warn
+from pivotsolve.runtime.capabilities import Capabilities
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning import profiles, search
@@ -35,7 +36,7 @@ def device(tmp_path, monkeypatch):
 
 
 def frozen_for(device, **float64):
-    document = json.loads(FROZEN.read_text()) | {"device": profiles.identity(device)}
+    document = json.loads(FROZEN.read_text()) | {"device": device.identity}
     document["settings"]["float64"] |= float64
     return document
 
@@ -113,13 +114,18 @@ def test_a_named_profile_that_is_missing_warns(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("kind", "capability", "origin"),
-    [("cpu", (0, 0), "shipped cpu"), ("gpu", (9, 0), "shipped hopper"), ("gpu", (8, 6), "a rule")],
+    ("kind", "ptx", "kilobytes", "origin"),
+    [
+        ("cpu", 0, 32, "shipped cpu"),
+        ("gpu", 90, 227, "shipped hopper"),
+        ("gpu", 90, 48, "a rule"),
+        ("gpu", 86, 99, "a rule"),
+    ],
 )
-def test_shipped_profiles_are_matched(device, monkeypatch, kind, capability, origin):
-    monkeypatch.setattr(profiles.quirks, "nvidia_capability", lambda device: capability)
+def test_shipped_profiles_are_matched(device, kind, ptx, kilobytes, origin):
+    able = Capabilities(kind, 2, 1024, 1024 * kilobytes, "atomics", False, ptx)
     for dtype in profiles.DTYPES:
-        assert origin in profiles.profile_for(dataclasses.replace(device, kind=kind), np.dtype(dtype))[0]
+        assert origin in profiles.profile_for(device, able, np.dtype(dtype))[0]
 
 
 def test_tuning_the_real_device(device, monkeypatch):

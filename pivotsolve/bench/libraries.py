@@ -64,7 +64,7 @@ def host_peers() -> dict[str, Library]:
 def gpu_peers(device: Device) -> dict[str, Library]:
     """Those of torch and CuPy that are installed, if `device` is NVIDIA's. They use CUDA's first GPU."""
     found = {}
-    if quirks.nvidia_capability(device) > (0, 0):
+    if quirks.nvidia_capability(device):
         for name, adapt in (("torch", _torch), ("cupy", _cupy)):
             try:
                 module = importlib.import_module(name)

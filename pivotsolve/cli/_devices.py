@@ -79,7 +79,7 @@ def tune(
     path = tuner.tune(target, output, seconds=seconds)
     settings = profiles.read(path, target)
     if as_json:
-        print_json({"path": str(path), "device": profiles.identity(target), "settings": settings})
+        print_json({"path": str(path), "device": target.identity, "settings": settings})
         return
     rows = [
         [field, *(str(values.get(field, "")) for values in settings.values())] for field in profiles.ALLOWED

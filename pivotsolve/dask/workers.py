@@ -5,6 +5,7 @@
 import collections
 import functools
 import itertools
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -59,18 +60,20 @@ def device_of_worker(name: DeviceName) -> Device:
 
 @functools.cache
 def _seat(address: str) -> int:
-    seat: int = distributed.get_client().run_on_scheduler(_lowest_free_seat, address)
+    seat: int = distributed.get_client().run_on_scheduler(
+        _lowest_free_seat, address, os.environ.get("CUDA_VISIBLE_DEVICES")
+    )
     return seat
 
 
-def _lowest_free_seat(address: str, dask_scheduler: distributed.Scheduler) -> int:
-    """Numbers the workers of each host. A replacement takes the dead worker's seat, and so its device."""
+def _lowest_free_seat(address: str, visible: str | None, dask_scheduler: distributed.Scheduler) -> int:
+    """Numbers the workers of a host that see the same GPUs in the same order: dask-cuda gives each worker
+    its own order, with its own GPU first. A replacement takes the dead worker's seat, and so its device."""
     worker = dask_scheduler.workers[address]
     neighbours = [other for other in dask_scheduler.workers.values() if other.host == worker.host]
-    taken = {other.extra.get("pivotsolve-seat") for other in neighbours}
-    return int(
-        worker.extra.setdefault("pivotsolve-seat", next(i for i in itertools.count() if i not in taken))
-    )
+    key = f"pivotsolve-seat {visible}"
+    taken = {other.extra.get(key) for other in neighbours}
+    return int(worker.extra.setdefault(key, next(i for i in itertools.count() if i not in taken)))
 
 
 class _Capacity(NamedTuple):

@@ -1,12 +1,18 @@
 """The OpenCL devices of this machine, and the ways to name one."""
 
+import atexit
+import contextlib
 import importlib.metadata
 import operator
 import os
+import shutil
+import tempfile
 import threading
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeAlias
 
+import platformdirs
 import pyopencl as cl
 
 from ..errors import DeviceError
@@ -33,6 +39,11 @@ class Device:
 
     def __hash__(self) -> int:
         return self.index
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """What tells this kind of device and its driver from others, in profiles and caches."""
+        return {"name": self.name, "platform": self.platform, "driver": self.driver}
 
 
 DeviceLike: TypeAlias = Device | cl.Device | cl.CommandQueue | int | str | None
@@ -65,14 +76,15 @@ def devices() -> list[Device]:
     refuse_after_fork()
     with _lock:
         if not _found:
-            _register_pip_runtime()
+            _give_pocl_a_cache()
             ranked = sorted(_query(), key=_preference)
             _found.extend(_describe(index, device) for index, device in enumerate(ranked))
         return list(_found)
 
 
-def find_device(wanted: DeviceLike) -> Device:
-    """The device that `wanted` names; for None, that of PIVOTSOLVE_DEVICE or else the first."""
+def find_device(wanted: DeviceLike, float64: bool = False) -> Device:
+    """The first device that `wanted` names, or for None, PIVOTSOLVE_DEVICE. With `float64`, one that has
+    double precision comes before any that has not."""
     if isinstance(wanted, Device):
         return wanted
     found = devices()
@@ -84,9 +96,9 @@ def find_device(wanted: DeviceLike) -> Device:
         raise DeviceError(NO_RUNTIME)
     origin = f"device={wanted!r}"
     if wanted is None:
-        wanted = os.environ.get("PIVOTSOLVE_DEVICE") or 0
+        wanted = os.environ.get("PIVOTSOLVE_DEVICE", "")
         origin = f"PIVOTSOLVE_DEVICE={wanted}"
-    for device in found:
+    for device in sorted(found, key=lambda device: float64 and not device.float64):
         if matches(device, wanted):
             return device
     listing = "; ".join(f"{d.index}: {d.name} ({d.kind}, {d.platform})" for d in found)
@@ -127,6 +139,16 @@ def _register_pip_runtime() -> None:
         os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(listed)
 
 
+def _give_pocl_a_cache() -> None:
+    """PoCL offers no device, or fails to build, unless it can write to its cache folder."""
+    folder = Path(os.environ.get("POCL_CACHE_DIR") or platformdirs.user_cache_path() / "pocl" / "kcache")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        with contextlib.suppress(OSError):
+            os.environ["POCL_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="pivotsolve-")
+            atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+
+
 def _query() -> list[cl.Device]:
     try:
         platforms = cl.get_platforms()
@@ -165,3 +187,6 @@ def _describe(index: int, device: cl.Device) -> Device:
         float64="cl_khr_fp64" in device.extensions.split(),
         cl_device=device,
     )
+
+
+_register_pip_runtime()  # the loader reads its list once, perhaps for the caller's own get_platforms()

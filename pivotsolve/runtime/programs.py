@@ -1,5 +1,6 @@
 """Kernel source, and building it."""
 
+import contextlib
 import re
 import threading
 import time
@@ -13,7 +14,8 @@ import numpy as np
 import pyopencl as cl
 
 from ..errors import DeviceError
-from . import quirks
+from . import cache, quirks
+from .capabilities import BuildError
 from .devices import Device
 from .prebuild import prebuild
 
@@ -72,7 +74,7 @@ class Programs:
     def instantiate(self, kernels: Iterable[Kernel]) -> dict[Kernel, cl.Kernel]:
         """A new kernel object for each of `kernels`."""
         wanted = list(dict.fromkeys(kernels))
-        with _building, warnings.catch_warnings():
+        with _building, quirks.without_pyopencl_caches(), warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # drivers log their successes too
             missing = {
                 key: source(*key) for key in {(k.file, k.defines) for k in wanted} - self._built.keys()
@@ -84,20 +86,36 @@ class Programs:
                 if may_prebuild and time.perf_counter() - start > CACHE_HIT:
                     prebuild(self._device, list(missing.values()))
                     may_prebuild = False
-        return {k: cl.Kernel(self._built[k.file, k.defines], k.name) for k in wanted}
+            return {function: self._entry_point(function) for function in wanted}
+
+    def _entry_point(self, function: Kernel) -> cl.Kernel:
+        built = cl.Kernel(self._built[function.file, function.defines], function.name)
+        if (most := quirks.largest_group(built, self._device)) < function.threads:
+            needs = f"{function.name} needs groups of {function.threads} work-items"
+            raise BuildError(f"{needs}, and {self._device.name} allows it {most}", most)
+        return built
 
     def _build(self, key: tuple[str, Defines], text: str) -> cl.Program:
         device = self._device
         if dict(key[1])["DOUBLE"] and not device.float64:
             raise no_float64(device)
+        options, ours = quirks.build_options(device), not quirks.caches_programs(device)
+        entry = ("programs", device.identity, options, text)
+        if ours and (binary := cache.load(*entry)):
+            with contextlib.suppress(cl.Error):
+                program = cl.Program(self._context, [device.cl_device], [binary])
+                program.build(options, devices=[device.cl_device])
+                return program
         try:
             program = cl.Program(self._context, text)
-            program.build(quirks.build_options(device), devices=[device.cl_device])
-            return program
+            program.build(options, devices=[device.cl_device])
         except cl.Error as error:
-            raise DeviceError(
+            raise BuildError(
                 f"{device.name} ({device.platform}) could not build {key[0]}: {error}"
             ) from error
+        if ours:
+            cache.store(program.binaries[program.devices.index(device.cl_device)], *entry)
+        return program
 
 
 def no_float64(device: Device) -> DeviceError:

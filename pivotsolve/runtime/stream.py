@@ -6,10 +6,12 @@ from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
 import pyopencl as cl
 
-from ..errors import DeviceError
-from . import environment
+from ..errors import DeviceError, FallbackWarning, warn
+from . import environment, quirks, trials
+from .capabilities import BuildError, Capabilities, plainer
 from .devices import Device, DeviceLike, find_device, refuse_after_fork
 from .memory import memory_of
 from .plan import Plan, Replay, Word
@@ -101,8 +103,16 @@ class Stream:
         plan = Plan(self.device, len(layouts))
         slots = [View(Plan.FIRST_INPUT + index, *layout) for index, layout in enumerate(layouts)]
         outputs = recipe(plan, *slots, *parameters)
-        with self.lock:
+        try:
             self.build({launch.kernel for launch in plan.launches})
+        except BuildError as error:
+            if recipe is _trial or not (less := plainer(capabilities_of(self.device), error)):
+                raise
+            _capabilities[self.device] = less
+            forget_plans()
+            warn(f"{error}\nPlainer, slower kernels are used instead", FallbackWarning)
+            return self._record(key, recipe, layouts, parameters)
+        with self.lock:
             replay = self._plans[key] = Replay(plan, outputs, self._kernels)
             launches = sum(len(kept.launches) for kept in self._plans.values())
             while len(self._plans) > PLANS_KEPT or (launches > LAUNCHES_KEPT and len(self._plans) > 1):
@@ -140,19 +150,37 @@ class Stream:
 _registry = threading.RLock()
 _streams: weakref.WeakSet[Stream] = weakref.WeakSet()
 _own: dict[tuple[Device, int], Stream] = {}
+_capabilities: dict[Device, Capabilities] = {}
 _named: dict[Hashable, Stream] = {}
 _foreign: dict[Hashable, tuple[Stream, object]] = {}
 
 
-def stream_for(device: DeviceLike) -> Stream:
-    """The stream that `device=` stands for."""
+def capabilities_of(device: Device) -> Capabilities:
+    def run(function: Kernel) -> list[int]:
+        stream, words = own_stream(device), np.empty(function.threads, np.uint32)
+        cl.enqueue_copy(stream.queue, words, stream.run(_trial, (), function).views[0].data)
+        return list(map(int, words))
+
+    if device not in _capabilities:
+        _capabilities[device] = trials.tried(quirks.reported_capabilities(device), run, device.identity)
+    return _capabilities[device]
+
+
+def _trial(plan: Plan, function: Kernel) -> list[View]:
+    out = plan.allocate(np.dtype(np.uint32), 1, 1, function.threads)
+    plan.launch(function, 1, [out], out, work=0)
+    return [out]
+
+
+def stream_for(device: DeviceLike, float64: bool = False) -> Stream:
+    """The stream that `device=` stands for; see `find_device`."""
     refuse_after_fork()
     if isinstance(device, cl.CommandQueue):
         return stream_on(device)
     if device is not None and not isinstance(device, Device | str | int):
         return own_stream(find_device(device))
-    name = (environment.device(),) if device is None else device
-    return _named.get(name) or _named.setdefault(name, own_stream(find_device(device)))
+    name = (environment.device() if device is None else device, float64)
+    return _named.get(name) or _named.setdefault(name, own_stream(find_device(device, float64)))
 
 
 def own_stream(device: Device, lane: int = 0) -> Stream:

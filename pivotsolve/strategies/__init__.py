@@ -11,7 +11,7 @@ from ..runtime.views import View
 from ..steps import Step, require_int32, settings_of
 from ..tuning.settings import Settings
 from . import persistent, relaunch, workgroup
-from .admission import refusal
+from .admission import objection
 from .panel import Panel, Scratch, largest_team
 
 __all__ = ["NAMES", "Panels", "Strategy", "for_panel", "resolve"]
@@ -51,7 +51,7 @@ def for_panel(strategy: str, device: Device, settings: Settings, members: int, r
     if rows <= settings.solo_rows or (batched and rows <= on_chip):
         return "workgroup"
     team = settings.team_strategy
-    if team == "persistent" and refusal(device, settings, settings.barrier):
+    if team == "persistent" and objection(device, settings):
         team = "relaunch"
     # A team that holds the panel on chip beats one group in global memory, however many there are.
     if batched and members >= settings.resident and not (team == "persistent" and on_chip):

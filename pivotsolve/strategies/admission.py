@@ -1,16 +1,13 @@
 """The self-test that admits a device to the persistent strategy."""
 
-import contextlib
 import dataclasses
-import hashlib
 import threading
 from typing import NamedTuple
 
 import numpy as np
-import platformdirs
 
 from .. import steps
-from ..runtime import transfer
+from ..runtime import cache, transfer
 from ..runtime.devices import Device
 from ..runtime.plan import Plan, Word
 from ..runtime.programs import Kernel, kernel, source
@@ -59,6 +56,7 @@ def _exchange(
 
 _lock = threading.Lock()
 _verdicts: dict[tuple[Device, Kernel], str] = {}
+timed_out: set[tuple[Device, str]] = set()  # the barriers that "auto" has given up on in this process
 
 
 def refusal(device: Device, settings: Settings, barrier: str) -> str:
@@ -70,16 +68,18 @@ def refusal(device: Device, settings: Settings, barrier: str) -> str:
         return _verdicts[key]
 
 
+def objection(device: Device, settings: Settings) -> str:
+    """Why "auto" does not use persistent; empty if it does."""
+    if (device, settings.barrier) in timed_out:
+        return "it has timed out in this process"
+    return refusal(device, settings, settings.barrier)
+
+
 def _examine(device: Device, settings: Settings, barrier: str, function: Kernel) -> str:
     """A pass is remembered on disk for this device, driver and source. A failure is tried afresh."""
-    identity = "\n".join(
-        (device.name, device.platform, device.driver, source(function.file, function.defines))
-    )
-    folder = platformdirs.user_cache_path("pivotsolve") / "admitted"
-    mark = folder / hashlib.sha256(identity.encode()).hexdigest()[:32]
-    with contextlib.suppress(OSError):
-        if mark.exists():
-            return ""
+    entry = ("self-tests", device.identity, source(function.file, function.defines))
+    if cache.load(*entry):
+        return ""
     groups, crossings = min(max(device.compute_units, 2), 64), 64 if device.kind == "cpu" else 512
     window = settings.patience // 8 if device.compute_units > 1 else 0  # a lone unit has no one to wait for
     patient = dataclasses.replace(settings, poll_window=max(settings.poll_window, window))
@@ -89,9 +89,7 @@ def _examine(device: Device, settings: Settings, barrier: str, function: Kernel)
             continue
         if result.stale_reads:
             return f"in the self-test, work-groups read stale data through the {settings.fence} fence"
-        with contextlib.suppress(OSError):  # a read-only cache only costs the next process this test
-            folder.mkdir(parents=True, exist_ok=True)
-            mark.touch()
+        cache.store(b"passed", *entry)
         return ""
     # Nothing was shown, but nothing needs to be where the caches are coherent or there is only one.
     if device.kind == "cpu" or device.compute_units == 1:

@@ -10,7 +10,7 @@ import numpy.typing as npt
 from ..operands import lapack_type, require_matrices
 from ..runtime.devices import DeviceLike, find_device
 from ..strategies import for_panel, medium, small
-from ..strategies.admission import refusal
+from ..strategies.admission import objection
 from .settings import settings_for
 
 
@@ -24,7 +24,8 @@ def choose(shape: Sequence[int], dtype: npt.DTypeLike, device: DeviceLike = None
     """What "auto" does with matrices of this shape, batch dimensions included, and dtype."""
     require_matrices(tuple(shape), square=False)
     *batch, rows, cols = shape
-    target, working, members = find_device(device), lapack_type(np.dtype(dtype)), math.prod(batch)
+    working, members = lapack_type(np.dtype(dtype)), math.prod(batch)
+    target = find_device(device, working.char in "dD")
     settings = settings_for(target, working)
     strategy = for_panel("auto", target, settings, members, rows)
     if rows == cols and strategy == "workgroup" and medium.is_fastest(settings, working, rows, members, 1):
@@ -40,5 +41,5 @@ def choose(shape: Sequence[int], dtype: npt.DTypeLike, device: DeviceLike = None
         if strategy == "persistent":
             reason += f", which meet at the {settings.barrier} barrier"
         elif settings.team_strategy == "persistent":
-            reason += f", and persistent is not safe here: {refusal(target, settings, settings.barrier)}"
+            reason += f", and persistent is not safe here: {objection(target, settings)}"
     return Choice(strategy, f"{reason} ({working} on {target.name}; from {settings.origin})")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import platformdirs
 
 from ..errors import warn
-from ..runtime import quirks
+from ..runtime.capabilities import Capabilities
 from ..runtime.devices import Device
 from ..runtime.programs import DType
 from ..runtime.stream import forget_plans
@@ -39,11 +39,11 @@ class Source(NamedTuple):
     settings: dict[str, Values]  # by the name of the dtype
 
 
-def profile_for(device: Device, dtype: DType) -> tuple[str, Values]:
+def profile_for(device: Device, able: Capabilities, dtype: DType) -> tuple[str, Values]:
     """Where the settings for this device come from, and the fields of `Settings` that this source sets."""
     origin = "a rule from the device's limits"
     values: Values = {}
-    for source in _sources(device):
+    for source in _shipped(able) + _own(device):
         if dtype.name in source.settings:
             origin, values = source.origin, values | source.settings[dtype.name]
     return origin, values
@@ -51,7 +51,7 @@ def profile_for(device: Device, dtype: DType) -> tuple[str, Values]:
 
 def reload() -> None:
     """Read the profiles again. Otherwise a process reads them once for each device."""
-    _sources.cache_clear()
+    _own.cache_clear()
     forget_plans()
 
 
@@ -59,13 +59,9 @@ def dtypes_of(device: Device) -> list[str]:
     return [dtype for dtype in DTYPES if device.float64 or dtype in ("float32", "complex64")]
 
 
-def identity(device: Device) -> dict[str, str]:
-    return {"name": device.name, "platform": device.platform, "driver": device.driver}
-
-
 def own_path(device: Device) -> Path:
     """The user's profile for this device and driver."""
-    digest = hashlib.sha256(json.dumps(identity(device)).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(json.dumps(device.identity).encode()).hexdigest()[:16]
     return platformdirs.user_cache_path("pivotsolve") / "profiles" / f"{digest}.json"
 
 
@@ -79,8 +75,8 @@ def read(path: Path, device: Device | None) -> dict[str, Values]:
         raise ValueError("it is not a pivotsolve profile")
     if document.get("version") != VERSION:
         raise ValueError(f"it has version {document.get('version')!r}, and this release reads {VERSION}")
-    if device is not None and document.get("device") != identity(device):
-        raise ValueError(f"it was made for {document.get('device')}, but this is {identity(device)}")
+    if device is not None and document.get("device") != device.identity:
+        raise ValueError(f"it was made for {document.get('device')}, but this is {device.identity}")
     settings = document.get("settings")
     if not isinstance(settings, dict):
         raise ValueError('it has no "settings"')
@@ -104,19 +100,22 @@ def _validate(place: str, value: Any, field: str) -> None:
 
 
 @functools.cache
-def _sources(device: Device) -> list[Source]:
-    """The shipped profile, then the user's, which takes precedence; either may be missing."""
-    family = "cpu" if device.kind == "cpu" else "hopper" if quirks.nvidia_capability(device) == (9, 0) else ""
-    sources = (
-        [Source(f"the shipped {family} profile", read(SHIPPED / f"{family}.json", None))] if family else []
-    )
+def _shipped(able: Capabilities) -> list[Source]:
+    hopper = able.ptx == 90 and able.local_memory >= 227 * 1024  # it counts on all of that
+    family = "cpu" if able.kind == "cpu" else "hopper" if hopper else ""
+    return [Source(f"the shipped {family} profile", read(SHIPPED / f"{family}.json", None))] if family else []
+
+
+@functools.cache
+def _own(device: Device) -> list[Source]:
+    """The user's profile, if there is one."""
     named = os.environ.get("PIVOTSOLVE_PROFILE")
     path = Path(named) if named else own_path(device)
     if named or os.path.exists(path):
         try:
-            sources.append(Source(f"the profile {path}", read(path, device)))
+            return [Source(f"the profile {path}", read(path, device))]
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             advice = "The defaults are used. `pivotsolve tune` makes a new profile"
             warn(f"the profile {path} is ignored: {cause}. {advice}", RuntimeWarning)
-    return sources
+    return []

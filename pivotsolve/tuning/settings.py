@@ -7,13 +7,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..runtime import quirks
+from ..runtime.capabilities import Capabilities
 from ..runtime.devices import Device
 from ..runtime.programs import DType
-from ..runtime.stream import overrides
-from .profiles import profile_for
+from ..runtime.stream import capabilities_of, overrides
+from .profiles import Values, profile_for
 
 FENCES = ("ptx", "c11", "atomics", "weak")  # as in kernels/fence.cl
+
+# Other GPUs' instructions and limits, for `override(style=...)`: the compute capability, the local memory
+# in KiB, and whether float64 is fast. Beyond what the device itself has, they change nothing.
+STYLES = {
+    "portable": (0, 48, False),
+    "7.5": (75, 64, False),
+    "8.0": (80, 163, True),
+    "8.6": (86, 99, False),
+    "9.0, 48 KiB": (90, 48, True),
+}
 
 
 class Tiling(NamedTuple):
@@ -30,6 +40,10 @@ class Tiling(NamedTuple):
     def threads(self) -> int:
         return 32 * (self.rows // self.warp_rows) * (self.cols // self.warp_cols)
 
+    def local_memory(self, itemsize: int) -> int:
+        stage = self.rows * (self.depth + 4) + self.depth * (self.cols + 32 // itemsize)
+        return self.stages * stage * itemsize
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -43,13 +57,15 @@ class Settings:
     solo_members: int  # or from this many matrices in a batch
 
     # The device's primitives.
-    ptx: bool
+    ptx: int
     tensor: int
     subgroups: bool
     fence: str  # one of FENCES; "weak" is for the stress test
     tagged: bool  # the lock-free barrier's flags travel inside the data
     cpu: bool  # one work-item to a group, and the vector update
     local_memory: int
+    max_threads: int
+    vector_bytes: int
 
     # Panels.
     threads: int  # in a group
@@ -84,35 +100,53 @@ class Settings:
 
 
 def settings_for(device: Device, dtype: DType) -> Settings:
-    changes = dict(overrides.get())
-    base = _rule(device, dtype, changes.pop("style", None))
-    origin, values = profile_for(device, dtype)
-    if base.origin != "rule":  # a profile was measured for the device's own style
-        origin, values = base.origin, {}
-    return _fitted(dataclasses.replace(base, **{"origin": origin, **values, **changes}), dtype)
+    changes, able = dict(overrides.get()), capabilities_of(device)
+    if style := changes.pop("style", None):  # a profile was measured for the device's own style
+        ptx, kilobytes, fast = STYLES[style]
+        able = dataclasses.replace(
+            able,
+            ptx=min(able.ptx, ptx),
+            local_memory=min(able.local_memory, 1024 * kilobytes),
+            fast_float64=able.fast_float64 and fast,
+        )
+        origin, values = f"the {style} style", Values()
+    else:
+        origin, values = profile_for(device, able, dtype)
+    rule = (_cpu_rule if able.kind == "cpu" and not style else _gpu_rule)(able, dtype)
+    return _fitted(dataclasses.replace(rule, **{"origin": origin, **values, **changes}), dtype)
 
 
 def _fitted(settings: Settings, dtype: DType) -> Settings:
-    """Narrows the panel until it fits in local memory, and turns off what its shape rules out."""
-    width, threads, size = settings.width, max(settings.threads, settings.tall_threads), dtype.itemsize
+    """Shrinks the panel until it fits in local memory, and turns off what its shape rules out."""
     if settings.threads < 32:
         return dataclasses.replace(settings, rows_on_chip=0, strip_rows=0)
+    width, tall, rows = settings.width, settings.tall_threads, settings.rows_on_chip
+    while _panel_bytes(width, max(settings.threads, tall), rows, dtype) > settings.local_memory and width > 4:
+        if rows > 1:
+            rows //= 2
+        elif tall:
+            tall = 0
+        else:
+            width, tall, rows = width // 2, settings.tall_threads, settings.rows_on_chip
+    strip_rows = settings.strip_rows if width >= 8 else 0
+    return dataclasses.replace(
+        settings, width=width, tall_threads=tall, rows_on_chip=rows, strip_rows=strip_rows
+    )
 
-    def needed(width: int) -> int:
-        """A tile, a sheet, a ballot and a desk, as kernels/factor_panel.cl declares them."""
-        rows = threads * max(settings.rows_on_chip, 1) + 2 * width + 20 + threads // 16
-        return rows * (width * size + 16) + 16 * threads + 4096
 
-    while width > 4 and needed(width) > settings.local_memory:
-        width //= 2
-    return dataclasses.replace(settings, width=width, strip_rows=settings.strip_rows if width >= 8 else 0)
+def _panel_bytes(width: int, threads: int, rows_on_chip: int, dtype: DType) -> int:
+    """At least the size of Storage in kernels/factor_panel.cl."""
+    row = width * dtype.itemsize + 16
+    strip = (threads // (2 if dtype.kind == "c" else 1) + 2 * width) * row + 32 * width + 64
+    panel = (threads * rows_on_chip + 2) * row + (threads // 16 + 16) * (row + 64) + 16 * (threads + 16)
+    return max(strip, panel) + 16
 
 
 @contextlib.contextmanager
 def override(**changes: Any) -> Iterator[None]:
     """Change fields of `Settings` within a block, for this thread: for the tuner, tests and benchmarks.
 
-    `style="portable"` starts from the kernels of a GPU without vendor code, on any device.
+    `style` is one of STYLES. "portable" gives any device the kernels of a GPU without vendor code.
     """
     token = overrides.set(tuple(sorted((dict(overrides.get()) | changes).items())))
     try:
@@ -122,93 +156,93 @@ def override(**changes: Any) -> Iterator[None]:
 
 
 @functools.cache
-def _rule(device: Device, dtype: DType, style: str | None) -> Settings:
-    """Safe values from the device's limits."""
-    size = dtype.itemsize
-    threads = min(128, 2 ** (device.cl_device.max_work_group_size.bit_length() - 1))
-    on_cpu = device.kind == "cpu"
-    depth, fence = 64 // size, quirks.strongest_fence(device)
-    portable = Settings(
+def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
+    """Values that follow from a device's limits."""
+    size, real = dtype.itemsize, dtype.kind == "f"
+    threads = min(128, 2 ** (able.max_threads.bit_length() - 1))
+    tall_threads = 256 if able.max_threads >= 256 else 0
+    local_memory = able.local_memory if able.ptx else min(able.local_memory, 48 * 1024)
+    roomy = local_memory >= 160 * 1024
+    # Only Hopper's float64 tensor cores keep up with float32 arithmetic.
+    tensor = 0 if able.ptx < 80 or not able.fast_float64 else 2 if able.ptx >= 90 else 1
+    tensor = tensor if dtype.char in "dD" or able.ptx == 90 else 0
+    # A CPU's threads meet more slowly, and it reads a flag faster.
+    reads = 1 if able.kind != "cpu" else 2**6 if able.fence == "atomics" else 2**8
+
+    def first_to_fit(*tilings: Tiling) -> Tiling:
+        """Beside a second group, or else a tiling of two warps."""
+        fitting = (t for t in tilings if t.threads <= threads and t.local_memory(size) <= room)
+        return next(fitting, Tiling(32, 16, 16, 16, 64 // size, 2))
+
+    room, depth = max(local_memory // 2, min(local_memory, 48 * 1024)), 64 // size
+    stages = 3 if able.ptx >= 80 else 2
+    wide = [Tiling(128, 64, 64, 32, d, stages) for d in (2 * depth, depth)] if real and able.ptx else []
+    wide += [Tiling(64, 64, 32, 32, 8, 3)] if tensor else []
+    wide += [Tiling(64, 64, 32, 32, depth, 2) if size < 16 else Tiling(64, 32, 32, 16, depth, 2)]
+    thin = (
+        [Tiling(64, 32, 16, 32, 16, stages) if real else Tiling(32, 32, 16, 16, 16, stages)]
+        if able.ptx
+        else []
+    )
+    hopper_medium = {"f": range(73, 385), "d": range(57, 513), "F": range(73, 193), "D": range(49, 193)}
+    settings = Settings(
         width=32,
-        outer=256,
-        tail=1024,
-        barrier="counter",
-        team_strategy="relaunch",  # the only one that OpenCL guarantees
-        solo_rows=256,
-        solo_members=device.compute_units,
-        ptx=False,
-        tensor=0,
-        subgroups=quirks.has_subgroups(device),
-        fence=fence,
-        tagged=quirks.has_atomic_64(device),
-        cpu=False,
-        local_memory=min(device.cl_device.local_mem_size, 48 * 1024),
-        threads=threads,
-        tall_threads=0,
-        rows_on_chip=1,
-        round=8,
-        group_rows=threads,
-        resident=device.compute_units,
-        small=64,
-        medium=range(65, 257),
-        epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
-        poll_window=(2**14 if fence == "atomics" else 2**17) if on_cpu else 2**9,  # about 0.1 ms
-        patience=(2**26 if fence == "atomics" else 2**28) if on_cpu else 2**20,  # some tenths of a second
-        wide=Tiling(64, 64, 32, 32, depth, 2) if size < 16 else Tiling(64, 32, 32, 16, depth, 2),
-        thin=Tiling(32, 32, 16, 16, depth, 2),
-        strip_rows=2048,
-        few_columns=4,
-        chained=False,
-        slices=4,
-        block=512,
-        origin=f"the {style} style" if style else "rule",
-    )
-    if style == "portable":
-        return portable
-    if on_cpu:
-        return dataclasses.replace(
-            portable,
-            width=16,
-            tail=0,
-            solo_rows=2**31,
-            subgroups=False,
-            cpu=True,
-            local_memory=device.cl_device.local_mem_size,
-            threads=1,
-            rows_on_chip=0,
-            group_rows=128,
-            strip_rows=0,
-            medium=range(0),
-            few_columns=2,
-            slices=1,
-            block=256,
-        )
-    if not quirks.has_warp_instructions(device):
-        return portable
-    nvidia = dataclasses.replace(
-        portable, ptx=True, chained=True, barrier="lockfree", team_strategy="persistent"
-    )
-    tensor = quirks.tensor_cores(device)
-    if quirks.local_memory(device) < 200 * 1024:
-        return dataclasses.replace(nvidia, tensor=tensor if dtype.char in "dD" else 0)
-    real = dtype.kind == "f"
-    return dataclasses.replace(
-        nvidia,
-        tall_threads=256,
-        group_rows=256,
         outer=512,
         tail=3072,
-        solo_rows=2048 // size,
-        solo_members=32,
+        barrier="lockfree" if able.atomic64 else "counter",
+        team_strategy="persistent",
+        solo_rows=0,
+        solo_members=max(able.compute_units // 4, 2),
+        ptx=able.ptx,
         tensor=tensor,
-        local_memory=quirks.local_memory(device),
-        rows_on_chip=16 // size,
-        wide=Tiling(128, 64, 64, 32, 128 // size, 3) if real else Tiling(64, 64, 32, 32, 8, 3),
-        thin=Tiling(64, 32, 16, 32, 16, 3) if real else Tiling(32, 32, 16, 16, 16, 3),
+        subgroups=able.subgroups,
+        fence=able.fence,
+        tagged=able.atomic64,
+        cpu=False,
+        local_memory=local_memory,
+        max_threads=able.max_threads,
+        vector_bytes=able.vector_bytes,
+        threads=threads,
+        tall_threads=tall_threads,
+        rows_on_chip=16 // size if able.ptx else 1,
+        round=8,
+        group_rows=tall_threads or threads,
+        resident=able.compute_units,
+        small=72 if roomy and dtype.char in "fF" else 64,
+        medium=hopper_medium[dtype.char] if roomy else range(65, 257),
+        epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
+        poll_window=2**9 * reads,  # about 0.1 ms
+        patience=2**20 * reads,  # some tenths of a second
+        wide=first_to_fit(*wide),
+        thin=first_to_fit(*thin, Tiling(32, 32, 16, 16, depth, 2)),
         strip_rows=4096 if size < 16 else 2048,
-        slices=8,
-        small=72 if dtype.char in "fF" else 64,
-        medium={"f": range(73, 385), "d": range(57, 513), "F": range(73, 193), "D": range(49, 193)}[
-            dtype.char
-        ],
+        few_columns=4,
+        chained=able.atomic64 and able.kind != "cpu",
+        slices=8 if roomy else 4,
+        block=512,
+        origin="rule",
+    )
+    fitted = _fitted(settings, dtype)
+    on_chip = max(threads, fitted.tall_threads) * fitted.rows_on_chip
+    return dataclasses.replace(settings, solo_rows=min(on_chip, 2048 // size))
+
+
+@functools.cache
+def _cpu_rule(able: Capabilities, dtype: DType) -> Settings:
+    """The block sizes are in shipped/cpu.json."""
+    return dataclasses.replace(
+        _gpu_rule(able, dtype),
+        solo_members=able.compute_units,
+        subgroups=False,
+        cpu=True,
+        local_memory=able.local_memory,
+        threads=1,
+        tall_threads=0,
+        rows_on_chip=0,
+        group_rows=128,
+        strip_rows=0,
+        medium=range(0),
+        few_columns=2,
+        slices=1,
+        block=256,
     )

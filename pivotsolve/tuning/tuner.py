@@ -56,7 +56,7 @@ def tune(
     document = {
         "format": profiles.FORMAT,
         "version": profiles.VERSION,
-        "device": profiles.identity(target),
+        "device": target.identity,
         "settings": settings,
         "milliseconds": evidence,
     }

@@ -1,0 +1,51 @@
+"""Plans for cards that are not there. A plan sees no data, and knows its device only by its capabilities."""
+
+import itertools
+from unittest import mock
+
+import numpy as np
+
+from pivotsolve import recipes, substitution
+from pivotsolve.runtime import stream
+from pivotsolve.runtime.capabilities import Capabilities
+from pivotsolve.runtime.devices import Device
+from pivotsolve.runtime.plan import Plan
+from pivotsolve.runtime.views import contiguous
+from pivotsolve.strategies import admission
+
+SOLVES = [  # members, n, right-hand sides, strategy, check
+    (1, 6000, 1, "auto", True),
+    (1, 600, 600, "relaunch", True),
+    (500, 600, 1, "auto", True),
+    (1000, 90, 1, "auto", True),
+    (1000, 17, 1, "auto", True),
+    (1000, 3, 1, "auto", True),
+    (1000, 9, 1, "auto", False),  # through the tile
+    (1000, 8, 1, "auto", False),  # straight into registers
+]
+_indices = itertools.count(100)
+
+
+def nvidia(ptx, kilobytes, fast_float64):
+    return Capabilities("gpu", 132, 1024, 1024 * kilobytes, "ptx", True, ptx, fast_float64)
+
+
+def launches(able, dtype, solves=SOLVES):
+    """Those of the solves, as if every self-test had passed."""
+    dtype = np.dtype(dtype)
+    device = Device(next(_indices), "imagined", able.kind, "", "0", able.compute_units, 2**36, True, None)
+    with (
+        mock.patch.object(admission, "_examine", return_value=""),
+        mock.patch.dict(stream._capabilities, {device: able}),
+    ):
+        plan = Plan(device, 2)
+        for members, n, columns, strategy, check in solves:
+            a, b = contiguous(2, dtype, members, n, n), contiguous(3, dtype, members, n, columns)
+            recipes.solve(plan, a, b, strategy, False, check)
+            if not check:  # no small solve launches small_substitute
+                substitution.solve_unpivoted(plan, a, b, trans=1)
+    return plan.launches
+
+
+def kernels(able, dtype, solves=SOLVES):
+    return list(dict.fromkeys(launch.kernel for launch in launches(able, dtype, solves)))
