@@ -19,10 +19,10 @@ import pyopencl as cl
 from scipy.linalg import LinAlgWarning
 
 import pivotsolve as ps
-from pivotsolve.runtime.programs import KERNEL_FOLDER, DType
+from pivotsolve.algorithms.fused import medium
+from pivotsolve.runtime.opencl.programs import KERNEL_FOLDER, DType
 from pivotsolve.runtime.stream import stream_for
-from pivotsolve.strategies import medium
-from pivotsolve.strategies.admission import exchange
+from pivotsolve.strategies.selftest import exchange
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
 from pivotsolve.tuning.settings import Tiling, override, settings_for
 
@@ -160,10 +160,10 @@ def main(cache: str) -> int:
         ran |= {name for name, _ in trace}
     defined = {
         name
-        for file in Path(KERNEL_FOLDER).glob("*.cl")
+        for file in Path(KERNEL_FOLDER).rglob("*.cl")
         for name in re.findall(r"^KERNEL (\w+)", file.read_text(), re.M)
     }
-    if missed := defined - ran:
+    if missed := defined - ran - {"try_local_memory", "try_arithmetic"}:  # those are for NVIDIA's drivers
         print("These kernels never ran:", *sorted(missed))
     return int(failed or bool(missed))
 

@@ -24,8 +24,8 @@ from pivotsolve.runtime.stream import stream_for
 PHASES = {
     "panel": ("factor_", "panel", "small_solve", "medium_solve"),
     "swap": ("swap", "permute", "row_order"),
-    "triangular": ("substitute", "triangle", "subtract_product"),
-    "update": ("update", "eliminate"),
+    "triangular": ("trsv", "substitute", "gemv"),
+    "update": ("gemm", "update_strips"),
     "transfer": ("transfer",),
 }
 

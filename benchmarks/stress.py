@@ -25,7 +25,7 @@ from record import save
 
 import pivotsolve as ps
 from pivotsolve.runtime.stream import Stream, stream_for
-from pivotsolve.strategies.admission import exchange
+from pivotsolve.strategies.selftest import exchange
 from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning.settings import settings_for
 

@@ -1,5 +1,5 @@
 // The kernels of synchronisation.py. Each leaves a result that is right only if every step was.
-#include "pivot.cl"
+#include "common/pivot.h"
 
 typedef struct {
     long first_group;

@@ -19,12 +19,12 @@ from record import save
 from rich.console import Console
 from rich.table import Table
 
-from pivotsolve import layouts
+from pivotsolve.arrays import layouts
+from pivotsolve.runtime.opencl.programs import DType, Kernel, kernel
 from pivotsolve.runtime.plan import Plan
-from pivotsolve.runtime.programs import DType, Kernel, kernel
 from pivotsolve.runtime.stream import Stream, stream_for
 from pivotsolve.runtime.views import View
-from pivotsolve.strategies.admission import exchange
+from pivotsolve.strategies.selftest import exchange
 from pivotsolve.tuning.settings import Settings, override, settings_for
 
 INT, FLOAT = np.dtype(np.int32), np.dtype(np.float32)
@@ -63,7 +63,7 @@ class Bench:
             self.threads = settings_for(self.device, FLOAT).threads
 
     def kernel(self, name: str, ptx: int = 0, subgroups: bool = False) -> Kernel:
-        return kernel(name, self.dtype, self.threads, SOURCE, PTX=ptx, SUBGROUPS=subgroups)
+        return kernel(f"{SOURCE}#{name}", self.dtype, self.threads, PTX=ptx, SUBGROUPS=subgroups)
 
     def device_time(self, *arguments: Any) -> float:
         """The median time of a launch, in microseconds. The arguments are those of `launches`."""

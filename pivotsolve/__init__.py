@@ -3,19 +3,19 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .decompositions import det, lu, lu_factor, slogdet
+from .api.choice import choose
+from .api.decompositions import det, lu, lu_factor, slogdet
+from .api.diagnostics import Report
+from .api.factorization import Factorization, factor
+from .api.solvers import inv, lu_solve, solve, solve_report
+from .arrays.placement import to_device
 from .errors import DeviceError, FallbackWarning
-from .factorization import Factorization, factor
-from .linalg import inv, lu_solve, solve, solve_report
-from .placement import to_device
 from .runtime.devices import Device, devices
 from .runtime.stream import release_memory
-from .tuning.choice import choose
-from .verdicts import Report
 
 if TYPE_CHECKING:
     from . import testing as testing
-    from .tuning.tuner import tune
+    from .bench.tuner import tune
 
 __version__ = "0.1.0"
 
@@ -46,5 +46,5 @@ def __getattr__(name: str) -> Any:
     if name in ("testing", "dask"):
         return importlib.import_module(f".{name}", __name__)
     if name == "tune":
-        return importlib.import_module(".tuning.tuner", __name__).tune
+        return importlib.import_module(".bench.tuner", __name__).tune
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,13 +5,13 @@ from unittest import mock
 
 import numpy as np
 
-from pivotsolve import recipes, substitution
+from pivotsolve.algorithms import gesv, getrs
 from pivotsolve.runtime import stream
 from pivotsolve.runtime.capabilities import Capabilities
 from pivotsolve.runtime.devices import Device
 from pivotsolve.runtime.plan import Plan
 from pivotsolve.runtime.views import contiguous
-from pivotsolve.strategies import admission
+from pivotsolve.strategies import selftest
 
 SOLVES = [  # members, n, right-hand sides, strategy, check
     (1, 6000, 1, "auto", True),
@@ -35,15 +35,15 @@ def launches(able, dtype, solves=SOLVES):
     dtype = np.dtype(dtype)
     device = Device(next(_indices), "imagined", able.kind, "", "0", able.compute_units, 2**36, True, None)
     with (
-        mock.patch.object(admission, "_examine", return_value=""),
+        mock.patch.object(selftest, "_examine", return_value=""),
         mock.patch.dict(stream._capabilities, {device: able}),
     ):
         plan = Plan(device, 2)
         for members, n, columns, strategy, check in solves:
             a, b = contiguous(2, dtype, members, n, n), contiguous(3, dtype, members, n, columns)
-            recipes.solve(plan, a, b, strategy, False, check)
+            gesv.solve(plan, a, b, strategy, False, check)
             if not check:  # no small solve launches small_substitute
-                substitution.solve_unpivoted(plan, a, b, trans=1)
+                getrs.solve_unpivoted(plan, a, b, trans=1)
     return plan.launches
 
 

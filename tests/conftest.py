@@ -13,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from pivotsolve.runtime.stream import forget_plans
-from pivotsolve.strategies import admission
+from pivotsolve.strategies import selftest
 
 COMPILER_CACHES = (
     "pivotsolve/programs",
@@ -68,8 +68,8 @@ def pytest_collection_modifyitems(config, items):
 def _forgive_time_outs():
     """One test's time-out must not change what "auto" runs in the next."""
     yield
-    if admission.timed_out:
-        admission.timed_out.clear()
+    if selftest.timed_out:
+        selftest.timed_out.clear()
         forget_plans()
 
 

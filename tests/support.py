@@ -10,8 +10,8 @@ import pytest
 from scipy.linalg import LinAlgWarning
 
 import pivotsolve as ps
-from pivotsolve.runtime import quirks
 from pivotsolve.runtime.devices import find_device, matches
+from pivotsolve.runtime.opencl import quirks
 from pivotsolve.tuning.settings import override
 
 DTYPES = [np.float32, np.float64, np.complex64, np.complex128]

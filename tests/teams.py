@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from pivotsolve import blocked, layouts
-from pivotsolve.runtime import programs
+from pivotsolve.algorithms import getrf
+from pivotsolve.arrays import layouts
+from pivotsolve.runtime.opencl import programs
 from pivotsolve.runtime.plan import Word
 from pivotsolve.runtime.stream import stream_for
-from pivotsolve.strategies.admission import exchange
+from pivotsolve.strategies.selftest import exchange
 from pivotsolve.tuning.settings import override, settings_for
 
 BARRIERS = ("counter", "tree", "lockfree")
@@ -35,7 +36,7 @@ def current_settings(dtype=np.float64):
 
 
 def _factor(plan, a, strategy):
-    return [a, blocked.factor(plan, a, a.cols, strategy).piv]
+    return [a, getrf.factor(plan, a, a.cols, strategy).piv]
 
 
 def factor_once(a, strategy, device=None):

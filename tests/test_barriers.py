@@ -10,7 +10,7 @@ from teams import BARRIERS, current_settings, exchange_by_team, factor_by_team, 
 
 import pivotsolve as ps
 from pivotsolve.runtime.stream import stream_for
-from pivotsolve.strategies.admission import refusal
+from pivotsolve.strategies.selftest import refusal
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 from pivotsolve.tuning.settings import override
 

@@ -209,7 +209,7 @@ def test_check_skips_an_unsafe_strategy_unless_it_is_named(run, monkeypatch):
 BROKEN = """
 import sys
 from pivotsolve.cli import main
-from pivotsolve.runtime import programs
+from pivotsolve.runtime.opencl import programs
 
 file, old, new, *arguments = sys.argv[1:]
 read_file = programs.read_file
@@ -221,7 +221,7 @@ main(arguments)
 
 def test_a_broken_kernel_fails_check(tmp_path):
     """An error in the tenth digit of one product."""
-    fault = ("subtract_product.cl", "+ sum;", "+ sum * (real)1.000000001;")
+    fault = ("update/gemv.cl", "+ sum;", "+ sum * (real)1.000000001;")
     command = [sys.executable, "-c", BROKEN, *fault, *QUICK_CHECK, "--junit-xml", "report.xml"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 1 and "FAILED" in result.stdout, result.stderr

@@ -22,7 +22,7 @@ from scipy.linalg import LinAlgWarning
 from support import numerical_warnings
 
 import pivotsolve as ps
-from pivotsolve import solver
+from pivotsolve.drivers import solving
 from pivotsolve.errors import warn
 from pivotsolve.runtime import transfer
 from pivotsolve.runtime.stream import stream_for
@@ -56,7 +56,7 @@ def test_pivots_cross_chunks():
 
 
 def test_the_named_strategy_factors_every_panel(strategy, monkeypatch, recwarn):
-    ran, factor = [], solver.factor
+    ran, factor = [], solving.factor
 
     def recorded(*arguments):
         outcome = factor(*arguments)
@@ -64,7 +64,7 @@ def test_the_named_strategy_factors_every_panel(strategy, monkeypatch, recwarn):
         return outcome
 
     a = random_matrix(136)
-    monkeypatch.setattr(solver, "factor", recorded)
+    monkeypatch.setattr(solving, "factor", recorded)
     lu, piv = dask.compute(*ps.dask.lu_factor(da.from_array(a, chunks=50), strategy=strategy, panel_width=64))
     assert_lu(a, lu, piv)
     assert_array_equal(piv, scipy.linalg.lu_factor(a)[1])
@@ -314,7 +314,7 @@ def test_a_task_renumbers_only_its_own_warnings(monkeypatch):
         thread.join()
         return ps.solve(*args, **options)
 
-    monkeypatch.setattr("pivotsolve.linalg.solve", solve)
+    monkeypatch.setattr("pivotsolve.api.solvers.solve", solve)
     a = random_matrix((12, 8, 8))
     a[2::3, :, 0] *= 1e-30
     with numerical_warnings() as texts:

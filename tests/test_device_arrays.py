@@ -12,7 +12,7 @@ from pyopencl.array import Array
 from support import BLOCKED, M, V, X, device_view
 
 import pivotsolve as ps
-from pivotsolve import shortcut
+from pivotsolve.api import shortcut
 from pivotsolve.runtime import transfer
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix

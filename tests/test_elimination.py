@@ -9,7 +9,8 @@ from numpy.testing import assert_array_equal
 from support import BLOCKED, DTYPES, M, V, numerical_warnings, shrunken
 
 import pivotsolve as ps
-from pivotsolve import layouts, solver
+from pivotsolve.arrays import layouts
+from pivotsolve.drivers import solving
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.plan import Word
 from pivotsolve.runtime.stream import stream_for
@@ -82,7 +83,7 @@ def test_several_groups_exchange_pivots(team_strategy, a):
     stream = stream_for(None)
     waiting = {"patience": 2**30} if stream.device.kind == "cpu" else {}
     with shrunken(poll_window=2**24, **waiting):
-        outcome = solver.factor(stream, layouts.upload(stream, a[None], a.dtype), team_strategy)
+        outcome = solving.factor(stream, layouts.upload(stream, a[None], a.dtype), team_strategy)
     assert outcome.strategies == (team_strategy,)
     assert outcome.status[Word.LARGEST_TEAM] >= 2
     lu, piv = (layouts.download(stream, view) for view in outcome.views[:2])

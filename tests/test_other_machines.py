@@ -12,10 +12,11 @@ from support import DTYPES, portable_kernels
 from teams import BARRIERS, current_settings
 
 import pivotsolve as ps
-from pivotsolve.runtime import programs, quirks, stream, trials
+from pivotsolve.runtime import stream, trials
 from pivotsolve.runtime.capabilities import BuildError, Capabilities, plainer
 from pivotsolve.runtime.devices import find_device
-from pivotsolve.strategies import admission
+from pivotsolve.runtime.opencl import programs, quirks
+from pivotsolve.strategies import selftest
 from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning.settings import STYLES
 
@@ -123,9 +124,9 @@ def test_groups_meet_through_device_scope_atomics_where_the_language_has_them(ba
     device, settings = find_device(None), current_settings("f")
     if settings.fence != "c11":
         pytest.skip("this device's language has only the atomics of OpenCL 1.x")
-    kernel = admission._kernel(settings, barrier)
+    kernel = selftest._kernel(settings, barrier)
     old = r"\batom(ic)?_(inc|add|or|max|xchg|cmpxchg)\("
     text = re.sub(old, "only_for_a_work_group(", programs.source(kernel.file, kernel.defines))
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
         program = cl.Program(fresh_queue.context, text).build(quirks.build_options(device))
-    assert program.kernel_names == "exchange_test"
+    assert program.kernel_names == "selftest"

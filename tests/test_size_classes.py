@@ -16,9 +16,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import DTYPES, device_view, numerical_warnings, portable_kernels
 
 import pivotsolve as ps
+from pivotsolve.algorithms.fused.small import crews_for
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.stream import stream_for
-from pivotsolve.strategies.small import crews_for
 from pivotsolve.testing import assert_lu, assert_solves, backward_error, matrices, random_matrix, wilkinson
 from pivotsolve.tuning.settings import override, settings_for
 

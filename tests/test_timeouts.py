@@ -9,7 +9,8 @@ import pytest
 from teams import BARRIERS, edited_reader, factor_once, in_new_processes
 
 import pivotsolve as ps
-from pivotsolve.runtime import plan, programs
+from pivotsolve.runtime import plan
+from pivotsolve.runtime.opencl import programs
 from pivotsolve.runtime.stream import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 from pivotsolve.tuning.settings import override
@@ -35,7 +36,7 @@ def _spare_queue():
 @pytest.fixture
 def deserted(_spare_queue, monkeypatch):
     """A queue on which every team loses a group. Programs belong to a context, so no other is affected."""
-    monkeypatch.setattr(programs, "read_file", edited_reader("factor_panel.cl", _desert))
+    monkeypatch.setattr(programs, "read_file", edited_reader("panel/factor_panel.cl", _desert))
     return _spare_queue
 
 
@@ -106,7 +107,7 @@ def test_a_singular_matrix_is_still_reported_after_a_time_out(deserted, impatien
 
 def _on_a_device_that_loses_writes():
     fault = "\n#if SYNC > 1\n#define shared_store(word, value)\n#endif\n"
-    programs.read_file = edited_reader("fence.cl", lambda text: text + fault)
+    programs.read_file = edited_reader("sync/fence.h", lambda text: text + fault)
     with override(team_strategy="persistent", barrier="counter", solo_rows=64):
         factors, choice = ps.factor(A, check=False), ps.choose(A.shape, A.dtype)
         with pytest.raises(ps.DeviceError) as refused:

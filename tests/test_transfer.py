@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import pivotsolve as ps
-from pivotsolve.placement import to_host
-from pivotsolve.runtime import prebuild, quirks, transfer
+from pivotsolve.arrays.placement import to_host
+from pivotsolve.runtime import transfer
 from pivotsolve.runtime.devices import find_device
+from pivotsolve.runtime.opencl import prebuild, quirks
 
 
 @pytest.mark.parametrize("size", [1, 4096, 4097, 1_000_003])

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import pivotsolve as ps
-from pivotsolve.bench import timing
+from pivotsolve.bench import search, timing
 from pivotsolve.bench.libraries import host_peers
 from pivotsolve.errors import warn
 from pivotsolve.runtime.capabilities import Capabilities
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.testing import assert_solves, random_matrix
-from pivotsolve.tuning import profiles, search
+from pivotsolve.tuning import profiles
 from pivotsolve.tuning.settings import settings_for
 
 FROZEN = Path(__file__).parent / "data" / "profile-v1.json"  # never edit it: users have such files
@@ -228,5 +228,5 @@ def test_bad_arguments_are_refused_before_measuring(tmp_path):
 def test_importing_the_package_stays_light():
     code = "import sys, pivotsolve; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "pivotsolve.linalg" in modules
+    assert "pivotsolve.api.solvers" in modules
     assert not {"scipy.linalg", "typer", "rich", "dask", "matplotlib"} & set(modules)

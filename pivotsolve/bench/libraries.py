@@ -10,9 +10,11 @@ import numpy as np
 import scipy
 import scipy.linalg
 
-from .. import __version__, factorization, linalg, placement
-from ..runtime import quirks
+from .. import __version__
+from ..api import factorization, solvers
+from ..arrays import placement
 from ..runtime.devices import Device, DeviceLike
+from ..runtime.opencl import quirks
 from ..runtime.stream import stream_for
 from ..runtime.transfer import Array
 
@@ -37,8 +39,8 @@ def ours(
     where: dict[str, Any] = {"device": device, "strategy": strategy, "check": check}
     return Library(
         __version__,
-        solve=functools.partial(linalg.solve, precision=precision, **where),
-        inv=functools.partial(linalg.inv, **where),
+        solve=functools.partial(solvers.solve, precision=precision, **where),
+        inv=functools.partial(solvers.inv, **where),
         factor=lambda a: factorization.factor(a, precision=precision, **where).solve,
         put=lambda array: placement.to_device(array, device),
         get=lambda array: np.asarray(array.get()),

@@ -15,7 +15,7 @@ from ..bench.problems import fits, random_problem
 from ..bench.progress import progress
 from ..bench.timing import Entry, race
 from ..runtime.devices import find_device
-from ..runtime.programs import no_float64
+from ..runtime.opencl.programs import no_float64
 from ..tuning.profiles import dtypes_of
 from . import _options as options
 from ._gate import unsafe_strategies

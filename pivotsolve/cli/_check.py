@@ -15,7 +15,7 @@ from ..bench.libraries import FAMILIES
 from ..bench.progress import progress
 from ..errors import DeviceError
 from ..runtime.devices import Device, find_device
-from ..runtime.programs import no_float64
+from ..runtime.opencl.programs import no_float64
 from ..runtime.transfer import Array
 from ..strategies import resolve
 from ..tuning.profiles import DTYPES, dtypes_of

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from ..bench import tuner
 from ..bench.progress import progress
 from ..errors import DeviceError
 from ..runtime import devices as runtime
-from ..strategies.admission import refusal
-from ..tuning import profiles, tuner
+from ..strategies.selftest import refusal
+from ..tuning import profiles
 from ..tuning.settings import settings_for
 from . import _options as options
 from ._output import print_fields, print_json, print_table, say

@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from .. import DeviceError, lu_factor, recipes, solve, solve_report
-from ..runtime import quirks
+from .. import DeviceError, lu_factor, solve, solve_report
+from ..algorithms import gesv
 from ..runtime.devices import Device
+from ..runtime.opencl import quirks
 from ..runtime.plan import Plan
 from ..runtime.stream import stream_for
 from ..runtime.transfer import Array
 from ..runtime.views import contiguous
-from ..strategies.admission import refusal
+from ..strategies.selftest import refusal
 from ..testing import assert_lu, assert_solves, backward_error, hard_matrices, random_matrix
 from ..tuning.settings import settings_for
 
@@ -64,9 +65,9 @@ def build_ahead(
     for ((*batch, m, n), name), strategy in itertools.product(set(cases), strategies):
         dtype, members = np.dtype(name), math.prod(batch)
         a, b = contiguous(2, dtype, members, m, n), contiguous(3, dtype, members, m, 1)
-        recipes.factor(plan, a, strategy, dtype, overwrite=False, survey=True, estimate=False)
+        gesv.factor(plan, a, strategy, dtype, overwrite=False, survey=True, estimate=False)
         for check in (True, False) if m == n else ():
-            recipes.solve(plan, a, b, strategy, overwrite=False, check=check)
+            gesv.solve(plan, a, b, strategy, overwrite=False, check=check)
     with contextlib.suppress(DeviceError):  # the cases that need a kernel report its failure
         stream_for(device).build({launch.kernel for launch in plan.launches})
 

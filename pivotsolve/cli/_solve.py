@@ -10,9 +10,10 @@ import numpy as np
 import typer
 from scipy.linalg import LinAlgWarning
 
-from .. import factorization, files, linalg, verdicts
-from ..accuracy import error_limit
+from .. import files
+from ..api import diagnostics, factorization, solvers
 from ..bench.progress import progress
+from ..drivers.refinement import error_limit
 from ..runtime.devices import Device, find_device
 from ..runtime.transfer import Array
 from . import _options as options
@@ -72,7 +73,7 @@ def solve(
         mixed = "mixed" if precision is Precision.mixed else None
         arguments: dict[str, Any] = {"strategy": strategy, "device": target, "precision": mixed}
         start = time.perf_counter()
-        report = linalg.solve_report(a, b, **arguments)
+        report = solvers.solve_report(a, b, **arguments)
         seconds = time.perf_counter() - start
         doubts = [] if report.ok.all() else _doubts(a, b, arguments)
 
@@ -140,7 +141,7 @@ def factor(
     else:
         print_fields(fields | {"lu, piv": f"written to {output}; piv is a sequence of swaps, counted from 0"})
     if info.any():
-        complain("warning", verdicts.zero_pivot(np.asarray(info), a.shape[:-2]))
+        complain("warning", diagnostics.zero_pivot(np.asarray(info), a.shape[:-2]))
 
 
 def _prepared(array: Array, path: Path, precision: Precision | None) -> Array:
@@ -176,7 +177,7 @@ def _doubts(a: Array, b: Array, arguments: dict[str, Any]) -> list[str]:
     """A report has only figures. `solve` puts the trouble into words, and raises for a singular matrix."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", LinAlgWarning)
-        linalg.solve(a, b, **arguments)
+        solvers.solve(a, b, **arguments)
     return [str(warning.message) for warning in caught]
 
 

@@ -10,9 +10,10 @@ import distributed
 import numpy as np
 from scipy.linalg import LinAlgWarning
 
-from .. import steps, verdicts
-from ..accuracy import error_limit
-from ..estimates import Figure
+from ..algorithms import steps
+from ..algorithms.gecon import Figure
+from ..api import diagnostics
+from ..drivers.refinement import error_limit
 from ..runtime.plan import Plan
 from ..runtime.stream import Stream
 from ..runtime.transfer import Array
@@ -112,8 +113,8 @@ def _worst(solution: _Solution) -> float:
 
 def _judge(errors: list[float], figures: Array, n: int) -> None:
     messages = (
-        verdicts.ill_conditioned(figures, ()),
-        verdicts.inaccurate(np.array(np.max(errors)), figures, (), figures.dtype, n),
+        diagnostics.ill_conditioned(figures, ()),
+        diagnostics.inaccurate(np.array(np.max(errors)), figures, (), figures.dtype, n),
     )
     if any(messages):
         distributed.warn(" ".join(filter(None, messages)), LinAlgWarning)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from .. import layouts, steps
+from ..algorithms import steps
+from ..arrays import layouts
+from ..runtime.opencl.programs import DType
 from ..runtime.plan import Plan
-from ..runtime.programs import DType
 from ..runtime.stream import Stream
 from ..runtime.transfer import Array
 from ..runtime.views import View

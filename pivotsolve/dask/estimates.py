@@ -1,6 +1,6 @@
 """The scan for NaN, the norms and the condition estimate of a matrix that lies in panels.
 
-The estimate is that of kernels/accuracy.cl. Its solves run on the devices, and the host picks the probes.
+The estimate is that of kernels/checks/accuracy.h. Its solves run on the devices; the host picks the probes.
 """
 
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..estimates import ESTIMATE_STEPS, Figure
-from ..runtime.programs import DType
+from ..algorithms.gecon import ESTIMATE_STEPS, Figure
+from ..runtime.opencl.programs import DType
 from ..runtime.stream import Stream
 from ..runtime.transfer import Array
 from .blocks import column_norms

@@ -15,9 +15,11 @@ import distributed
 import numpy as np
 from scipy.linalg import LinAlgWarning
 
-from .. import blocked, solver, steps, verdicts
+from ..algorithms import getrf, steps
+from ..api import diagnostics
+from ..drivers import solving
+from ..runtime.opencl.programs import DType
 from ..runtime.plan import Plan
-from ..runtime.programs import DType
 from ..runtime.stream import Stream
 from ..runtime.transfer import Array
 from ..runtime.views import View
@@ -68,7 +70,7 @@ def _begin(block: Array) -> _Columns:
 
 
 def _factor_panel(stream: Stream, panel: _Columns, strategy: str, dtype: DType) -> _Columns:
-    lu, piv, *_ = solver.factor(stream, send(stream, panel.rest, dtype), strategy).views
+    lu, piv, *_ = solving.factor(stream, send(stream, panel.rest, dtype), strategy).views
     return _Columns(panel.upper, fetch(stream, lu), fetch(stream, piv))
 
 
@@ -87,7 +89,7 @@ def _update_panel(stream: Stream, lower: tuple[Array, Array], panel: _Columns) -
 
 def _swap_and_eliminate(plan: Plan, lu: View, piv: View, rest: View) -> list[View]:
     steps.swap_solve(plan, rest, piv)
-    blocked.eliminate(plan, lu.col_range(0, piv.rows), rest)
+    getrf.eliminate(plan, lu.col_range(0, piv.rows), rest)
     return [rest.row_range(0, piv.rows), rest.row_range(piv.rows)]
 
 
@@ -99,7 +101,7 @@ def _pivots(lower: tuple[Array, Array], start: int) -> tuple[Array, int]:
 def _join_pivots(parts: list[tuple[Array, int]], warn: bool) -> Array:
     pivots, infos = zip(*parts, strict=True)
     if warn and (info := next(filter(None, infos), 0)):
-        distributed.warn(verdicts.zero_pivot(np.array(info), ()) + " Singular matrix.", LinAlgWarning)
+        distributed.warn(diagnostics.zero_pivot(np.array(info), ()) + " Singular matrix.", LinAlgWarning)
     return np.concatenate(pivots)
 
 

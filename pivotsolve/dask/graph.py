@@ -12,7 +12,7 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from ..runtime.programs import DType
+from ..runtime.opencl.programs import DType
 from ..runtime.transfer import Array
 from .workers import DeviceName, on_device
 

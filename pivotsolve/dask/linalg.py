@@ -10,10 +10,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..operands import Shape, as_operand, lapack_type, pair, require_matrices, solve_type
-from ..options import trans_of
+from ..api.options import trans_of
+from ..arrays.operands import Shape, as_operand, lapack_type, pair, require_matrices, solve_type
 from ..runtime.devices import Device
-from ..runtime.programs import DType
+from ..runtime.opencl.programs import DType
 from ..strategies import Strategy, resolve
 from . import accuracy, estimates, factoring, stacks, substitution
 from .graph import Graph, Input, Key, cut, origins

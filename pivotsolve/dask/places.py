@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from .. import verdicts
-from ..operands import Shape
+from ..api import diagnostics
+from ..arrays.operands import Shape
 from ..runtime.transfer import Array
 
 _PLACE = re.compile(r"\b(member |a(?=\[)|b(?=\[))([(\[][\d, ]+[)\]]|\d+)")
@@ -22,7 +22,7 @@ def relocated(message: str, a: Shape = (), b: Shape = ()) -> str:
 
 
 def not_finite(name: str, block: Array, origin: Shape) -> ValueError:
-    return ValueError(relocated(str(verdicts.not_finite(**{name: block})), **{name: origin}))
+    return ValueError(relocated(str(diagnostics.not_finite(**{name: block})), **{name: origin}))
 
 
 def finite_b(block: Array, origin: Shape) -> Array:

@@ -5,9 +5,9 @@
 import dask.array as da
 import numpy as np
 
-from .. import linalg
+from ..api import solvers
+from ..arrays.operands import Shape
 from ..errors import holding_warnings, warn
-from ..operands import Shape
 from ..runtime.stream import Stream
 from ..runtime.transfer import Array
 from .graph import Chunks, Graph, Input, Key, origins
@@ -57,7 +57,7 @@ def _solve_chunk(
 ) -> Array:
     try:
         with holding_warnings() as held:
-            x: Array = linalg.solve(a, b, strategy=strategy, device=stream.device, check=check)
+            x: Array = solvers.solve(a, b, strategy=strategy, device=stream.device, check=check)
     except ValueError as error:  # LinAlgError is one
         raise type(error)(relocated(str(error), *starts)) from None
     for message, category in held:

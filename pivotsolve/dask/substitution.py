@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import steps, verdicts
+from ..algorithms import steps
+from ..api import diagnostics
+from ..runtime.opencl.programs import DType
 from ..runtime.plan import Plan
-from ..runtime.programs import DType
 from ..runtime.stream import Stream
 from ..runtime.transfer import Array
 from ..runtime.views import View
@@ -20,7 +21,7 @@ from .graph import Graph, Key, Panel
 
 def order_of(piv: Array) -> Array:
     if piv.min() < 0 or piv.max() >= len(piv):
-        raise verdicts.bad_pivots(len(piv))
+        raise diagnostics.bad_pivots(len(piv))
     return row_order(piv, len(piv))
 
 
@@ -48,7 +49,7 @@ def _substitute(
     if x is None:
         return None
     if info := first_zero(panel[start:], start):
-        raise verdicts.singular(np.array(info), ())
+        raise diagnostics.singular(np.array(info), ())
     in_l = down != bool(trans)
     rows = slice(start, None) if in_l else slice(start + panel.shape[1])
     inputs = send(stream, panel[rows], dtype), send(stream, x[rows], dtype)

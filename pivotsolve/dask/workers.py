@@ -12,13 +12,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import distributed
 
+from ..algorithms.steps import ceil_div
 from ..errors import holding_warnings
 from ..runtime import environment
 from ..runtime.devices import Device, devices, find_device, matches
 from ..runtime.memory import memory_of
-from ..runtime.programs import DType
+from ..runtime.opencl.programs import DType
 from ..runtime.stream import stream_for
-from ..steps import ceil_div
 
 DeviceName: TypeAlias = int | str | None
 

@@ -14,7 +14,7 @@ class Capabilities:
     compute_units: int
     max_threads: int  # in a group
     local_memory: int  # bytes for a group
-    fence: str  # the strongest of those in kernels/fence.cl
+    fence: str  # the strongest of those in kernels/sync/fence.h
     atomic64: bool
     ptx: int = 0  # the compute capability, as 75 for 7.5, if the compiler takes NVIDIA's instructions
     fast_float64: bool = False  # known to reach about half of float32's rate

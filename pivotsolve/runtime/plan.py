@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 import pyopencl as cl
 
 from .devices import Device
-from .programs import DType, Kernel
+from .opencl.programs import DType, Kernel
 from .views import View, contiguous, new_view
 
 # Operations for each compute unit in one launch: well under a second on slow devices, which display
@@ -25,7 +25,7 @@ Field: TypeAlias = "int | View | Sequence[Field]"
 
 
 class Word(IntEnum):
-    """The words of the status buffer, as in kernels/launch.cl."""
+    """The words of the status buffer, as in kernels/common/launch.h."""
 
     SINGULAR = 0
     NOT_FINITE = 1

@@ -10,12 +10,13 @@ import numpy as np
 import pyopencl as cl
 
 from ..errors import DeviceError, FallbackWarning, warn
-from . import environment, quirks, trials
+from . import environment, trials
 from .capabilities import BuildError, Capabilities, plainer
 from .devices import Device, DeviceLike, find_device, refuse_after_fork
 from .memory import memory_of
+from .opencl import quirks
+from .opencl.programs import Kernel, programs_of
 from .plan import Plan, Replay, Word
-from .programs import Kernel, programs_of
 from .views import Layout, View
 
 PLANS_KEPT, LAUNCHES_KEPT = 256, 100_000

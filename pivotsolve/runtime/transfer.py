@@ -18,7 +18,7 @@ import numpy as np
 import numpy.typing as npt
 import pyopencl as cl
 
-from . import quirks
+from .opencl import quirks
 from .stream import Stream
 
 Array: TypeAlias = npt.NDArray[Any]

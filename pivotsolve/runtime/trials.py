@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import DeviceError
 from . import cache
 from .capabilities import Capabilities
-from .programs import Kernel, kernel, source
+from .opencl.programs import Kernel, kernel, source
 
 # The most that a group gets on Hopper and B200, on A100, on RTX 30 to 50, on V100, and on Turing.
 LOCAL_MEMORIES = [kilobytes * 1024 for kilobytes in (227, 163, 99, 96, 64)]
@@ -29,7 +29,7 @@ def tried(reported: Capabilities, run: Run, identity: object) -> Capabilities:
         found = {"local_memory": _local_memory(reported, run), "fast_float64": _fast_float64(reported, run)}
         return json.dumps(found).encode()
 
-    found = cache.remembered(trials, "trials", identity, reported, source("trial.cl", ()))
+    found = cache.remembered(trials, "trials", identity, reported, source("util/trial.cl", ()))
     return dataclasses.replace(reported, **json.loads(found))
 
 
@@ -38,7 +38,7 @@ def _local_memory(reported: Capabilities, run: Run) -> int:
     for size in [size for size in LOCAL_MEMORIES if size > reported.local_memory]:
         words = size // 4
         with contextlib.suppress(DeviceError):
-            sums = run(kernel("try_local_memory", np.dtype("f"), THREADS, "trial", WORDS=words))
+            sums = run(kernel("util/trial#try_local_memory", np.dtype("f"), THREADS, WORDS=words))
             if sum(sums) == sum(range(words)):
                 return size
     return reported.local_memory
@@ -47,7 +47,7 @@ def _local_memory(reported: Capabilities, run: Run) -> int:
 def _fast_float64(reported: Capabilities, run: Run) -> bool:
     """The compute capability does not say: an H20 has an H100's, and a thirtieth of its float64 rate."""
     kernels = [
-        kernel("try_arithmetic", np.dtype(t), THREADS, "trial", WORDS=1, PTX=reported.ptx) for t in "fd"
+        kernel("util/trial#try_arithmetic", np.dtype(t), THREADS, WORDS=1, PTX=reported.ptx) for t in "fd"
     ]
     try:
         single, double = (max(run(function)) for function in kernels)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from .programs import DType
+from .opencl.programs import DType
 
 
 class View(NamedTuple):

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from ..algorithms.steps import Step, require_int32, settings_of
 from ..runtime import environment
 from ..runtime.devices import Device
+from ..runtime.opencl.programs import DType
 from ..runtime.plan import Plan
-from ..runtime.programs import DType
 from ..runtime.views import View
-from ..steps import Step, require_int32, settings_of
 from ..tuning.settings import Settings
 from . import persistent, relaunch, workgroup
-from .admission import objection
 from .panel import Panel, Scratch, largest_team
+from .selftest import objection
 
 __all__ = ["NAMES", "Panels", "Strategy", "for_panel", "resolve"]
 

@@ -1,4 +1,4 @@
-"""What the strategies share: the panel, a team's scratch memory, and the launch of factor_panel.cl."""
+"""What the strategies share: the panel, a team's scratch memory, and the launch of panel/factor_panel.cl."""
 
 import functools
 from enum import IntEnum
@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import steps
+from ..algorithms import steps
+from ..runtime.opencl.programs import DType, kernel
 from ..runtime.plan import Field, Plan
-from ..runtime.programs import DType, kernel
 from ..runtime.views import View
 from ..tuning.settings import FENCES, Settings
 
-SPACING = 8  # as in kernels/team.cl
+SPACING = 8  # as in kernels/sync/team.h
 
 
 class Sync(IntEnum):
@@ -39,7 +39,7 @@ class Panel(NamedTuple):
 
 
 def team_macros(settings: Settings, sync: Sync) -> dict[str, Any]:
-    """The macros of kernels/mailbox.cl and its headers."""
+    """The macros of kernels/sync/mailbox.h and its headers."""
     waits = sync > Sync.RELAUNCH
     return settings.primitives | {
         "WIDTH": settings.width,
@@ -114,7 +114,7 @@ def launch_panel(
         count += max(previous.strips(settings.width) - 1, 0)
         work = (panel.work + steps.product_work(previous.right, settings.width)) / count
     function = kernel(
-        "factor_panel", a.dtype, threads, "", LOOKAHEAD=lookahead, TENSOR=settings.tensor, **macros
+        "panel/factor_panel", a.dtype, threads, LOOKAHEAD=lookahead, TENSOR=settings.tensor, **macros
     )
     buffers = (a, panel.piv, panel.info, scratch, plan.status())
     plan.launch(function, count, buffers, job, work=work, team=count if lookahead else groups)

@@ -1,14 +1,14 @@
 """Resident groups meet in global memory: one launch for each panel."""
 
-from .. import steps
+from ..algorithms import steps
 from ..errors import DeviceError
 from ..runtime.plan import Plan
 from ..tuning.settings import Settings
-from .admission import refusal
 from .panel import Panel, Scratch, Sync, largest_team, launch_panel, team_in_memory
+from .selftest import refusal
 
 BARRIERS = ("counter", "tree", "lockfree")
-INBOX = 16  # as in kernels/nominees.cl
+INBOX = 16  # as in kernels/panel/pivot_row.h
 
 
 def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch, variant: str) -> None:

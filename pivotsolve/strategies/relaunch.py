@@ -1,14 +1,16 @@
 """The kernel boundary is the barrier: one launch for each column, queued with no host wait."""
 
+from ..runtime.opencl.programs import kernel
 from ..runtime.plan import Plan
-from ..runtime.programs import kernel
 from ..tuning.settings import Settings
 from .panel import Panel, Scratch, Sync, team_in_memory, team_macros
 
 
 def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch, variant: str) -> None:
     a = panel.a
-    function = kernel("factor_column", a.dtype, settings.threads, "", **team_macros(settings, Sync.RELAUNCH))
+    function = kernel(
+        "panel/factor_column", a.dtype, settings.threads, **team_macros(settings, Sync.RELAUNCH)
+    )
     groups = team_in_memory(settings, a)
     buffers = (a, panel.piv, panel.info, scratch.words, plan.status())
     job = panel.job(scratch.team_job(groups))

@@ -1,6 +1,6 @@
 """One group owns the panel, so barrier() is the only synchronisation."""
 
-from .. import steps
+from ..algorithms import steps
 from ..runtime.plan import Plan
 from ..tuning.settings import Settings
 from .panel import Panel, Scratch, Sync, launch_panel

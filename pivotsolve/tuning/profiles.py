@@ -12,7 +12,7 @@ import platformdirs
 from ..errors import warn
 from ..runtime.capabilities import Capabilities
 from ..runtime.devices import Device
-from ..runtime.programs import DType
+from ..runtime.opencl.programs import DType
 from ..runtime.stream import forget_plans
 
 FORMAT, VERSION = "pivotsolve-profile", 1

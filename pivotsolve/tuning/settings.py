@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from ..runtime.capabilities import Capabilities
 from ..runtime.devices import Device
-from ..runtime.programs import DType
+from ..runtime.opencl.programs import DType
 from ..runtime.stream import capabilities_of, overrides
 from .profiles import Values, profile_for
 
-FENCES = ("ptx", "c11", "atomics", "weak")  # as in kernels/fence.cl
+FENCES = ("ptx", "c11", "atomics", "weak")  # as in kernels/sync/fence.h
 
 # Other GPUs' instructions and limits, for `override(style=...)`: the compute capability, the local memory
 # in KiB, and whether float64 is fast. Beyond what the device itself has, they change nothing.
@@ -27,7 +27,7 @@ STYLES = {
 
 
 class Tiling(NamedTuple):
-    """The shape of a GPU update; see kernels/update.cl."""
+    """The shape of a GPU update; see kernels/update/gemm.cl."""
 
     rows: int
     cols: int
@@ -77,7 +77,7 @@ class Settings:
     small: int  # the largest n that is factored and solved in one launch on chip
     medium: range  # the n for which one group does that in global memory instead
 
-    # Waiting; see kernels/team.cl.
+    # Waiting; see kernels/sync/team.h.
     epoch: int
     poll_window: int
     patience: int
@@ -85,17 +85,19 @@ class Settings:
     # Updates and triangular solves.
     wide: Tiling  # for large updates
     thin: Tiling  # for updates that would not fill the device with wide tiles
-    strip_rows: int  # look ahead in panels up to this height; 0 also turns kernels/eliminate.cl off
+    strip_rows: (
+        int  # look ahead in panels up to this height; 0 also turns kernels/update/update_strips.cl off
+    )
     few_columns: int  # up to this many right-hand sides, at least 2, are solved one by one
-    chained: bool  # many groups share a tall triangle in one launch; kernels/substitute_in_chain.cl
-    slices: int  # work-items that share a row in kernels/substitute.cl
+    chained: bool  # many groups share a tall triangle in one launch; kernels/solve/trsv_chain.cl
+    slices: int  # work-items that share a row in kernels/solve/trsv.cl
     block: int  # rows that one group substitutes in a launch, rounded up to whole panels
 
     origin: str  # where the profile's values came from
 
     @property
     def primitives(self) -> dict[str, Any]:
-        """The macros of kernels/pivot.cl."""
+        """The macros of kernels/common/pivot.h."""
         return {"PTX": self.ptx, "SUBGROUPS": self.subgroups}
 
 
@@ -135,7 +137,7 @@ def _fitted(settings: Settings, dtype: DType) -> Settings:
 
 
 def _panel_bytes(width: int, threads: int, rows_on_chip: int, dtype: DType) -> int:
-    """At least the size of Storage in kernels/factor_panel.cl."""
+    """At least the size of Storage in kernels/panel/factor_panel.cl."""
     row = width * dtype.itemsize + 16
     strip = (threads // (2 if dtype.kind == "c" else 1) + 2 * width) * row + 32 * width + 64
     panel = (threads * rows_on_chip + 2) * row + (threads // 16 + 16) * (row + 64) + 16 * (threads + 16)

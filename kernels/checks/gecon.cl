@@ -1,0 +1,82 @@
+// The steps between the solves of a condition estimate, and the verdict on a solution.
+#include "checks/accuracy.h"
+#include "common/pivot.h"
+
+enum { START, FIRST_SIGNS, SIGNS, UNIT_VECTOR, FINISH, EXACT };
+
+typedef struct {
+    long first_group;
+    View probes, figures, info;
+    long n, stage;
+} Job;
+
+// The 1-norm of a column of `probes`, known to work-item 0.
+INLINE real group_norm(global const scalar *x, long step, int n, local real *partial) {
+    real sum = 0;
+    for (int i = ITEM; i < n; i += THREADS) sum += modulus(x[i * step]);
+    barrier(CLK_LOCAL_MEM_FENCE);  // the last norm has been added up
+    partial[ITEM] = sum;
+    barrier(CLK_LOCAL_MEM_FENCE);  // the partial sums, to work-item 0
+    if (ITEM == 0) for (int i = 1; i < THREADS; i++) sum += partial[i];
+    return sum;
+}
+
+// A group to a matrix. Reads the last solutions in `probes` and leaves the next probe there.
+// Until FINISH, figures[RCOND] holds the estimate so far. EXACT finishes from the inverse's own norm there.
+KERNEL gecon(global scalar *probes, global real *figures, global const int *info, global uint *status, Job job) {
+    local real partial[THREADS];
+    local Candidate search[SEARCH_SPACE];
+    uint member = GROUP(job);
+    int n = job.n, stage = job.stage;
+    long step = job.probes.row;
+    global scalar *x = probes + at(job.probes, member, 0, 0), *extra = x + job.probes.col;
+    figures += at(job.figures, member, 0, 0);
+    real size = probe_size(figures[NORM]);
+
+    bool measuring = stage != START && stage != UNIT_VECTOR && stage != EXACT;
+    real found = group_norm(x, step, measuring ? n : 0, partial);
+    found = larger(found, group_norm(extra, step, stage == FIRST_SIGNS ? n : 0, partial));
+    if (ITEM == 0) {
+        found = stage == START ? 0 : larger(found, figures[RCOND]);
+        if (stage == EXACT) found *= size;
+        if (stage >= FINISH) {
+            found = rcond_of(figures[NORM], found, info[at(job.info, member, 0, 0)]);
+            judge_rcond(status, found, member);
+        }
+        figures[RCOND] = found;
+    }
+
+    Candidate mine = NO_CANDIDATE;
+    if (stage == UNIT_VECTOR)
+        for (int i = ITEM; i < n; i += THREADS) mine = better(mine, candidate(as_key(modulus(x[i * step])), i));
+    uint peak = group_best(mine, search).row;
+
+    for (int i = ITEM; i < (stage < FINISH ? n : 0); i += THREADS) {
+        if (stage == START) extra[i * step] = from_real(size * alternating_probe(i, n));
+        x[i * step] = size * (stage == START         ? from_real(flat_probe(n))
+                              : stage == UNIT_VECTOR ? from_real(i == peak)
+                                                     : sign_of(x[i * step]));
+    }
+}
+
+typedef struct {
+    long first_group;
+    View errors, sizes, figures, info, x;
+    long members, n, columns;
+} VerdictJob;
+
+// A work-item to a right-hand side. `errors` comes in as the residuals' 1-norms and leaves as backward
+// errors; `sizes` holds the solutions' 1-norms. A singular matrix's solutions become NaN.
+KERNEL verdict(global real *errors, global const real *sizes, global const real *figures, global const int *info,
+               global scalar *x, global uint *status, VerdictJob job) {
+    long index = (long)GROUP(job) * THREADS + ITEM, member = index / job.columns, j = index - member * job.columns;
+    if (member >= job.members) return;
+    errors += at(job.errors, member, 0, j);
+    if (info[at(job.info, member, 0, 0)]) {
+        *errors = NAN;
+        for (int i = 0; i < job.n; i++) x[at(job.x, member, i, j)] = (scalar)NAN;
+    } else {
+        *errors = backward_error_of(*errors, figures[at(job.figures, member, 0, NORM)], sizes[at(job.sizes, member, 0, j)]);
+        judge_backward_error(status, *errors, job.n);
+    }
+}

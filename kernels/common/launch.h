@@ -1,0 +1,35 @@
+// What every kernel shares with the host (pivotsolve/runtime/plan.py).
+//
+//   THREADS   work-items in a group
+//
+// A kernel takes its buffers, then one Job struct made of longs and Views. A Job starts with
+// `first_group`, because the host cuts a long launch into several short ones.
+#include "common/atomics.h"
+
+#if THREADS == 1  // the hint spares a CPU compiler from vectorising across work-items that do not exist
+#define KERNEL kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float4))) void
+#else
+#define KERNEL kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void
+#endif
+#define ITEM ((int)get_local_id(0) & 1023)  // known to be small, so dividing it is a plain shift
+#define GROUP(job) ((uint)get_group_id(0) + (uint)(job).first_group)
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+// A stack of matrices inside a buffer: entry (member, i, j) is at
+// offset + member * batch + i * row + j * col, in elements. Strides may be zero or negative.
+typedef struct {
+    long offset, batch, row, col;
+} View;
+
+INLINE long at(View v, long member, long i, long j) {
+    return v.offset + member * v.batch + i * v.row + j * v.col;
+}
+
+// Unrolled loads step a pointer and avoid conditions. NVIDIA's compiler puts the whole 64-bit address
+// calculation under each load's condition, at about 18 instructions a load.
+
+// The words of a call's status buffer. They start at zero and are written only when there is news.
+enum { SINGULAR, NOT_FINITE, ILL_CONDITIONED, INACCURATE, TIMED_OUT, LARGEST_TEAM, BAD_PIVOT, FIRST_ILL_CONDITIONED };
+
+INLINE void report(global uint *status, int word) { device_or(status + word, 1); }

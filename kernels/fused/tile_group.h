@@ -1,0 +1,56 @@
+// A crew: the work-items that own one matrix from start to finish.
+//
+//   SIZE    the most rows that the matrix may have
+//   LANES   work-items in a crew: a power of two
+//
+// A group holds THREADS / LANES crews. A vector is spread over its crew, entry i in `x[SLOT(i)]` of
+// the work-item that owns row i.
+#include "common/pivot.h"
+
+#define CREWS (THREADS / LANES)
+#define LANE (ITEM % LANES)
+#define IN_WARP (PTX && LANES <= 32)
+
+#define OWNED ((SIZE + LANES - 1) / LANES)
+#define SLOT(i) i##_slot
+
+#if LANES == 1
+#define FOR_SLOTS(s) for (int s = 0; s < OWNED; s++)
+#define FOR_OWN(i, from, to) for (int i = (from), SLOT(i) = i; i < (to); SLOT(i) = ++i)
+#else
+#define FOR_SLOTS(s) UNROLL for (int s = 0; s < OWNED; s++)
+#define FOR_OWN(i, from, to) \
+    FOR_SLOTS(SLOT(i)) for (int i = LANE + SLOT(i) * LANES, once = i >= (from) && i < (to); once; once = 0)
+#endif
+
+// Makes the crew's writes to local memory visible to its reads.
+INLINE void crew_barrier(void) {
+#if IN_WARP
+    lanes_barrier();
+#elif LANES > 1
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+}
+
+#define CREW_SEARCH_SPACE (IN_WARP || LANES == 1 ? 1 : CREWS == 1 ? SEARCH_SPACE : LANES > 4 ? 2 * THREADS : THREADS)
+
+// The best of the crew's candidates. A crew_barrier must come before the next search.
+INLINE Candidate crew_best(Candidate mine, local Candidate *space) {
+#if IN_WARP
+    return lanes_best(mine, LANES);
+#elif LANES == 1
+    return mine;
+#elif CREWS == 1
+    return group_best(mine, space);
+#else  // a butterfly of four at a time, through each half of the space in turn
+    UNROLL for (int step = 1, side = 0; step < LANES; step *= 4, side = THREADS - side) {
+        space[side + ITEM] = mine;
+        crew_barrier();  // each candidate, to its partners
+        UNROLL for (int k = 1; k < 4; k++) if (k * step < LANES) mine = better(mine, space[side + (ITEM ^ k * step)]);
+    }
+    return mine;
+#endif
+}
+
+// Takes both by value, so that the compiler does not make it an index into the registers.
+INLINE scalar choose(bool first, scalar a, scalar b) { return first ? a : b; }

@@ -1,0 +1,71 @@
+// The condition estimate of checks/accuracy.h by a crew. Follows a header that defines a Tile with room for
+// a `figure` from each work-item, and Factors with `solve_factored` and `solve_transposed`.
+#include "checks/accuracy.h"
+#include "fused/tile_group.h"
+
+// The sum, or the largest, of one number from each of the first `count` work-items of the crew.
+INLINE real crew_reduce(local Tile *tile, real mine, int count, const bool summing) {
+    if (LANE < count) tile->figure[LANE] = mine;
+    crew_barrier();
+    real result = 0;
+    _Pragma("unroll 8") for (int i = 0; i < min(count, LANES); i++)
+        result = summing ? result + tile->figure[i] : larger(result, tile->figure[i]);
+    crew_barrier();
+    return result;
+}
+
+INLINE real crew_norm(local Tile *tile, const scalar x[OWNED], int n) {
+    real sum = 0;
+    FOR_OWN(i, 0, n) sum += modulus(x[SLOT(i)]);
+    return crew_reduce(tile, sum, n, true);
+}
+
+// The largest 1-norm among the probes' solutions.
+INLINE real estimate_inverse(const Factors *f, real norm, local Candidate *space) {
+    int n = f->n;
+    real size = probe_size(norm), estimate = 0;
+    scalar x[OWNED] = {ZERO};
+    ROLLED for (int step = -2; step < ESTIMATE_STEPS; step++) {
+        if (step < 0) {
+            FOR_OWN(i, 0, n) x[SLOT(i)] = from_real(size * (step == -2 ? alternating_probe(i, n) : flat_probe(n)));
+        } else {
+            FOR_OWN(i, 0, n) x[SLOT(i)] = size * sign_of(x[SLOT(i)]);
+            solve_transposed(f, x, true);
+            Candidate mine = NO_CANDIDATE;
+            FOR_OWN(i, 0, n) mine = better(mine, candidate(as_key(modulus(x[SLOT(i)])), i));
+            uint peak = crew_best(mine, space).row;
+            FOR_OWN(i, 0, n) x[SLOT(i)] = from_real(i == peak ? size : 0);
+        }
+        solve_factored(f, x);
+        estimate = larger(estimate, crew_norm(f->tile, x, n));
+    }
+    return estimate;
+}
+
+// What a pass over A finds. `finite` covers only the entries that this work-item saw.
+typedef struct {
+    real norm, largest;
+    bool finite;
+} Survey;
+
+// Returns the entry's modulus, for the column's sum.
+INLINE real survey_entry(Survey *a, scalar entry) {
+    a->finite &= is_finite(entry);
+    a->largest = larger(a->largest, modulus(entry));
+    return modulus(entry);
+}
+
+// Combines the work-items' norms and largest entries.
+INLINE Survey crew_survey(local Tile *tile, Survey a, int n) {
+    a.norm = crew_reduce(tile, a.norm, n, false);
+    a.largest = crew_reduce(tile, a.largest, n, false);
+    return a;
+}
+
+INLINE void record_figures(global real *figures, Survey a, real rcond, real grown, global uint *status, uint member) {
+    figures[NORM] = a.norm;
+    figures[LARGEST_IN_A] = a.largest;
+    figures[RCOND] = rcond;
+    figures[LARGEST_IN_U] = grown;
+    judge_rcond(status, rcond, member);
+}

@@ -1,0 +1,26 @@
+// The relaunch strategy: the loop of factor_in_memory, cut where the team waits. Launch j finishes
+// column j - 1 and posts for column j; the end of the launch makes the posts visible to the next.
+#include "panel/in_memory.h"
+
+typedef struct {
+    long first_group;
+    PanelJob panel;
+    long column;
+} Job;
+
+KERNEL factor_column(global scalar *a, global int *piv, global int *info, global uint *scratch,
+                     global uint *status, Job job) {
+    local Desk desk;
+    Team team = launched_team(job.panel.team, GROUP(job), scratch, status);
+    Panel p = panel_of(job.panel, GROUP(job) / team.size, a, piv, info);
+    Share own = share_of(p, &team, 0);
+    int j = job.column;
+    Candidate mine;
+    if (j == 0) {
+        record_team(&team);
+        mine = first_candidate(p, own);
+    } else {
+        mine = eliminate(p, own, &team, &desk, j - 1, collect(p, own, &team, &desk, j - 1));
+    }
+    if (j < p.width) post(p, own, &team, &desk, j, nominate(p, own, &desk, j, mine));
+}

@@ -1,0 +1,74 @@
+// Factors a panel in one launch: the workgroup strategy (SYNC is ALONE) and the persistent one.
+//
+//   ROWS        rows that a work-item can hold on chip; 0 keeps the panel in global memory
+//   LOOKAHEAD   1: the launch also applies the previous panel. The team does that for its own columns
+//               and goes on to factor them, while further groups take a strip of other columns each.
+#include "common/fetch.h"
+#include "panel/in_memory.h"
+#if ROWS
+#include "panel/on_chip.h"
+#else
+#define CAPACITY 0
+#endif
+#if LOOKAHEAD
+#include "update/strip.h"
+#endif
+
+// The look-ahead has ended when the factoring begins. pivotsolve/tuning/settings.py counts these bytes.
+typedef union {
+#if LOOKAHEAD
+    struct {
+        Sheet sheet;
+        scalar chunk[CHUNK_SPACE] ALIGNED;
+    } strip;
+#endif
+    struct {
+        Desk desk;
+#if ROWS
+        Ballot ballot;
+        scalar tile[TILE_SPACE] ALIGNED;
+#endif
+    } panel;
+} Storage;
+
+typedef struct {
+    long first_group;
+    PanelJob panel;
+#if LOOKAHEAD
+    StripJob previous;  // its first strip is the panel's; count is 0 when there is none
+#endif
+} Job;
+
+KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global uint *scratch,
+                    global uint *status, Job job) {
+    local Storage storage;
+    local int seat[2];
+    uint group = GROUP(job), member = group / (uint)job.panel.team.groups;
+    bool in_team = !LOOKAHEAD || member == 0;  // look-ahead is for single matrices
+    Panel p = panel_of(job.panel, LOOKAHEAD ? 0 : member, a, piv, info);
+    Team team = launched_team(job.panel.team, group, scratch, status);
+    if (SYNC != ALONE && in_team) {
+        team = resident_team(job.panel.team, group, scratch, status, seat);
+        if (team.size == 0) return;
+        record_team(&team);
+    }
+    bool on_chip = ROWS && (SYNC == ALONE || p.rows <= team.size * CAPACITY);
+
+#if LOOKAHEAD
+    if (job.previous.count) {
+        Strip s = strip_of(job.previous, 0, in_team ? 0 : group - job.panel.team.groups + 1, a, a, piv);
+        Share own = {0, p.rows};
+        if (in_team) own = share_of(p, &team, on_chip ? CAPACITY : 0);
+        int from = WIDTH + own.from, to = WIDTH + own.to;
+        scalar sinking[SHEET_TURNS];
+        solve_strip(job.previous, s, &storage.strip.sheet, sinking, storage.strip.chunk, from, to);
+        if (SYNC != ALONE && in_team) grid_barrier(&team);  // all have read the rows that move
+        finish_strip(job.previous, s, &storage.strip.sheet, sinking, storage.strip.chunk, from, to, !in_team || team.rank == 0);
+    }
+    if (!in_team) return;
+#endif
+#if ROWS
+    if (on_chip) factor_on_chip(p, &team, &storage.panel.desk, &storage.panel.ballot, storage.panel.tile);
+#endif
+    if (!on_chip) factor_in_memory(p, &team, &storage.panel.desk);
+}

@@ -1,0 +1,85 @@
+// The column step on rows held in registers: the fast path, for a panel that fits in its team.
+//
+//   ROWS    rows for each work-item
+//   ROUND   columns that share one copy of the loop; each copy works on a shorter row than the last
+//
+// Rows never move. Each carries its `position`, a swap exchanges two positions, and the rows are stored
+// there at the end. Registers cannot be indexed by a variable, so each elimination also shifts the row
+// left: the current column is always a[r][0]. Finished entries collect in a tile in local memory.
+#include "common/fetch.h"
+#include "panel/pivot_row.h"
+
+#define CAPACITY (THREADS * ROWS)
+#define TILE_PITCH (WIDTH + PACKET)
+#define TILE_SPACE (CAPACITY * TILE_PITCH)
+#define FOR_ROWS(r) UNROLL for (int r = 0; r < ROWS; r++)
+#define FOR_SPAN(k) UNROLL for (int k = 0; k < WIDTH; k++) if (k < span)
+
+// Puts forward the best row of each warp, or of the group, for column j.
+INLINE void nominate_row(local Desk *desk, local Ballot *ballot, scalar a[ROWS][WIDTH], const int position[ROWS],
+                         int top, int j, const int span) {
+    Candidate mine;
+    scalar entry;
+    int which = 0;
+    FOR_ROWS(r) {
+        Candidate row = position[r] >= j ? candidate(key_of(a[r][0]), position[r]) : NO_CANDIDATE;
+        if (r == 0 || beats(row, mine)) mine = row, entry = a[r][0], which = r;
+    }
+    Divisor divisor = divisor_of(entry);  // by everyone, while the search is under way
+    local Nominee *nominee = ballot->ours[j % 2] + NOMINATOR;
+    if (is_nominated(mine, desk->search)) {
+        nominee->candidate = mine;
+        nominee->divisor = divisor;
+        nominee->origin = top + which * THREADS + ITEM;
+        FOR_ROWS(r) if (position[r] == (int)mine.row) FOR_SPAN(k) nominee->row[k] = a[r][k];
+    }
+}
+
+INLINE void column_step(Panel p, Team *team, local Desk *desk, local Ballot *ballot, local scalar *tile,
+                        scalar a[ROWS][WIDTH], int position[ROWS], int top, int j, const int span) {
+    local const Nominee *pivot = elect(team, desk, ballot, p.first, j, span);
+    Candidate best = SYNC == ALONE ? pivot->candidate : within(p, j, pivot->candidate);
+    uint origin = pivot->origin - top;
+    scalar l[ROWS];
+    FOR_ROWS(r) {
+        position[r] = after_swap(position[r], j, best.row);
+        l[r] = divide(a[r][0], pivot->divisor);
+    }
+    // Rows that are done go on too, on numbers that nobody reads: it saves a branch.
+    FOR_SPAN(k) if (k > 0) FOR_ROWS(r) a[r][k - 1] = minus_product(a[r][k], l[r], pivot->row[k]);
+    scalar upper = pivot->row[ITEM % WIDTH];
+    FOR_ROWS(r) if (position[r] > j) tile[(r * THREADS + ITEM) * TILE_PITCH + j] = l[r];
+    nominate_row(desk, ballot, a, position, top, j + 1, span);
+    if (origin < CAPACITY && ITEM < p.width - j) tile[origin * TILE_PITCH + j + ITEM] = upper;
+    record_pivot(p, team, j, best);
+}
+
+// A row may be stored over another group's, which that group has loaded, and in a look-ahead has written,
+// before its first post. A grid barrier orders the two; where tags replace it, a pair of fences does.
+INLINE void factor_on_chip(Panel p, Team *team, local Desk *desk, local Ballot *ballot, local scalar *tile) {
+    scalar a[ROWS][WIDTH];
+    int position[ROWS], top = team->rank * CAPACITY;
+    View layout = {0, 0, p.pitch, 1};
+    FETCH_BLOCK(tile, TILE_PITCH, CAPACITY, WIDTH, p.a + top * p.pitch, layout, p.rows - top, p.width, p.aligned, false)
+    COPY_COMMIT();
+    COPY_WAIT(0);
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the tile, to the rows' owners
+    if (TAGGED) device_fence();  // release: the group's accesses to its rows precede its posts
+    FOR_ROWS(r) {
+        int i = r * THREADS + ITEM;
+        position[r] = top + i < p.rows ? top + i : -1;
+        UNROLL for (int k = 0; k < WIDTH; k++) a[r][k] = tile[i * TILE_PITCH + k];
+    }
+
+    nominate_row(desk, ballot, a, position, top, 0, WIDTH);
+    UNROLL for (int done = 0; done < WIDTH; done += ROUND)
+        ROLLED for (int j = done; j < min(done + ROUND, p.width); j++)
+            column_step(p, team, desk, ballot, tile, a, position, top, j, WIDTH - done);
+
+    FOR_ROWS(r) *(local int *)(tile + (r * THREADS + ITEM) * TILE_PITCH + WIDTH) = position[r];  // in the padding
+    if (TAGGED) device_fence();  // acquire: the posts that we collected precede our stores
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the tile and the positions, to those that store them
+    int c = ITEM % WIDTH, rows = c < p.width ? min(CAPACITY, p.rows - top) : 0;
+    _Pragma("unroll 8") for (int i = ITEM / WIDTH; i < rows; i += THREADS / WIDTH)
+        p.a[*(local int *)(tile + i * TILE_PITCH + WIDTH) * p.pitch + c] = tile[i * TILE_PITCH + c];
+}

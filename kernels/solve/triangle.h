@@ -1,0 +1,86 @@
+// Forward substitution with a triangle of at most WIDTH rows in local memory.
+// An upper triangle is a lower one seen through a View with negative strides.
+//
+//   UNIT   1: the diagonal is taken to be ones
+#include "common/lanes.h"
+
+// Stored by columns, which is the order of use; the padding spreads a row over the banks.
+#define TRIANGLE_PITCH (WIDTH + 16 / SCALAR_BYTES)
+
+typedef struct ALIGNED {
+    scalar column[WIDTH][TRIANGLE_PITCH];
+    Divisor diagonal[UNIT ? 1 : WIDTH];
+} Triangle;
+
+// Whether consecutive work-items should walk along a row of `v` rather than down a column.
+INLINE bool rows_are_dense(View v) { return abs(v.col) <= abs(v.row); }
+
+// A triangle is loaded by LOADERS work-items, a multiple of WIDTH, in two steps, so that other work can
+// overlap the reads. Missing rows are padded with zeros.
+#ifndef LOADERS
+#define LOADERS THREADS
+#endif
+#define TRIANGLE_TURNS ((WIDTH * WIDTH + LOADERS - 1) / LOADERS)
+
+typedef struct {
+    scalar entries[TRIANGLE_TURNS], diagonal;
+} TriangleShare;
+
+// A loader's entries lie LOADERS / WIDTH rows apart, or columns if those are the dense ones.
+#define FOR_TURNS(turn, far) \
+    UNROLL for (int turn = 0, far = loader / WIDTH; turn < TRIANGLE_TURNS; turn++, far += LOADERS / WIDTH)
+
+INLINE TriangleShare read_triangle(global const scalar *t, View v, int size, uint loader) {
+    TriangleShare share;
+    bool along = rows_are_dense(v);
+    int near = loader % WIDTH, from = along ? near + 1 : 0, to = along ? min(size, WIDTH) : near < size ? near : 0;
+    long step = along ? v.row : v.col;
+    global const scalar *entry = t + near * (along ? v.col : v.row) + loader / WIDTH * step;
+    FOR_TURNS(turn, far) {
+        share.entries[turn] = from <= far && far < to ? *entry : ZERO;
+        entry += LOADERS / WIDTH * step;
+    }
+    share.diagonal = !UNIT && (int)loader < min(size, WIDTH) ? t[loader * (v.row + v.col)] : ONE;
+    return share;
+}
+
+INLINE void write_triangle(local Triangle *to, TriangleShare share, View v, bool conjugated, uint loader) {
+    int near = loader % WIDTH;
+    FOR_TURNS(turn, far) if (LOADERS <= WIDTH * WIDTH || far < WIDTH)
+        to->column[rows_are_dense(v) ? near : far][rows_are_dense(v) ? far : near] =
+            conjugate_if(conjugated, share.entries[turn]);
+    if (!UNIT && loader < WIDTH) to->diagonal[loader] = divisor_of(conjugate_if(conjugated, share.diagonal));
+}
+
+// One right-hand side, by one work-item.
+INLINE void solve_triangle(scalar x[WIDTH], local const Triangle *t) {
+    UNROLL for (int j = 0; j < WIDTH; j++) {
+        if (!UNIT) x[j] = divide(x[j], t->diagonal[j]);
+        UNROLL for (int i = 0; i < WIDTH; i++) if (i > j) x[i] = minus_product(x[i], t->column[j][i], x[j]);
+    }
+}
+
+// A few right-hand sides in local memory, by one warp: a lane to a row with PTX, else to a column.
+INLINE void solve_by_warp(local const Triangle *t, local scalar *x, const int pitch, const int columns, int lane) {
+#if PTX
+#define FOR_SIDES(c) UNROLL for (int c = 0; c < WIDTH; c++) if (c < columns)
+    int i = lane % WIDTH;
+    Divisor diagonal = t->diagonal[UNIT ? 0 : i];
+    scalar mine[WIDTH];
+    FOR_SIDES(c) mine[c] = x[i * pitch + c];
+    _Pragma("unroll 8") for (int j = 0; j < WIDTH; j++) {
+        scalar entry = t->column[j][i];
+        FOR_SIDES(c) {
+            scalar known = lanes_broadcast(UNIT ? mine[c] : divide_roughly(mine[c], diagonal), j, 32);
+            if (i > j) mine[c] = minus_product(mine[c], entry, known);
+        }
+    }
+    if (lane < WIDTH) FOR_SIDES(c) x[i * pitch + c] = UNIT ? mine[c] : divide(mine[c], diagonal);
+#else
+    if (lane >= columns) return;
+    scalar mine[WIDTH];
+    UNROLL for (int i = 0; i < WIDTH; i++) mine[i] = x[i * pitch + lane];
+    solve_triangle(mine, t);
+    UNROLL for (int i = 0; i < WIDTH; i++) x[i * pitch + lane] = mine[i];
+#endif
+}

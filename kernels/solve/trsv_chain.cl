@@ -1,0 +1,80 @@
+// Forward substitution for one right-hand side by many groups in one launch: x = inverse(T) * b.
+//
+// Group k owns rows [k * WIDTH, (k + 1) * WIDTH). It subtracts each earlier block of unknowns as that
+// is posted, solves its own and posts them, in words that carry their tag (see sync/mailbox.h).
+//
+// No group depends on another's progress: one that tires of waiting solves all the earlier blocks
+// itself, and posts the very words that their owners would. That is why x must not overlap b.
+#include "sync/mailbox.h"
+#include "solve/triangle.h"
+
+typedef struct {
+    long first_group;
+    View t, b, x;
+    long size, columns, conjugate, patience;
+} Job;
+
+#define SLICES (THREADS / WIDTH)
+#define EACH (WIDTH / SLICES)
+#define FOR_EACH(k) UNROLL for (int k = 0; k < EACH; k++)
+#define BLOCK_WORDS (WIDTH * SCALAR_WORDS)
+
+KERNEL trsv_chain(global const scalar *t, global const scalar *b, global scalar *x, global Word *mail, Job job) {
+    local Triangle triangle;
+    local scalar known[2][WIDTH] ALIGNED, partial[SLICES][WIDTH + 1], unknown[WIDTH] ALIGNED;
+    local int gave_up[2];
+    int size = job.size, blocks = (size + WIDTH - 1) / WIDTH, own = GROUP(job) % blocks, patience = job.patience;
+    uint system = GROUP(job) / blocks, member = system / (uint)job.columns, column = system % (uint)job.columns;
+    Mailbox box = {0, mail + (long)system * blocks * BLOCK_WORDS, 1};
+    bool along = rows_are_dense(job.t);
+    int row = along ? ITEM / SLICES : ITEM % WIDTH, slice = along ? ITEM % SLICES : ITEM / WIDTH;
+    t += at(job.t, member, 0, 0);
+
+    ROLLED for (int block = own; block <= own; block++) {
+        int top = block * WIDTH, earlier = 0;
+        TriangleShare share = read_triangle(t + top * (job.t.row + job.t.col), job.t, size - top, ITEM);
+        scalar given = ITEM < min(WIDTH, size - top) ? b[at(job.b, member, top + ITEM, column)] : ZERO;
+        write_triangle(&triangle, share, job.t, job.conjugate, ITEM);
+        if (ITEM == 0) gave_up[0] = gave_up[1] = false;
+        barrier(CLK_LOCAL_MEM_FENCE);  // the cleared flags, before anyone raises one
+
+        global const scalar *entry = t + min(top + row, size - 1) * job.t.row + slice * job.t.col;
+        scalar far = ZERO, near = ZERO;  // short sums of short sums round far less than one long one
+        ROLLED for (; earlier < block; earlier++) {
+            scalar entries[EACH];
+            FOR_EACH(k) entries[k] = *entry, entry += SLICES * job.t.col;
+            ROLLED for (int w = ITEM; w < BLOCK_WORDS; w += THREADS) {
+                Word word;
+                do word = get(box.rows + earlier * BLOCK_WORDS + w);
+                while (is_stale(box, word) && patience > 0 && patience--);
+                if (is_stale(box, word)) gave_up[earlier % 2] = true;
+                ((local uint *)known[earlier % 2])[w] = word;
+            }
+            barrier(CLK_LOCAL_MEM_FENCE);  // the earlier unknowns or the flag, to the whole group
+            if (gave_up[earlier % 2]) break;
+            scalar sums[2] = {ZERO, ZERO};
+            FOR_EACH(k) sums[k % 2] = minus_product(sums[k % 2], conjugate_if(job.conjugate, entries[k]),
+                                                    known[earlier % 2][k * SLICES + slice]);
+            if (earlier % 16 == 0) far += near, near = ZERO;
+            near += sums[0] + sums[1];
+        }
+        bool complete = earlier == block;
+
+        partial[slice][row] = far + near;
+        barrier(CLK_LOCAL_MEM_FENCE);  // the partial sums, to the work-item that adds up each row
+        if (ITEM < WIDTH) {
+            scalar sum = partial[0][ITEM];
+            UNROLL for (int s = 1; s < SLICES; s++) sum += partial[s][ITEM];
+            unknown[ITEM] = given + sum;
+        }
+        warp_barrier();  // the right-hand side, to the first warp
+        if (ITEM < 32) solve_by_warp(&triangle, unknown, 1, 1, ITEM);
+        warp_barrier();  // the unknowns, to those that post them
+        if (ITEM < 32 && complete) {
+            for (int w = ITEM; w < BLOCK_WORDS; w += 32) put(box, box.rows + block * BLOCK_WORDS + w, ((local uint *)unknown)[w]);
+            if (block == own && ITEM < min(WIDTH, size - top)) x[at(job.x, member, top + ITEM, column)] = unknown[ITEM];
+        }
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // our own posts, to our reads for the next block
+        if (!complete) block = -1;
+    }
+}

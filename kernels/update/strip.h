@@ -1,0 +1,132 @@
+// Everything that a factored panel does to a strip of WIDTH other columns, in one pass by one group:
+// the swaps, the triangular solve and the update. A team may share out the rows under the top.
+//
+//        left       panel      right
+//      +-------+ +---------+ +-------+
+//      |       | | \ L11   | |  top  |   top = inverse(L11) * top
+//      | only  | +---------+ +-------+
+//      | swaps | |   L21   | | below |   below -= L21 * top
+//      +-------+ +---------+ +-------+
+#define WARP_ROWS (COMPLEX ? 16 : 32)
+#define WARP_COLS WIDTH
+#define UNIT 1
+#include "common/fetch.h"
+#include "update/swaps.h"
+#include "update/tile_multiply.h"
+#include "solve/triangle.h"
+
+typedef struct {
+    View right, left, l, piv;  // all start at the panel's first row
+    long rows, right_cols, left_cols;
+    long count;                // the panel's columns
+    long first;                // its first row, as the pivots count
+    long aligned;              // of `right` and `l`; see common/fetch.h
+} StripJob;
+
+typedef struct {
+    global scalar *x;
+    global const scalar *l;
+    global const int *piv;  // null: no swaps
+    long pitch;
+    int cols, rows, count, first;
+    bool solving;
+} Strip;
+
+#define TOP_PITCH (WIDTH + 32 / SCALAR_BYTES)
+#define CHUNK_ROWS (THREADS / 32 * WARP_ROWS)
+#define CHUNK_PITCH (WIDTH + PACKET)
+#define CHUNK_SPACE (CHUNK_ROWS * CHUNK_PITCH)
+#define SHEET_TURNS ((WIDTH * WIDTH + THREADS - 1) / THREADS)
+#define FOR_SHEET(turn, i, c)                                                          \
+    UNROLL for (int turn = 0, c = ITEM % WIDTH; turn < SHEET_TURNS; turn++)            \
+        for (int i = (turn * THREADS + ITEM) / WIDTH, once = i < WIDTH; once; once = 0)
+
+typedef struct ALIGNED {
+    scalar top[WIDTH * TOP_PITCH];
+    Triangle triangle;
+    Swaps swaps;
+} Sheet;
+
+INLINE uint strips_right(StripJob job) { return ((uint)job.right_cols + WIDTH - 1) / WIDTH; }
+INLINE uint strips_in_all(StripJob job) { return strips_right(job) + ((uint)job.left_cols + WIDTH - 1) / WIDTH; }
+
+// Strips are numbered through `right`, then `left`.
+INLINE Strip strip_of(StripJob job, uint member, uint index, global scalar *x, global const scalar *l,
+                      global const int *piv) {
+    Strip s;
+    s.solving = index < strips_right(job);
+    long column = (long)(s.solving ? index : index - strips_right(job)) * WIDTH;
+    s.x = x + (s.solving ? at(job.right, member, 0, column) : at(job.left, member, 0, column));
+    s.cols = min((s.solving ? job.right_cols : job.left_cols) - column, (long)WIDTH);
+    s.pitch = job.right.row;
+    s.l = l + at(job.l, member, 0, 0);
+    s.piv = piv ? piv + at(job.piv, member, 0, 0) : 0;
+    s.rows = job.rows;
+    s.count = min((int)job.count, WIDTH);
+    s.first = job.first;
+    return s;
+}
+
+INLINE void fetch_chunk(StripJob job, Strip s, local scalar *chunk, int from, int to) {
+    if (s.solving && from < to)
+        FETCH_BLOCK(chunk, CHUNK_PITCH, CHUNK_ROWS, WIDTH, s.l + from * job.l.row, job.l, to - from, s.count, job.aligned, false)
+    COPY_COMMIT();
+}
+
+// Reads the rows that move, and solves for the top on the sheet. Writes nothing to the strip.
+INLINE void solve_strip(StripJob job, Strip s, local Sheet *sheet, scalar sinking[SHEET_TURNS], local scalar *chunk,
+                        int from, int to) {
+    scalar risen[SHEET_TURNS];
+    global const scalar *column = s.x + min(ITEM % WIDTH, s.cols - 1);  // entries past the edges repeat others
+    FOR_SHEET(turn, i, c) sinking[turn] = column[min(i, s.count - 1) * s.pitch];
+    TriangleShare share = read_triangle(s.l, job.l, s.solving ? s.count : 0, ITEM);
+    load_swaps(&sheet->swaps, s.piv, job.piv.row, s.count, s.first, s.rows);
+    barrier(CLK_LOCAL_MEM_FENCE);  // the pivots, to those that trace them
+    trace_swaps(&sheet->swaps, s.count, s.piv != 0);
+    write_triangle(&sheet->triangle, share, job.l, false, ITEM);
+    barrier(CLK_LOCAL_MEM_FENCE);  // the permutation, to those that gather the top
+    FOR_SHEET(turn, i, c) risen[turn] = column[sheet->swaps.source[min(i, s.count - 1)] * s.pitch];
+    fetch_chunk(job, s, chunk, from, to);
+    FOR_SHEET(turn, i, c) sheet->top[i * TOP_PITCH + c] = i < s.count ? risen[turn] : ZERO;
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the top, to those that solve it; it is read before it is overwritten
+#define WARP_SHARE MAX(WIDTH / (THREADS / 32), 1)
+    int left = ITEM / 32 * WARP_SHARE;
+    if (s.solving && left < s.cols) solve_by_warp(&sheet->triangle, sheet->top + left, TOP_PITCH, WARP_SHARE, ITEM % 32);
+    barrier(CLK_LOCAL_MEM_FENCE);  // the solved top, to those that store it and multiply by it
+}
+
+// Finishes rows [from, to), and the top if `leading`.
+INLINE void finish_strip(StripJob job, Strip s, local Sheet *sheet, const scalar sinking[SHEET_TURNS],
+                         local scalar *chunk, int from, int to, bool leading) {
+    FOR_SHEET(turn, i, c) if (i < s.count && c < s.cols) {
+        int destination = sheet->swaps.destination[i];
+        if (leading) s.x[i * s.pitch + c] = sheet->top[i * TOP_PITCH + c];
+        if (from <= destination && destination < to) s.x[destination * s.pitch + c] = sinking[turn];
+    }
+    barrier(CLK_GLOBAL_MEM_FENCE);  // the sunken rows, to those that update them
+    ROLLED for (int top = from; top < (s.solving ? to : 0); top += CHUNK_ROWS) {
+        int warp_top = ITEM / 32 * WARP_ROWS, rows = to - top - warp_top;
+        bool whole = job.aligned && rows >= WARP_ROWS && s.cols == WIDTH;
+        global scalar *c = s.x + (top + warp_top + LANE_ROW) * s.pitch + 2 * LANE_PAIR;
+#define STRIP_COLS(i) (LANE_ROW + 8 * (i) < rows ? s.cols - 2 * LANE_PAIR : 0)
+        Pair old[SQUARES_DOWN][SQUARES_ACROSS];
+        if (whole) {
+            FOR_DOWN(i) load_pairs(old[i], c + 8 * i * s.pitch, 0, true);
+        } else {
+            FOR_DOWN(i) load_pairs(old[i], c + 8 * i * s.pitch, STRIP_COLS(i), false);
+        }
+        Sums sums;
+        clear_sums(sums);
+        COPY_WAIT(0);
+        barrier(CLK_LOCAL_MEM_FENCE);  // the chunk of L21, to every warp
+        if (rows > 0) _Pragma("unroll 2") for (int k = 0; k < WIDTH; k += 4)
+            tile_multiply(sums, chunk + warp_top * CHUNK_PITCH + k, CHUNK_PITCH, sheet->top + k * TOP_PITCH, TOP_PITCH);
+        barrier(CLK_LOCAL_MEM_FENCE);  // read before the next overwrites it
+        fetch_chunk(job, s, chunk, top + CHUNK_ROWS, to);
+        FOR_DOWN(i) {
+            FOR_ACROSS(j) FOR_PAIR(e) old[i][j].at[e] -= SUM_AT(sums, i, j, e);
+            store_pairs(old[i], c + 8 * i * s.pitch, STRIP_COLS(i), whole);
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the strip and the sheet, to whatever the group does with it next
+}

@@ -1,0 +1,24 @@
+// Applies one panel after another to strips of columns, a group to a strip. With several panels there
+// are no swaps, and this is a blocked forward substitution.
+#include "update/strip.h"
+
+typedef struct {
+    long first_group;
+    StripJob strips;
+} Job;
+
+KERNEL update_strips(global scalar *x, global const scalar *l, global const int *piv, Job whole) {
+    local Sheet sheet;
+    local scalar chunk[CHUNK_SPACE] ALIGNED;
+    StripJob job = whole.strips;
+    Strip s = strip_of(job, GROUP(whole) / strips_in_all(job), GROUP(whole) % strips_in_all(job), x, l, piv);
+    ROLLED for (int left = job.count; left > 0; left -= WIDTH) {
+        scalar sinking[SHEET_TURNS];
+        s.count = min(left, WIDTH);
+        solve_strip(job, s, &sheet, sinking, chunk, s.count, s.rows);
+        finish_strip(job, s, &sheet, sinking, chunk, s.count, s.rows, true);
+        s.x += WIDTH * s.pitch;
+        s.l += WIDTH * (job.l.row + job.l.col);
+        s.rows -= WIDTH;
+    }
+}

@@ -1,0 +1,1 @@
+"""Functions that record launches into a plan. They never see data."""

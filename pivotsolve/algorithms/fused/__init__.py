@@ -1,0 +1,1 @@
+"""Whole matrices in one launch, under the workgroup strategy."""

@@ -1,0 +1,152 @@
+"""From the device's findings to errors, warnings and reports."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..algorithms.gecon import Figure
+from ..arrays.operands import Operand, Shape
+from ..drivers.refinement import error_limit
+from ..errors import warn
+from ..runtime.opencl.programs import DType
+from ..runtime.transfer import Array
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `solve_report` found. All but `x` and `strategy` are host arrays of the batch's shape."""
+
+    x: Any
+    ok: Any  # whether `solve` would neither raise nor warn
+    info: Any  # 0, or the first column with a zero pivot, counted from 1
+    rcond: Any
+    backward_error: Any  # of the worst right-hand side
+    growth: Any  # the largest modulus in U over the largest in A
+    refinements: Any
+    strategy: tuple[str, ...]
+
+
+def empty_report(x: Any, batch: Shape, n: int) -> Report:
+    """With nothing to solve for, nothing is factored: only a 0 x 0 matrix has a known rcond and growth."""
+    real = np.finfo(x.dtype).dtype
+    rcond, growth = (np.full(batch, np.nan if n else 1, real)[()] for _ in range(2))
+    info, errors, counts = (np.zeros(batch, dtype)[()] for dtype in (np.int32, real, np.int32))
+    return Report(x, info == 0, info, rcond, errors, growth, counts, ())
+
+
+def warn_numerical(message: str) -> None:
+    from scipy.linalg import LinAlgWarning  # importing scipy.linalg takes longer than a first solve
+
+    warn(message, LinAlgWarning)
+
+
+def first_member(flagged: Array, batch: Shape) -> tuple[int, str, str]:
+    """The first flagged member's number, its name, and a remark on the others."""
+    found = np.flatnonzero(flagged)
+    return int(found[0]), *_named(int(found[0]), len(found), batch)
+
+
+def _named(member: int, count: int, batch: Shape) -> tuple[str, str]:
+    index = tuple(int(i) for i in np.unravel_index(member, batch)) if batch else ()
+    name = "the matrix" if not index else f"member {index[0] if len(index) == 1 else index} of the batch"
+    return name, f" The same goes for {count - 1} more." if count > 1 else ""
+
+
+def zero_pivot(info: Array, batch: Shape) -> str:
+    member, name, others = first_member(info, batch)
+    number = int(info.flat[member])
+    return (
+        f"A singular matrix detected: {name} has a pivot of exactly zero in column {number - 1} "
+        f"(counted from 0; info = {number}).{others}"
+    )
+
+
+def singular(info: Array, batch: Shape) -> np.linalg.LinAlgError:
+    advice = (
+        "solve_report solves the other members"
+        if info.size > 1
+        else "scipy.linalg.lstsq gives a least-squares solution"
+    )
+    return np.linalg.LinAlgError(f"{zero_pivot(info, batch)} {advice}.")
+
+
+def bad_pivots(n: int) -> ValueError:
+    return ValueError(
+        f"piv must lie between 0 and {n - 1}. If these are LAPACK's 1-based pivots, pass piv - 1"
+    )
+
+
+def not_finite(**operands: Operand | None) -> ValueError:
+    """The device only knows that there is one; where the data is on the host, say where."""
+    where = f"there is one in {' or '.join(operands)}"
+    for name, operand in operands.items():
+        if isinstance(operand, np.ndarray) and not (finite := np.isfinite(operand)).all():
+            index = tuple(int(i) for i in np.unravel_index(finite.argmin(), operand.shape))
+            where = f"{name}{list(index)} is {operand[index]}"
+            break
+    return ValueError(f"array must not contain infs or NaNs, but {where}")
+
+
+def growth_of(figures: Array) -> Array:
+    largest = figures[..., Figure.LARGEST_IN_A]
+    with np.errstate(all="ignore"):
+        return np.where(largest == 0, 1, figures[..., Figure.LARGEST_IN_U] / largest)
+
+
+def ill_conditioned(figures: Array, batch: Shape) -> str:
+    """The warning for rows of figures that hold an rcond below ε; else empty."""
+    rcond = figures[..., Figure.RCOND]
+    if not (flagged := rcond < np.finfo(figures.dtype).eps).any():
+        return ""
+    member = int(flagged.argmax())
+    return ill_conditioned_member(figures.reshape(-1, len(Figure))[member], member, int(flagged.sum()), batch)
+
+
+def ill_conditioned_member(row: Array, member: int, count: int, batch: Shape) -> str:
+    """The same, given the first such member, its figures, and how many there are."""
+    name, others = _named(member, count, batch)
+    finite = np.isfinite(row).tolist()
+    cause = ""
+    if not finite[Figure.LARGEST_IN_A]:
+        cause = " It holds NaN or inf."
+    elif not finite[Figure.NORM]:
+        cause = " Its norm overflows: scale it down."
+    elif not finite[Figure.LARGEST_IN_U]:
+        cause = " Pivot growth made its factors overflow."
+    return (
+        f"An ill-conditioned matrix detected: {name} has rcond = {row[Figure.RCOND]:.3g}, so the result "
+        f"may not be accurate.{cause}{others}"
+    )
+
+
+def inaccurate(errors: Array, figures: Array, batch: Shape, dtype: DType, n: int) -> str:
+    """The warning for each member's worst backward error, where one is too large; else empty."""
+    if not (flagged := ~(errors < error_limit(dtype, n))).any():
+        return ""
+    member, name, others = first_member(flagged, batch)
+    error, growth = errors.flat[member], growth_of(figures).flat[member]
+    if not growth <= n:
+        cause = (
+            f"pivot growth of {growth:.3g}; try double precision, or a QR solver such as scipy.linalg.lstsq"
+        )
+    elif np.isnan(error):
+        cause = "overflow, or NaN or inf in the input; scale the system"
+    else:
+        cause = f"underflow or pivot growth (here {growth:.3g}); scale the system"
+    return (
+        f"The solution for {name} is inaccurate: its backward error is {error:.3g} after refinement. "
+        f"The cause is {cause}.{others}"
+    )
+
+
+def unstable(figures: Array, batch: Shape, n: int) -> str:
+    """The warning for factors whose growth costs half the digits, if nothing refines; else empty."""
+    growth = growth_of(figures)
+    if not (flagged := ~(growth <= max(n, np.finfo(figures.dtype).eps ** -0.5))).any():
+        return ""
+    member, name, others = first_member(flagged, batch)
+    return (
+        f"The solution for {name} may be inaccurate: its factors show a pivot growth of "
+        f"{growth.flat[member]:.3g}. pivotsolve.solve measures the error and refines.{others}"
+    )

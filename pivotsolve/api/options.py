@@ -1,0 +1,62 @@
+"""The meaning of the options that several functions share."""
+
+from typing import Any
+
+import pyopencl as cl
+
+from ..algorithms.steps import Rest
+from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices
+from ..arrays.placement import Site, site_of
+from ..runtime.devices import DeviceLike
+from ..runtime.opencl.programs import DType
+from ..strategies import Strategy, resolve
+
+_GENERAL = (None, "gen", "general", "banded")
+_MIRRORED = dict.fromkeys(("sym", "symmetric"), Rest.SYMMETRIC) | dict.fromkeys(
+    ("her", "hermitian", "pos", "positive definite"), Rest.HERMITIAN
+)
+
+
+def prepare(a: Any, square: bool, strategy: Strategy, device: DeviceLike) -> tuple[Operand, DType, Site, str]:
+    """For a function of one stack of matrices: the stack, the working dtype, the site and the strategy."""
+    operand = as_operand(a, "a")
+    require_matrices(operand.shape, square)
+    dtype = lapack_type(operand.dtype)
+    return operand, dtype, site_of(device, dtype, operand), resolve(strategy, operand.shape, dtype)
+
+
+def structure_of(assume_a: str | None, lower: bool, n: int) -> tuple[int, int, Rest] | None:
+    """The diagonals to read under and over the main one, and what the rest is; None to read everything."""
+    if assume_a in _GENERAL:
+        return None
+    if assume_a in _MIRRORED:
+        return (n, 0, _MIRRORED[assume_a]) if lower else (0, n, _MIRRORED[assume_a])
+    bands = {
+        "diagonal": (0, 0),
+        "tridiagonal": (1, 1),
+        "upper triangular": (0, n),
+        "lower triangular": (n, 0),
+    }
+    if assume_a not in bands:
+        known = ", ".join(map(repr, [*_GENERAL, *_MIRRORED, *bands]))
+        raise ValueError(f"{assume_a} is not a recognized matrix structure. assume_a is one of {known}")
+    return *bands[assume_a], Rest.ZEROS
+
+
+def is_mixed(precision: str | None, dtype: DType) -> bool:
+    """Single-precision input has nothing lower to be factored in."""
+    if precision is not None and precision != "mixed":
+        raise ValueError(f'precision must be None or "mixed", not {precision!r}')
+    return precision is not None and dtype.char in "dD"
+
+
+def trans_of(trans: Any) -> int:
+    if trans not in (0, 1, 2):
+        raise ValueError(f"trans must be 0, 1 (transpose) or 2 (conjugate transpose), not {trans!r}")
+    return int(trans)
+
+
+def may_overwrite(a: Operand) -> bool:
+    """Only a writable device buffer is ever reused; a host array is copied to the device anyway."""
+    buffer = getattr(a, "base_data", None)
+    return isinstance(buffer, cl.MemoryObjectHolder) and not buffer.flags & cl.mem_flags.READ_ONLY

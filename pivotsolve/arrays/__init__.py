@@ -1,0 +1,1 @@
+"""The caller's arrays as views, and back."""
