@@ -9,7 +9,7 @@ import pytest
 from pivotsolve.algorithms import getrf
 from pivotsolve.arrays import layouts
 from pivotsolve.runtime.opencl import programs
-from pivotsolve.runtime.plan import Word
+from pivotsolve.runtime.plan import Status
 from pivotsolve.runtime.stream import stream_for
 from pivotsolve.strategies.selftest import exchange
 from pivotsolve.tuning.settings import override, settings_for
@@ -47,15 +47,17 @@ def factor_once(a, strategy, device=None):
     return Factored(
         layouts.download(stream, lu)[0],
         layouts.download(stream, piv)[0, :, 0],
-        max(status[Word.LARGEST_TEAM], 1),
-        bool(status[Word.TIMED_OUT]),
+        max(status[Status.LARGEST_TEAM], 1),
+        bool(status[Status.TIMED_OUT]),
     )
 
 
 def _until_groups_meet(attempt):
     usual = current_settings()
     for factor in POLL_FACTORS:
-        with override(poll_window=factor * usual.poll_window, patience=min(32 * usual.patience, 2**31 - 1)):
+        with override(
+            poll_window=factor * usual.poll_window, spin_limit=min(32 * usual.spin_limit, 2**31 - 1)
+        ):
             result = attempt()
         if result.team > 1 and not result.timed_out:
             return result

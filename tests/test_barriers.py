@@ -10,7 +10,7 @@ from teams import BARRIERS, current_settings, exchange_by_team, factor_by_team, 
 
 import pivotsolve as ps
 from pivotsolve.runtime.stream import stream_for
-from pivotsolve.strategies.selftest import refusal
+from pivotsolve.strategies.selftest import unsupported_reason
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 from pivotsolve.tuning.settings import override
 
@@ -107,7 +107,7 @@ def test_primitives_of_other_devices_are_right_or_refused(barrier, changes, refe
     """The other tests use the device's strongest fence. Every device can also run these."""
     device = stream_for(None).device
     with override(**changes):
-        if refusal(device, current_settings(), barrier):
+        if unsupported_reason(device, current_settings(), barrier):
             assert device.kind != "cpu" and "fence" in changes
             with pytest.raises(ps.DeviceError, match="self-test"):
                 ps.lu_factor(A, strategy=f"persistent:{barrier}")

@@ -199,7 +199,7 @@ def test_check_passes_and_reports_as_junit(run):
 
 
 def test_check_skips_an_unsafe_strategy_unless_it_is_named(run, monkeypatch):
-    monkeypatch.setattr(_gate, "refusal", lambda *_: "it read stale data")
+    monkeypatch.setattr(_gate, "unsupported_reason", lambda *_: "it read stale data")
     monkeypatch.setattr(_gate, "built_in", lambda dtypes: [("only", "float64", random_matrix(BLOCKED))])
     status, out, _ = run("check", "--dtype", "float64")
     assert status == 0 and "skipped: it read stale data" in out and "2 passed, 1 skipped" in out

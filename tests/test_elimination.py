@@ -12,7 +12,7 @@ import pivotsolve as ps
 from pivotsolve.arrays import layouts
 from pivotsolve.drivers import solving
 from pivotsolve.runtime.devices import find_device
-from pivotsolve.runtime.plan import Word
+from pivotsolve.runtime.plan import Status
 from pivotsolve.runtime.stream import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, hard_matrices, matrices, random_matrix, systems
 
@@ -81,11 +81,11 @@ def test_planted_zero_pivots_get_lapacks_info(strategy, a):
 )
 def test_several_groups_exchange_pivots(team_strategy, a):
     stream = stream_for(None)
-    waiting = {"patience": 2**30} if stream.device.kind == "cpu" else {}
+    waiting = {"spin_limit": 2**30} if stream.device.kind == "cpu" else {}
     with shrunken(poll_window=2**24, **waiting):
         outcome = solving.factor(stream, layouts.upload(stream, a[None], a.dtype), team_strategy)
     assert outcome.strategies == (team_strategy,)
-    assert outcome.status[Word.LARGEST_TEAM] >= 2
+    assert outcome.status[Status.LARGEST_TEAM] >= 2
     lu, piv = (layouts.download(stream, view) for view in outcome.views[:2])
     assert_lu(a, lu[0], piv.ravel())
 
@@ -152,7 +152,7 @@ def test_the_same_input_gives_the_same_bits_in_any_layout(strategy):
 
 
 def test_a_named_strategy_is_the_one_that_runs(strategy):
-    with shrunken(patience=2**30):
+    with shrunken(spin_limit=2**30):
         assert ps.solve_report(M, V, strategy=strategy).strategy == (strategy,)
         assert ps.factor(random_matrix((2, 40, 9)), strategy=strategy).strategy == (strategy,)
 

@@ -57,7 +57,7 @@ def test_a_chain_of_groups_substitutes_alike_whether_they_wait_or_not():
     a, b = A[:77], random_matrix((77, 2), seed=2)
     with override(chained=True):
         x = ps.solve(a, b, strategy="workgroup", check=False)
-        with override(patience=0):
+        with override(spin_limit=0):
             np.testing.assert_array_equal(ps.solve(a, b, strategy="workgroup", check=False), x)
     assert_solves(a, x, b)
 

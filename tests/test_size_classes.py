@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import DTYPES, device_view, numerical_warnings, portable_kernels
 
 import pivotsolve as ps
-from pivotsolve.algorithms.fused.small import crews_for
+from pivotsolve.algorithms.fused.small import tile_groups_for
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.stream import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, backward_error, matrices, random_matrix, wilkinson
@@ -160,5 +160,7 @@ def test_warp_instructions_get_whole_warps(dtype):
     with override(style="portable", ptx=90, threads=128, small=72):
         gpu = settings_for(find_device(None), dtype)
     for kilobytes, n, members, lean in itertools.product((48, 227), range(1, 73), (1, 10**6), (False, True)):
-        crews = crews_for(dataclasses.replace(gpu, local_memory=1024 * kilobytes), dtype, n, members, lean)
+        crews = tile_groups_for(
+            dataclasses.replace(gpu, local_memory=1024 * kilobytes), dtype, n, members, lean
+        )
         assert crews.threads % 32 == 0 if crews else n > 40

@@ -42,7 +42,7 @@ def deserted(_spare_queue, monkeypatch):
 
 @pytest.fixture
 def impatient():
-    with override(patience=2**14):
+    with override(spin_limit=2**14):
         yield
 
 
@@ -106,7 +106,7 @@ def test_a_singular_matrix_is_still_reported_after_a_time_out(deserted, impatien
 
 
 def _on_a_device_that_loses_writes():
-    fault = "\n#if SYNC > 1\n#define shared_store(word, value)\n#endif\n"
+    fault = "\n#if SYNC > 1\n#define device_store(word, value)\n#endif\n"
     programs.read_file = edited_reader("sync/fence.h", lambda text: text + fault)
     with override(team_strategy="persistent", barrier="counter", solo_rows=64):
         factors, choice = ps.factor(A, check=False), ps.choose(A.shape, A.dtype)

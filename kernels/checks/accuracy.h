@@ -10,7 +10,7 @@
 
 #define ESTIMATE_STEPS 2
 
-// The columns of a matrix's row of figures.
+// The columns of a matrix's row of statistics.
 enum { NORM, LARGEST_IN_A, RCOND, LARGEST_IN_U };
 
 // Probes have about the size sqrt(norm), so that neither they nor the solutions leave the type's range.

@@ -5,35 +5,35 @@
 typedef struct {
     long first_group;
     View sums, peaks, a;
-    long members, rows, cols;
+    long batch_count, rows, cols;
     long slices;  // a power of two that divides THREADS
     long upper;   // look only at the upper triangle
-    long scan;    // report entries that are not finite
+    long check_finite;    // report entries that are not finite
 } Job;
 
 KERNEL column_norms(global real *sums, global real *peaks, global const scalar *a, global uint *status, Job job) {
     local real partial_sum[THREADS], partial_peak[THREADS];
     int slices = job.slices, width = THREADS / slices;
-    bool along = job.cols > 1 && abs(job.a.col) <= abs(job.a.row);
+    bool along = job.cols > 1 && abs(job.a.col_stride) <= abs(job.a.row_stride);
     int line = along ? ITEM % width : ITEM / slices, slice = along ? ITEM / width : ITEM % slices;
     long index = (long)GROUP(job) * width + line, member = index / job.cols, j = index - member * job.cols;
-    int rows = member >= job.members ? 0 : job.upper ? min(job.rows, j + 1) : job.rows;
+    int rows = member >= job.batch_count ? 0 : job.upper ? min(job.rows, j + 1) : job.rows;
 
     a += at(job.a, member, 0, j);
     real sum = 0, peak = 0;
     bool finite = true;
     _Pragma("unroll 8") for (int i = slice; i < rows; i += slices) {
-        scalar entry = a[i * job.a.row];
+        scalar entry = a[i * job.a.row_stride];
         real size = modulus(entry);
         finite &= is_finite(entry);
         sum += size;
         peak = larger(peak, size);
     }
-    if (job.scan && !finite) report(status, NOT_FINITE);
+    if (job.check_finite && !finite) report(status, NOT_FINITE);
     partial_sum[slice * width + line] = sum;
     partial_peak[slice * width + line] = peak;
     barrier(CLK_LOCAL_MEM_FENCE);  // the partial results, to each column's first slice
-    if (slice == 0 && member < job.members) {
+    if (slice == 0 && member < job.batch_count) {
         for (int s = 1; s < slices; s++) {
             sum += partial_sum[s * width + line];
             peak = larger(peak, partial_peak[s * width + line]);

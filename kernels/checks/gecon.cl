@@ -1,4 +1,4 @@
-// The steps between the solves of a condition estimate, and the verdict on a solution.
+// The steps between the solves of a condition estimate, and the backward error of a solution.
 #include "checks/accuracy.h"
 #include "common/pivot.h"
 
@@ -6,7 +6,7 @@ enum { START, FIRST_SIGNS, SIGNS, UNIT_VECTOR, FINISH, EXACT };
 
 typedef struct {
     long first_group;
-    View probes, figures, info;
+    View probes, stats, info;
     long n, stage;
 } Job;
 
@@ -22,28 +22,28 @@ INLINE real group_norm(global const scalar *x, long step, int n, local real *par
 }
 
 // A group to a matrix. Reads the last solutions in `probes` and leaves the next probe there.
-// Until FINISH, figures[RCOND] holds the estimate so far. EXACT finishes from the inverse's own norm there.
-KERNEL gecon(global scalar *probes, global real *figures, global const int *info, global uint *status, Job job) {
+// Until FINISH, stats[RCOND] holds the estimate so far. EXACT finishes from the inverse's own norm there.
+KERNEL gecon(global scalar *probes, global real *stats, global const int *info, global uint *status, Job job) {
     local real partial[THREADS];
     local Candidate search[SEARCH_SPACE];
     uint member = GROUP(job);
     int n = job.n, stage = job.stage;
-    long step = job.probes.row;
-    global scalar *x = probes + at(job.probes, member, 0, 0), *extra = x + job.probes.col;
-    figures += at(job.figures, member, 0, 0);
-    real size = probe_size(figures[NORM]);
+    long step = job.probes.row_stride;
+    global scalar *x = probes + at(job.probes, member, 0, 0), *extra = x + job.probes.col_stride;
+    stats += at(job.stats, member, 0, 0);
+    real size = probe_size(stats[NORM]);
 
     bool measuring = stage != START && stage != UNIT_VECTOR && stage != EXACT;
     real found = group_norm(x, step, measuring ? n : 0, partial);
     found = larger(found, group_norm(extra, step, stage == FIRST_SIGNS ? n : 0, partial));
     if (ITEM == 0) {
-        found = stage == START ? 0 : larger(found, figures[RCOND]);
+        found = stage == START ? 0 : larger(found, stats[RCOND]);
         if (stage == EXACT) found *= size;
         if (stage >= FINISH) {
-            found = rcond_of(figures[NORM], found, info[at(job.info, member, 0, 0)]);
+            found = rcond_of(stats[NORM], found, info[at(job.info, member, 0, 0)]);
             judge_rcond(status, found, member);
         }
-        figures[RCOND] = found;
+        stats[RCOND] = found;
     }
 
     Candidate mine = NO_CANDIDATE;
@@ -61,22 +61,22 @@ KERNEL gecon(global scalar *probes, global real *figures, global const int *info
 
 typedef struct {
     long first_group;
-    View errors, sizes, figures, info, x;
-    long members, n, columns;
-} VerdictJob;
+    View errors, sizes, stats, info, x;
+    long batch_count, n, columns;
+} BackwardErrorJob;
 
 // A work-item to a right-hand side. `errors` comes in as the residuals' 1-norms and leaves as backward
 // errors; `sizes` holds the solutions' 1-norms. A singular matrix's solutions become NaN.
-KERNEL verdict(global real *errors, global const real *sizes, global const real *figures, global const int *info,
-               global scalar *x, global uint *status, VerdictJob job) {
+KERNEL backward_error(global real *errors, global const real *sizes, global const real *stats, global const int *info,
+               global scalar *x, global uint *status, BackwardErrorJob job) {
     long index = (long)GROUP(job) * THREADS + ITEM, member = index / job.columns, j = index - member * job.columns;
-    if (member >= job.members) return;
+    if (member >= job.batch_count) return;
     errors += at(job.errors, member, 0, j);
     if (info[at(job.info, member, 0, 0)]) {
         *errors = NAN;
         for (int i = 0; i < job.n; i++) x[at(job.x, member, i, j)] = (scalar)NAN;
     } else {
-        *errors = backward_error_of(*errors, figures[at(job.figures, member, 0, NORM)], sizes[at(job.sizes, member, 0, j)]);
+        *errors = backward_error_of(*errors, stats[at(job.stats, member, 0, NORM)], sizes[at(job.sizes, member, 0, j)]);
         judge_backward_error(status, *errors, job.n);
     }
 }

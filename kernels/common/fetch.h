@@ -2,19 +2,19 @@
 #include "common/launch.h"
 
 #define ASYNC_COPY (PTX >= 80)
-#define PACKET (16 / SCALAR_BYTES)
+#define VECTOR_LENGTH (16 / SCALAR_BYTES)
 
 typedef struct ALIGNED {
-    scalar at[PACKET];
-} Packet;
+    scalar at[VECTOR_LENGTH];
+} Vector;
 
-// Starts copying an aligned packet of 16 bytes: `count` entries, then zeros.
+// Starts copying an aligned vector of 16 bytes: `count` entries, then zeros.
 INLINE void copy_async(local scalar *to, global const scalar *from, int count) {
 #if ASYNC_COPY
     __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                      :: "r"((uint)(size_t)to), "l"(from), "r"(count * SCALAR_BYTES) : "memory");
 #else
-    UNROLL for (int e = 0; e < PACKET; e++) to[e] = e < count ? from[e] : ZERO;
+    UNROLL for (int e = 0; e < VECTOR_LENGTH; e++) to[e] = e < count ? from[e] : ZERO;
 #endif
 }
 
@@ -40,35 +40,35 @@ INLINE void copy_entry_async(local scalar *to, global const scalar *from) {
 // contiguous and starts on a 16-byte boundary. A macro, so that the loop's length is known to unroll it.
 #define FETCH_BLOCK(to, pitch, height, width, from, v, rows, cols, aligned, conjugated)                  \
     if (aligned) {                                                                                       \
-        enum { across_ = (width) / PACKET, down_ = THREADS / across_, turns_ = ((height) - 1) / down_ + 1 }; \
-        int i_ = ITEM / across_, j_ = ITEM % across_ * PACKET, count_ = clamp((cols) - j_, 0, PACKET);   \
-        global const scalar *from_ = (from) + i_ * (v).row + j_;                                         \
+        enum { across_ = (width) / VECTOR_LENGTH, down_ = THREADS / across_, turns_ = ((height) - 1) / down_ + 1 }; \
+        int i_ = ITEM / across_, j_ = ITEM % across_ * VECTOR_LENGTH, count_ = clamp((cols) - j_, 0, VECTOR_LENGTH);   \
+        global const scalar *from_ = (from) + i_ * (v).row_stride + j_;                                         \
         local scalar *to_ = (to) + i_ * (pitch) + j_;                                                    \
         if (down_ > (height) && i_ >= (height)) {                                                        \
-        } else if (ASYNC_COPY || count_ < PACKET) {                                                      \
-            UNROLL for (int t_ = 0; t_ < turns_; t_++, from_ += down_ * (v).row)                         \
+        } else if (ASYNC_COPY || count_ < VECTOR_LENGTH) {                                                      \
+            UNROLL for (int t_ = 0; t_ < turns_; t_++, from_ += down_ * (v).row_stride)                         \
                 copy_async(to_ + t_ * down_ * (pitch), from_, i_ + t_ * down_ < (rows) ? count_ : 0);    \
         } else { /* all the loads are in flight before the first store waits for one */                  \
-            Packet held_[turns_];                                                                        \
-            UNROLL for (int t_ = 0; t_ < turns_; t_++, from_ += down_ * (v).row)                         \
-                held_[t_] = packet_or_zeros(from_, i_ + t_ * down_ < (rows));                            \
-            UNROLL for (int t_ = 0; t_ < turns_; t_++) *(local Packet *)(to_ + t_ * down_ * (pitch)) = held_[t_]; \
+            Vector held_[turns_];                                                                        \
+            UNROLL for (int t_ = 0; t_ < turns_; t_++, from_ += down_ * (v).row_stride)                         \
+                held_[t_] = vector_or_zeros(from_, i_ + t_ * down_ < (rows));                            \
+            UNROLL for (int t_ = 0; t_ < turns_; t_++) *(local Vector *)(to_ + t_ * down_ * (pitch)) = held_[t_]; \
         }                                                                                                \
     } else {                                                                                             \
         fetch_strided(to, pitch, height, width, from, v, rows, cols, conjugated);                        \
     }
 
-INLINE Packet packet_or_zeros(global const scalar *from, bool exists) {
-    Packet packet;
-    UNROLL for (int e = 0; e < PACKET; e++) packet.at[e] = ZERO;
-    if (exists) packet = *(global const Packet *)from;
-    return packet;
+INLINE Vector vector_or_zeros(global const scalar *from, bool exists) {
+    Vector vector;
+    UNROLL for (int e = 0; e < VECTOR_LENGTH; e++) vector.at[e] = ZERO;
+    if (exists) vector = *(global const Vector *)from;
+    return vector;
 }
 
 INLINE void fetch_strided(local scalar *to, const int pitch, const int height, const int width,
                           global const scalar *from, View v, int rows, int cols, bool conjugated) {
     _Pragma("unroll 4") for (int e = ITEM; e < height * width; e += THREADS) {
         int i = e / width, j = e % width;
-        to[i * pitch + j] = i < rows && j < cols ? conjugate_if(conjugated, from[i * v.row + j * v.col]) : ZERO;
+        to[i * pitch + j] = i < rows && j < cols ? conjugate_if(conjugated, from[i * v.row_stride + j * v.col_stride]) : ZERO;
     }
 }

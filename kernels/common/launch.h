@@ -17,13 +17,13 @@
 #define ROLLED _Pragma("unroll 1")
 
 // A stack of matrices inside a buffer: entry (member, i, j) is at
-// offset + member * batch + i * row + j * col, in elements. Strides may be zero or negative.
+// offset + member * batch_stride + i * row_stride + j * col_stride, in elements. Strides may be zero or negative.
 typedef struct {
-    long offset, batch, row, col;
+    long offset, batch_stride, row_stride, col_stride;
 } View;
 
 INLINE long at(View v, long member, long i, long j) {
-    return v.offset + member * v.batch + i * v.row + j * v.col;
+    return v.offset + member * v.batch_stride + i * v.row_stride + j * v.col_stride;
 }
 
 // Unrolled loads step a pointer and avoid conditions. NVIDIA's compiler puts the whole 64-bit address

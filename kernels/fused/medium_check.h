@@ -5,16 +5,16 @@
 
 #define RUN 8  // loads in flight
 
-INLINE Survey survey_input(const Factors *f, Input in) {
-    Survey a = {0, 0, true};
+INLINE Norms norms_of_input(const Factors *f, Input in) {
+    Norms a = {0, 0, true};
     int n = f->n;
     ROLLED for (int c = ITEM; c < n; c += THREADS) {
         Column column = column_of(f, in, c);
         real sum = 0;
-        _Pragma("unroll 8") for (int i = 0; i < n; i++) sum += survey_entry(&a, *entry_of(column, i));
+        _Pragma("unroll 8") for (int i = 0; i < n; i++) sum += norms_of_entry(&a, *entry_of(column, i));
         a.norm = larger(a.norm, sum);
     }
-    return crew_survey(f->tile, a, n);
+    return tile_group_norms(f->tile, a, n);
 }
 
 INLINE real largest_in_u(const Factors *f) {
@@ -24,7 +24,7 @@ INLINE real largest_in_u(const Factors *f) {
         UNROLL for (int i = 0; i < RUN; i++) run[i] = *entry_at(f, min(top + i, c), c);
         UNROLL for (int i = 0; i < RUN; i++) peak = larger(peak, modulus(run[i]));
     }
-    return crew_reduce(f->tile, peak, f->n, false);
+    return tile_group_reduce(f->tile, peak, f->n, false);
 }
 
 // The 1-norm of b - A x. The entries of b are in the order of the positions, and become the residual's.
@@ -36,7 +36,7 @@ INLINE real residual_norm(const Factors *f, Input in, const scalar x[OWNED], sca
         fetch_panel(f, column_of(f, in, left + PANEL_COLUMN), 0, n);
         FOR_WIDTH(k) if (left + k < n) FOR_OWN(i, 0, n)
             b[SLOT(i)] = minus_product(b[SLOT(i)], tile->line[i * PITCH + k], tile->x[left + k]);
-        crew_barrier();  // the tile is read before it is filled again
+        tile_group_barrier();  // the tile is read before it is filled again
     }
-    return crew_norm(tile, b, n);
+    return tile_group_norm(tile, b, n);
 }

@@ -20,8 +20,8 @@ typedef struct {
 INLINE Column column_of(const Factors *f, Input in, int c) {
     int n = f->n;
     c = min(c, f->columns - 1);
-    Column column = {c < n ? in.a + c * in.a_view.col : in.b + (c - n) * in.b_view.col,
-                     (c < n ? (int)in.a_view.row : (int)in.b_view.row) * SCALAR_BYTES};
+    Column column = {c < n ? in.a + c * in.a_view.col_stride : in.b + (c - n) * in.b_view.col_stride,
+                     (c < n ? (int)in.a_view.row_stride : (int)in.b_view.row_stride) * SCALAR_BYTES};
     return column;
 }
 

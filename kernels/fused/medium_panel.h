@@ -14,7 +14,7 @@ INLINE int search_rows(scalar a[OWNED][WIDTH], const int position[OWNED], int j,
         Candidate row = position[s] >= j ? candidate(key_of(a[s][0]), position[s]) : NO_CANDIDATE;
         mine = s ? better(mine, row) : row;
     }
-    return crew_best(mine, space).row;
+    return tile_group_best(mine, space).row;
 }
 
 // Gives every work-item the pivot row for column j, and returns its position.
@@ -44,7 +44,7 @@ INLINE int share_pivot_row(local Tile *tile, scalar u[WIDTH], scalar a[OWNED][WI
 #else
     int p = search_rows(a, position, j, live, space);
     FOR_LIVE(s) if (position[s] == p) FOR_SPAN(k) tile->passed[k] = a[s][k];
-    crew_barrier();  // the pivot row, to those that eliminate with it
+    tile_group_barrier();  // the pivot row, to those that eliminate with it
     FOR_SPAN(k) u[k] = tile->passed[k];
     return p;
 #endif

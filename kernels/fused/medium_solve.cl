@@ -1,6 +1,6 @@
 // The workgroup strategy for a matrix that does not fit on chip: factor, solve and check in one launch.
 //
-//   CHECK   1: also fill in `figures`, and `errors` if there is a `solution`
+//   CHECK   1: also fill in `stats`, and `errors` if there is a `solution`
 //
 // Solves when `solution` is not null. When `pivots` is not null, leaves [L U | inverse(L) P B] in `work`.
 #include "fused/medium_factor.h"
@@ -11,21 +11,21 @@
 
 typedef struct {
     long first_group;
-    View a, b, x, work, piv, info, figures, errors;
+    View a, b, x, work, piv, info, stats, errors;
     long n, columns;
 } Job;
 
 KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution, global scalar *work,
-                    global int *pivots, global int *infos, global real *figures, global real *errors,
+                    global int *pivots, global int *infos, global real *stats, global real *errors,
                     global uint *status, Job job) {
-    local Candidate search[CREW_SEARCH_SPACE];
+    local Candidate search[TILE_GROUP_SEARCH_SPACE];
     local Tile tile;
     uint member = GROUP(job);
     int n = job.n;
     Input in = {a + at(job.a, member, 0, 0), b + at(job.b, member, 0, 0), job.a, job.b};
-    Factors f = {&tile, work + at(job.work, member, 0, 0), n, n + job.columns, job.work.row * SCALAR_BYTES};
+    Factors f = {&tile, work + at(job.work, member, 0, 0), n, n + job.columns, job.work.row_stride * SCALAR_BYTES};
 #if CHECK
-    Survey survey = survey_input(&f, in);
+    Norms norms = norms_of_input(&f, in);
 #endif
     int info = factor_medium(&f, in, pivots ? pivots + at(job.piv, member, 0, 0) : 0, search);
     if (ITEM == 0) {
@@ -40,11 +40,11 @@ KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution,
 #if CHECK
         scalar residual[OWNED] = {ZERO};
         FOR_OWN(i, 0, n) {
-            residual[SLOT(i)] = in.b[tile.order[i] * job.b.row + c * job.b.col];
-            survey.finite &= is_finite(residual[SLOT(i)]);
+            residual[SLOT(i)] = in.b[tile.order[i] * job.b.row_stride + c * job.b.col_stride];
+            norms.finite &= is_finite(residual[SLOT(i)]);
         }
-        real size = crew_norm(&tile, x, n);
-        real error = backward_error_of(residual_norm(&f, in, x, residual), survey.norm, size);
+        real size = tile_group_norm(&tile, x, n);
+        real error = backward_error_of(residual_norm(&f, in, x, residual), norms.norm, size);
         if (ITEM == 0) {
             errors[at(job.errors, member, 0, c)] = error;
             if (!info) judge_backward_error(status, error, n);
@@ -52,9 +52,9 @@ KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution,
 #endif
     }
 #if CHECK
-    real grown = largest_in_u(&f), rcond = rcond_of(survey.norm, estimate_inverse(&f, survey.norm, search), info);
-    if (ITEM == 0) record_figures(figures + at(job.figures, member, 0, 0), survey, rcond, grown, status, member);
-    if (!survey.finite) report(status, NOT_FINITE);
+    real grown = largest_in_u(&f), rcond = rcond_of(norms.norm, estimate_inverse(&f, norms.norm, search), info);
+    if (ITEM == 0) record_stats(stats + at(job.stats, member, 0, 0), norms, rcond, grown, status, member);
+    if (!norms.finite) report(status, NOT_FINITE);
 #endif
     if (pivots) put_rows_in_order(&f);
 }

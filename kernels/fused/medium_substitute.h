@@ -17,7 +17,7 @@ INLINE scalar pass_on(local Tile *tile, scalar x, int lane) {
     return lanes_broadcast(x, lane, 32);
 #else
     if (ITEM == lane) tile->passed[lane] = x;
-    crew_barrier();
+    tile_group_barrier();
     return tile->passed[lane];
 #endif
 }
@@ -45,20 +45,20 @@ INLINE void sweep(const Factors *f, const bool forward, const bool unit, const b
             }
             if (mine) x[near] = unit || ITEM >= WIDTH ? sum : divide(sum, diagonal);
         }
-        crew_barrier();  // the new unknowns, to the far rows
+        tile_group_barrier();  // the new unknowns, to the far rows
         ROLLED for (uint far = near + sign * 32; far < n; far += sign * THREADS) {
             local const scalar *row = f->tile->line + (far - first) * PITCH;
             scalar sum = x[far];
             FOR_WIDTH(k) if (forward || left + k < n) sum = minus_product(sum, row[k], x[left + k]);
             x[far] = sum;
         }
-        crew_barrier();  // the far rows, to the first warp; and the tile is read before it is filled again
+        tile_group_barrier();  // the far rows, to the first warp; and the tile is read before it is filled again
     }
 }
 
 INLINE void lay_out(const Factors *f, const scalar x[OWNED]) {
     FOR_OWN(i, 0, f->n) f->tile->x[i] = x[SLOT(i)];
-    crew_barrier();
+    tile_group_barrier();
 }
 
 INLINE void pick_up(const Factors *f, scalar x[OWNED]) { FOR_OWN(i, 0, f->n) x[SLOT(i)] = f->tile->x[i]; }

@@ -29,7 +29,7 @@ typedef struct ALIGNED {
     scalar line[SIZE * PITCH];  // each line is a row of a panel, or a column of WIDTH rows
     int order[SIZE + BEYOND];   // past n, it names a row that is safe to read
     int top[WIDTH];             // the lines of the panel's top rows
-    real figure[THREADS];
+    real partial[THREADS];
 } Tile;
 
 // The workspace. Its rows are made of whole runs of WIDTH entries.
@@ -41,16 +41,16 @@ typedef struct {
 } Factors;
 
 // Where a row stores its column c, and the reverse. A lane feeds every fourth column to the tensor cores,
-// and should find them in one packet.
+// and should find them in one vector.
 #if TENSOR && !COMPLEX
-#define PLACE(c) ((c) / (4 * PACKET) * 4 * PACKET + (c) % 4 * PACKET + (c) / 4 % PACKET)
-#define COLUMN_AT(p) ((p) / (4 * PACKET) * 4 * PACKET + (p) % PACKET * 4 + (p) / PACKET % 4)
+#define PLACE(c) ((c) / (4 * VECTOR_LENGTH) * 4 * VECTOR_LENGTH + (c) % 4 * VECTOR_LENGTH + (c) / 4 % VECTOR_LENGTH)
+#define COLUMN_AT(p) ((p) / (4 * VECTOR_LENGTH) * 4 * VECTOR_LENGTH + (p) % VECTOR_LENGTH * 4 + (p) / VECTOR_LENGTH % 4)
 #else
 #define PLACE(c) (c)
 #endif
 
 // Places at the start of each row that are written.
-INLINE int used_columns(const Factors *f) { return f->columns + MAX(4 * PACKET, 8) - 1 & -MAX(4 * PACKET, 8); }
+INLINE int used_columns(const Factors *f) { return f->columns + MAX(4 * VECTOR_LENGTH, 8) - 1 & -MAX(4 * VECTOR_LENGTH, 8); }
 
 // One column of a matrix in any layout.
 typedef struct {

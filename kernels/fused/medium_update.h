@@ -30,13 +30,13 @@ typedef double Sums[4][32 / WIDTH][2][2];
 
 INLINE void subtract_run(const Factors *f, Sums sums, global scalar *const rows[4], int done, int left,
                          const int height, const int runs) {
-    Packet l[QUARTER / PACKET][4];
+    Vector l[QUARTER / VECTOR_LENGTH][4];
     real2 u[QUARTER][32 / WIDTH];
-    UNROLL for (int k = 0; k < QUARTER / PACKET; k++) FOR_DOWN(i) l[k][i] = ((global Packet *)(rows[i] + done) + LANE_PART)[4 * k];
+    UNROLL for (int k = 0; k < QUARTER / VECTOR_LENGTH; k++) FOR_DOWN(i) l[k][i] = ((global Vector *)(rows[i] + done) + LANE_PART)[4 * k];
     FOR_QUARTER(k) FOR_RUNS(r)
         u[k][r] = *(global real2 *)stored_at(f, done + 4 * k + LANE_PART, within_row(f, left + r * WIDTH + 2 * LANE_ROW, 2));
     FOR_QUARTER(k) FOR_DOWN(i) if (i % 2 == 0) FOR_RUNS(r) UNROLL for (int q = 0; q < 2; q++)
-        mma(sums[i][r][q], sums[i + 1][r][q], l[k / PACKET][i].at[k % PACKET], l[k / PACKET][i + 1].at[k % PACKET],
+        mma(sums[i][r][q], sums[i + 1][r][q], l[k / VECTOR_LENGTH][i].at[k % VECTOR_LENGTH], l[k / VECTOR_LENGTH][i + 1].at[k % VECTOR_LENGTH],
             -(q ? u[k][r].y : u[k][r].x));
 }
 #elif TENSOR  // a complex row is a real one of twice the length
@@ -64,20 +64,20 @@ INLINE void subtract_run(const Factors *f, Sums sums, global scalar *const rows[
 #else
 typedef scalar Sums[4][32 / WIDTH][QUARTER];
 #define HELD_ROW LANE_ROW
-#define LANE_COLUMN (LANE_PART * PACKET)
-#define ENTRY_COLUMN(e) (e / PACKET * 4 * PACKET + e % PACKET)
+#define LANE_COLUMN (LANE_PART * VECTOR_LENGTH)
+#define ENTRY_COLUMN(e) (e / VECTOR_LENGTH * 4 * VECTOR_LENGTH + e % VECTOR_LENGTH)
 #define SET_SUM(sums, e, value) sums[e] = value
 #define GET_SUM(sums, e) sums[e]
 
 INLINE void subtract_run(const Factors *f, Sums sums, global scalar *const rows[4], int done, int left,
                          const int height, const int runs) {
-    Packet l[4], u;
+    Vector l[4], u;
     FOR_WIDTH(k) {
-        if (k % PACKET == 0) FOR_DOWN(i) l[i] = *(global Packet *)(rows[i] + done + k);
+        if (k % VECTOR_LENGTH == 0) FOR_DOWN(i) l[i] = *(global Vector *)(rows[i] + done + k);
         FOR_RUNS(r) FOR_QUARTER(e) {
-            int place = within_row(f, left + r * WIDTH + LANE_COLUMN + ENTRY_COLUMN(e), PACKET);
-            if (e % PACKET == 0) u = *(global Packet *)stored_at(f, done + k, place);
-            FOR_DOWN(i) sums[i][r][e] = minus_product(sums[i][r][e], l[i].at[k % PACKET], u.at[e % PACKET]);
+            int place = within_row(f, left + r * WIDTH + LANE_COLUMN + ENTRY_COLUMN(e), VECTOR_LENGTH);
+            if (e % VECTOR_LENGTH == 0) u = *(global Vector *)stored_at(f, done + k, place);
+            FOR_DOWN(i) sums[i][r][e] = minus_product(sums[i][r][e], l[i].at[k % VECTOR_LENGTH], u.at[e % VECTOR_LENGTH]);
         }
     }
 }

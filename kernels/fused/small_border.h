@@ -4,11 +4,11 @@
 //      | \ |     U     |   In Crout's order: each step updates one column and one row with all the
 //      +---+-----------+   factors so far. The core only has its rows swapped.
 //      |   |           |
-//      | L |   core    |   With LEAN, b is column n.
+//      | L |   core    |   With SOLVE_ONLY, b is column n.
 //      +---+-----------+
 #include "fused/small_tile.h"
 
-#define ACROSS ((SIZE + LEAN + LANES - 1) / LANES)
+#define ACROSS ((SIZE + SOLVE_ONLY + LANES - 1) / LANES)
 #define FOR_ACROSS(s, c) UNROLL for (int s = 0, c = LANE; s < ACROSS; s++, c += LANES)
 
 #if LANES > 1
@@ -25,30 +25,30 @@ INLINE int factor_border(local Tile *tile, int n, local Candidate *space) {
 #undef OWN_ROW
         Candidate mine = NO_CANDIDATE;
         FOR_OWN(i, j, n) mine = better(mine, candidate(key_of(column[SLOT(i)]), i));
-        int p = crew_best(mine, space).row;
+        int p = tile_group_best(mine, space).row;
         FOR_OWN(i, p, p + 1) t[i * PITCH + j] = column[SLOT(i)];
-        crew_barrier();  // the pivot, to all
+        tile_group_barrier();  // the pivot, to all
 
         scalar pivot = t[p * PITCH + j];
         if (key_of(pivot) == 0 && !info) info = j + 1;
         FOR_ACROSS(s, c) {
-            risen[s] = t[p * PITCH + min(c, n + LEAN - 1)];
-            sunk[s] = t[j * PITCH + min(c, n + LEAN - 1)];
+            risen[s] = t[p * PITCH + min(c, n + SOLVE_ONLY - 1)];
+            sunk[s] = t[j * PITCH + min(c, n + SOLVE_ONLY - 1)];
         }
         _Pragma("unroll 2") for (int k = 0; k < j; k++) FOR_ACROSS(s, c) if (c > j)
-            risen[s] = minus_product(risen[s], t[p * PITCH + k], t[k * PITCH + min(c, n + LEAN - 1)]);
-        crew_barrier();  // both rows are read before they are swapped
+            risen[s] = minus_product(risen[s], t[p * PITCH + k], t[k * PITCH + min(c, n + SOLVE_ONLY - 1)]);
+        tile_group_barrier();  // both rows are read before they are swapped
 
-        FOR_ACROSS(s, c) if (c < n + LEAN) {
+        FOR_ACROSS(s, c) if (c < n + SOLVE_ONLY) {
             if (c != j) t[p * PITCH + c] = sunk[s];
             t[j * PITCH + c] = risen[s];
         }
         Divisor divisor = divisor_of(pivot);
         FOR_OWN(i, j, n) if (i != p) t[(i == j ? p : i) * PITCH + j] = divide(column[SLOT(i)], divisor);
-#if !LEAN
+#if !SOLVE_ONLY
         if (LANE == 0) record_swap(tile, j, p);
 #endif
-        crew_barrier();  // the finished row and column, to the next step
+        tile_group_barrier();  // the finished row and column, to the next step
     }
     return info;
 }

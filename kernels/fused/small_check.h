@@ -2,28 +2,28 @@
 #include "fused/small_tile.h"
 #include "fused/tile_group_check.h"
 
-INLINE Survey survey_tile(local Tile *tile, int n) {
-    Survey a = {0, 0, true};
+INLINE Norms norms_of_tile(local Tile *tile, int n) {
+    Norms a = {0, 0, true};
     FOR_OWN(j, 0, n) {
         real sum = 0;
-        _Pragma("unroll 8") for (int i = 0; i < n; i++) sum += survey_entry(&a, ENTRIES(tile)[i * PITCH + j]);
+        _Pragma("unroll 8") for (int i = 0; i < n; i++) sum += norms_of_entry(&a, ENTRIES(tile)[i * PITCH + j]);
         a.norm = larger(a.norm, sum);
     }
-    return crew_survey(tile, a, n);
+    return tile_group_norms(tile, a, n);
 }
 
 INLINE real largest_in_u(local Tile *tile, int n) {
     real peak = 0;
     FOR_OWN(j, 0, n) for (int i = 0; i <= j; i++) peak = larger(peak, modulus(ENTRIES(tile)[i * PITCH + j]));
-    return crew_reduce(tile, peak, n, false);
+    return tile_group_reduce(tile, peak, n, false);
 }
 
 // The 1-norm of b - A x, with A in the tile. Leaves the residual in b.
 INLINE real residual_norm(local Tile *tile, const scalar x[OWNED], scalar b[OWNED], int n) {
     FOR_OWN(i, 0, n) tile->passed[0][i] = x[SLOT(i)];
-    crew_barrier();
+    tile_group_barrier();
     FOR_OWN(i, 0, n)
         _Pragma("unroll 8") for (int j = 0; j < n; j++)
             b[SLOT(i)] = minus_product(b[SLOT(i)], ENTRIES(tile)[i * PITCH + j], tile->passed[0][j]);
-    return crew_norm(tile, b, n);
+    return tile_group_norm(tile, b, n);
 }

@@ -1,17 +1,17 @@
 // Factors the matrix in a tile, leaving L and U there, with the row permutation and the pivots.
 #include "fused/small_border.h"
 
-// Whether `mine` is the crew's best. In a warp, the key's leading 32 bits nearly always decide.
-INLINE bool crew_winner(Candidate mine, local Candidate *space) {
+// Whether `mine` is the tile group's best. In a warp, the key's leading 32 bits nearly always decide.
+INLINE bool tile_group_winner(Candidate mine, local Candidate *space) {
 #if IN_WARP
     uint high = leading_bits(mine.key);
     bool leading = (high == lanes_max(high, LANES)) & (mine.row != NO_ROW);
     if (popcount(lanes_vote(leading)) == 32 / LANES) return leading;
 #endif
-    return crew_best(mine, space).row == mine.row;
+    return tile_group_best(mine, space).row == mine.row;
 }
 
-// Returns `info`. Only LEAN uses `b`, and eliminates it too. Only DIRECT uses `matrix` and its `pitch`.
+// Returns `info`. Only SOLVE_ONLY uses `b`, and eliminates it too. Only DIRECT uses `matrix` and its `pitch`.
 INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch, scalar b[OWNED], int n,
                        local Candidate *space) {
     local scalar *t = ENTRIES(tile);
@@ -45,13 +45,13 @@ INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch
     }
 #else
     int border = n - CORE;
-#if LEAN
+#if SOLVE_ONLY
     if (SIZE > CORE) FOR_OWN(i, 0, n) t[i * PITCH + n] = b[SLOT(i)];
 #else
     FOR_OWN(i, 0, n) tile->order[i] = i;
 #endif
     if (SIZE > CORE) {
-        crew_barrier();
+        tile_group_barrier();
         info = factor_border(tile, n, space);
     }
 
@@ -67,21 +67,21 @@ INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch
     FOR_HELD(s) {
         position[s] = LANE + s * LANES < CORE ? LANE + s * LANES : -1;
 #if DIRECT
-        global const Packet *row = (global const Packet *)(matrix + max(position[s], 0) * pitch);
-        UNROLL for (int c = 0; c < CORE; c += PACKET) {
-            Packet packet = row[c / PACKET];
-            UNROLL for (int e = 0; e < PACKET; e++) a[s][c + e] = packet.at[e];
+        global const Vector *row = (global const Vector *)(matrix + max(position[s], 0) * pitch);
+        UNROLL for (int c = 0; c < CORE; c += VECTOR_LENGTH) {
+            Vector vector = row[c / VECTOR_LENGTH];
+            UNROLL for (int e = 0; e < VECTOR_LENGTH; e++) a[s][c + e] = vector.at[e];
         }
 #else
         UNROLL for (int c = 0; c < CORE; c++) a[s][c] = OWN_ROW(s)[c];
 #endif
-        if (LEAN && SIZE > CORE) b[s] = OWN_ROW(s)[CORE];
+        if (SOLVE_ONLY && SIZE > CORE) b[s] = OWN_ROW(s)[CORE];
     }
     ROLLED for (int k = -border; k < 0; k++) {
         scalar l[HELD];
         FOR_HELD(s) l[s] = OWN_ROW(s)[k];
         UNROLL for (int c = 0; c < CORE; c++) FOR_HELD(s) a[s][c] = minus_product(a[s][c], l[s], core[k * PITCH + c]);
-        if (LEAN) FOR_HELD(s) b[s] = minus_product(b[s], l[s], core[k * PITCH + CORE]);
+        if (SOLVE_ONLY) FOR_HELD(s) b[s] = minus_product(b[s], l[s], core[k * PITCH + CORE]);
     }
     UNROLL for (int done = 0; done < CORE; done += ROUND) ROLLED for (int j = done; j < min(done + ROUND, CORE); j++) {
         Candidate mine;
@@ -90,24 +90,24 @@ INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch
             Candidate row = position[s] >= j ? candidate(key_of(a[s][0]), position[s]) : NO_CANDIDATE;
             if (s == 0 || beats(row, mine)) mine = row, second = s;
         }
-#if LEAN  // the pivot row goes straight to its place in U, after its position and its entry of b
+#if SOLVE_ONLY  // the pivot row goes straight to its place in U, after its position and its entry of b
         local scalar *u = core + j * (PITCH + 1);
-        if (j == 0 && IN_WARP) crew_barrier();  // all rows are read before U overwrites them
-        if (crew_winner(mine, space)) {
+        if (j == 0 && IN_WARP) tile_group_barrier();  // all rows are read before U overwrites them
+        if (tile_group_winner(mine, space)) {
             u[-2] = from_real(as_real((Key)mine.row));
             u[-1] = choose(second, b[HELD - 1], b[0]);
             FOR_LIVE(c) u[c] = choose(second, a[HELD - 1][c], a[0][c]);
         }
-        crew_barrier();  // the pivot row, to those that eliminate with it
+        tile_group_barrier();  // the pivot row, to those that eliminate with it
         int p = as_key(real_part(u[-2]));
 #else
         local scalar *u = tile->passed[j % 2];
-        if (crew_winner(mine, space)) {
+        if (tile_group_winner(mine, space)) {
             tile->winner[j % 2] = mine.row << 8 | (LANE + second * LANES);
             tile->pivot[border + j] = border + mine.row;
             FOR_LIVE(c) u[c] = choose(second, a[HELD - 1][c], a[0][c]);
         }
-        crew_barrier();  // the pivot row, to those that eliminate with it
+        tile_group_barrier();  // the pivot row, to those that eliminate with it
         int p = tile->winner[j % 2] >> 8, origin = tile->winner[j % 2] & 255;
 #endif
         if (key_of(u[0]) == 0 && !info) info = border + j + 1;
@@ -119,33 +119,33 @@ INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch
         }
         // Rows that are done go on too, on numbers that nobody reads: it saves a branch.
         FOR_LIVE(c) if (c > 0) FOR_HELD(s) a[s][c - 1] = minus_product(a[s][c], l[s], u[c]);
-#if LEAN
+#if SOLVE_ONLY
         FOR_HELD(s) b[s] = minus_product(b[s], l[s], u[-1]);
 #else
         FOR_OWN(c, 0, CORE - j) if (SLOT(c) * LANES < CORE - done) core[origin * PITCH + j + c] = u[c];
         FOR_HELD(s) if (position[s] > j) OWN_ROW(s)[j] = l[s];
 #endif
     }
-#if LEAN
+#if SOLVE_ONLY
     FOR_OWN(i, 0, n) b[SLOT(i)] = t[i * PITCH + (i < border ? n : i - 1)];
 #else
-    crew_barrier();  // each row of U, to its owner
+    tile_group_barrier();  // each row of U, to its owner
     int origin[HELD];
     FOR_HELD(s) {
         origin[s] = tile->order[border + min(LANE + s * LANES, CORE - 1)];
         UNROLL for (int c = 0; c < CORE; c++) a[s][c] = OWN_ROW(s)[c];
     }
-    crew_barrier();  // all rows are read before they are put in order
+    tile_group_barrier();  // all rows are read before they are put in order
     FOR_HELD(s) if (position[s] >= 0) {
         UNROLL for (int c = 0; c < CORE; c++) core[position[s] * PITCH + c] = a[s][c];
         tile->order[border + position[s]] = origin[s];
     }
     ROLLED for (int k = -border; k < 0; k++) {
         FOR_HELD(s) a[s][0] = OWN_ROW(s)[k];
-        crew_barrier();
+        tile_group_barrier();
         FOR_HELD(s) if (position[s] >= 0) core[position[s] * PITCH + k] = a[s][0];
     }
-    crew_barrier();  // the factors and the order, to the solves
+    tile_group_barrier();  // the factors and the order, to the solves
 #endif
 #endif
     return info;

@@ -1,7 +1,7 @@
 // The workgroup strategy for matrices that fit on chip: factor, solve and check in one launch.
 //
-//   CHECK    1: also fill in `figures` and `errors`
-//   DIRECT   1: rows are whole, aligned packets, and go straight to registers. Needs LEAN and no border.
+//   CHECK    1: also fill in `stats` and `errors`
+//   DIRECT   1: rows are whole, aligned vectors, and go straight to registers. Needs SOLVE_ONLY and no border.
 //
 // Stores the factors when `lu` is not null, and solves for `columns` right-hand sides, possibly none.
 #include "fused/small_factor.h"
@@ -11,35 +11,35 @@
 
 typedef struct {
     long first_group;
-    View a, b, x, lu, piv, info, figures, errors;
-    long members, n, columns;
+    View a, b, x, lu, piv, info, stats, errors;
+    long batch_count, n, columns;
 } Job;
 
 KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar *solution, global scalar *lu,
-                   global int *pivots, global int *infos, global real *figures, global real *errors,
+                   global int *pivots, global int *infos, global real *stats, global real *errors,
                    global uint *status, Job job) {
-    local Candidate search[CREW_SEARCH_SPACE];
+    local Candidate search[TILE_GROUP_SEARCH_SPACE];
     DECLARE_TILE(tile);
-    long member = (long)GROUP(job) * CREWS + ITEM / LANES;
+    long member = (long)GROUP(job) * TILE_GROUPS + ITEM / LANES;
     int n = SIZE <= 32 && LANES > 1 ? SIZE : job.n;
-    int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers
+    int rows = member < job.batch_count ? n : 0;  // a spare tile group keeps the others company at their barriers
     bool leader = rows && LANE == 0;
     a += at(job.a, DIRECT && !rows ? 0 : member, 0, 0);
     scalar x[OWNED] = {ZERO};
-    if (LEAN) FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, i, 0)];
+    if (SOLVE_ONLY) FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, i, 0)];
     if (!DIRECT) load_tile(tile, a, job.a, n, rows);
 #if CHECK
-    Survey survey = survey_tile(tile, n);
+    Norms norms = norms_of_tile(tile, n);
 #endif
 
-    int info = factor_tile(tile, a, job.a.row, x, n, search);
+    int info = factor_tile(tile, a, job.a.row_stride, x, n, search);
     if (leader) {
         infos[at(job.info, member, 0, 0)] = info;
         if (info) report(status, SINGULAR);
     }
     Factors f;
     prepare_factors(&f, tile, n);
-#if LEAN
+#if SOLVE_ONLY
     sweep(&f, x, false, false, false);
     FOR_OWN(i, 0, rows) solution[at(job.x, member, i, 0)] = info ? (scalar)NAN : x[SLOT(i)];
 #else
@@ -56,23 +56,23 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
 
 #if CHECK
     real grown = largest_in_u(tile, n);
-    real rcond = rcond_of(survey.norm, estimate_inverse(&f, survey.norm, search), info);
-    if (leader) record_figures(figures + at(job.figures, member, 0, 0), survey, rcond, grown, status, member);
+    real rcond = rcond_of(norms.norm, estimate_inverse(&f, norms.norm, search), info);
+    if (leader) record_stats(stats + at(job.stats, member, 0, 0), norms, rcond, grown, status, member);
     load_tile(tile, a, job.a, n, rows);
     ROLLED for (int c = 0; c < job.columns; c++) {
         scalar residual[OWNED] = {ZERO};
         FOR_OWN(i, 0, rows) {
             x[SLOT(i)] = solution[at(job.x, member, i, c)];
             residual[SLOT(i)] = b[at(job.b, member, i, c)];
-            survey.finite &= is_finite(residual[SLOT(i)]);
+            norms.finite &= is_finite(residual[SLOT(i)]);
         }
-        real size = crew_norm(tile, x, n);
-        real error = backward_error_of(residual_norm(tile, x, residual, n), survey.norm, size);
+        real size = tile_group_norm(tile, x, n);
+        real error = backward_error_of(residual_norm(tile, x, residual, n), norms.norm, size);
         if (leader) {
             errors[at(job.errors, member, 0, c)] = error;
             if (!info) judge_backward_error(status, error, n);
         }
     }
-    if (rows && !survey.finite) report(status, NOT_FINITE);
+    if (rows && !norms.finite) report(status, NOT_FINITE);
 #endif
 }

@@ -6,14 +6,14 @@
 typedef struct {
     long first_group;
     View lu, x;
-    long members, n, columns;
+    long batch_count, n, columns;
 } Job;
 
 KERNEL small_substitute(global const scalar *lu, global scalar *b, Job job) {
     DECLARE_TILE(tile);
-    long member = (long)GROUP(job) * CREWS + ITEM / LANES;
+    long member = (long)GROUP(job) * TILE_GROUPS + ITEM / LANES;
     int n = SIZE <= 32 && LANES > 1 ? SIZE : job.n;
-    int rows = member < job.members ? n : 0;  // a spare crew keeps the others company at their barriers
+    int rows = member < job.batch_count ? n : 0;  // a spare tile group keeps the others company at their barriers
     load_tile(tile, lu + at(job.lu, member, 0, 0), job.lu, n, rows);
     Factors f;
     prepare_factors(&f, tile, n);

@@ -1,18 +1,18 @@
-// A small matrix in local memory, owned by a crew.
+// A small matrix in local memory, owned by a tile group.
 //
 //   SIZE    rows of the tile: n itself up to 32; above that, and on a CPU, the next size class
 //   CORE    the last rows and columns, at most n, which are factored in registers
 //   LANES   enough for a row or two of the core each; or 1, on a CPU
-//   LEAN    1: only one solution is wanted. b is eliminated with the rows, and L is not kept.
+//   SOLVE_ONLY    1: only one solution is wanted. b is eliminated with the rows, and L is not kept.
 #include "fused/tile_group.h"
 #include "common/fetch.h"
 
 // Columns that share one copy of the elimination loop; each copy works on a shorter row than the last.
 #define ROUND (!IN_WARP ? MIN(CORE, 16) : CORE <= 8 ? 1 : CORE <= 16 ? 4 : 8)
 
-// The pitch is odd, so that both rows and columns spread over the banks. With LEAN, a row of U also
+// The pitch is odd, so that both rows and columns spread over the banks. With SOLVE_ONLY, a row of U also
 // starts two entries after a 16-byte boundary.
-#define PITCH (LEAN ? (SIZE + 1) | (16 / SCALAR_BYTES - 1) | 1 : SIZE | 1)
+#define PITCH (SOLVE_ONLY ? (SIZE + 1) | (16 / SCALAR_BYTES - 1) | 1 : SIZE | 1)
 
 // Loops with a barrier() inside stay rolled: unrolled, they take CPU runtimes minutes to compile.
 #if IN_WARP
@@ -22,27 +22,27 @@
 #endif
 
 typedef struct ALIGNED {
-#if LEAN
+#if SOLVE_ONLY
     scalar space[2 + SIZE * PITCH + ROUND];  // pivot rows overhang at both ends
     scalar passed[1][IN_WARP ? 1 : SIZE];
 #else
     scalar passed[2][(SIZE + 3) / 4 * 4];
     scalar space[SIZE * PITCH];
-    real figure[MIN(SIZE, LANES)];
+    real partial[MIN(SIZE, LANES)];
     uchar order[SIZE], pivot[SIZE];
     int winner[2];
 #endif
 } Tile;
-#define ENTRIES(tile) ((tile)->space + 2 * LEAN)
+#define ENTRIES(tile) ((tile)->space + 2 * SOLVE_ONLY)
 
-// Tiles lie an odd number of crew widths apart, so that the crews of a warp use different banks.
-#define CREW_BYTES MAX(LANES * SCALAR_BYTES, 16)
-#define TILE_BYTES (CREW_BYTES >= 128 ? sizeof(Tile) : ((sizeof(Tile) + CREW_BYTES - 1) / CREW_BYTES | 1) * CREW_BYTES)
+// Tiles lie an odd number of tile group widths apart, so that the tile groups of a warp use different banks.
+#define TILE_GROUP_BYTES MAX(LANES * SCALAR_BYTES, 16)
+#define TILE_BYTES (TILE_GROUP_BYTES >= 128 ? sizeof(Tile) : ((sizeof(Tile) + TILE_GROUP_BYTES - 1) / TILE_GROUP_BYTES | 1) * TILE_GROUP_BYTES)
 #define DECLARE_TILE(tile)                                         \
-    local scalar tiles[CREWS * TILE_BYTES / SCALAR_BYTES] ALIGNED; \
+    local scalar tiles[TILE_GROUPS * TILE_BYTES / SCALAR_BYTES] ALIGNED; \
     local Tile *tile = (local Tile *)(tiles + ITEM / LANES * (TILE_BYTES / SCALAR_BYTES))
 
-#if !LEAN
+#if !SOLVE_ONLY
 INLINE void record_swap(local Tile *tile, int j, int p) {
     int origin = tile->order[p];
     tile->order[p] = tile->order[j];
@@ -51,39 +51,39 @@ INLINE void record_swap(local Tile *tile, int j, int p) {
 }
 #endif
 
-// The `x` of the work-item that owns row j. A crew_barrier must come before j is used again.
-INLINE scalar crew_broadcast(local Tile *tile, scalar x, int j) {
+// The `x` of the work-item that owns row j. A tile_group_barrier must come before j is used again.
+INLINE scalar tile_group_broadcast(local Tile *tile, scalar x, int j) {
 #if IN_WARP
     return lanes_broadcast(x, j % LANES, LANES);
 #elif LANES > 1
     if (LANE == j % LANES) tile->passed[0][j] = x;
-    crew_barrier();
+    tile_group_barrier();
     return tile->passed[0][j];
 #else
     return x;
 #endif
 }
 
-// Fills the tile, unless the crew is spare. Consecutive work-items read along a row.
+// Fills the tile, unless the tile group is spare. Consecutive work-items read along a row.
 INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n, bool present) {
 #if LANES == 1
     for (int i = 0; i < (present ? n : 0); i++)
-        for (int j = 0; j < SIZE; j++) ENTRIES(tile)[i * PITCH + j] = j < n ? a[i * v.row + j * v.col] : ZERO;
+        for (int j = 0; j < SIZE; j++) ENTRIES(tile)[i * PITCH + j] = j < n ? a[i * v.row_stride + j * v.col_stride] : ZERO;
 #else
     if (present) {
         global const scalar *from[OWNED];
         local scalar *to = ENTRIES(tile) + LANE;
-        FOR_SLOTS(s) from[s] = a + (LANE + s * LANES) * v.col;
+        FOR_SLOTS(s) from[s] = a + (LANE + s * LANES) * v.col_stride;
         UNROLL for (int i = 0; i < SIZE; i++) FOR_SLOTS(s) {
             bool exists = (i < CORE || i < n) && ((s + 1) * LANES <= CORE || LANE + s * LANES < n);
             if (exists) copy_entry_async(to + i * PITCH + s * LANES, from[s]);
-            from[s] += v.row;
+            from[s] += v.row_stride;
         }
     }
     COPY_COMMIT();
     COPY_WAIT(0);
 #endif
-    crew_barrier();
+    tile_group_barrier();
 }
 
 typedef struct {
@@ -107,7 +107,7 @@ INLINE void sweep(const Factors *f, scalar x[OWNED], const bool forward, const b
         int slot = forward ? turn : OWNED - 1 - turn, count = min(n - slot * LANES, LANES);
         STEPS for (int step = 0; step < count; step++) {
             int j = slot * LANES + (forward ? step : count - 1 - step);
-            scalar known = crew_broadcast(tile, unit ? x[slot] : divide(x[slot], f->diagonal[slot]), j);
+            scalar known = tile_group_broadcast(tile, unit ? x[slot] : divide(x[slot], f->diagonal[slot]), j);
             FOR_OWN(i, forward ? j + 1 : 0, forward ? n : j) if (forward ? SLOT(i) >= slot : SLOT(i) <= slot) {
                 scalar entry = ENTRIES(tile)[transposed ? j * PITCH + i : i * PITCH + j];
                 x[SLOT(i)] = minus_product(x[SLOT(i)], entry, known);
@@ -115,7 +115,7 @@ INLINE void sweep(const Factors *f, scalar x[OWNED], const bool forward, const b
         }
         if (!unit && count > 0) x[slot] = divide(x[slot], f->diagonal[slot]);  // again, rather than keep it at each step
     }
-    crew_barrier();
+    tile_group_barrier();
 }
 
 // x = inverse(L U) * x

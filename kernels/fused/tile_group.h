@@ -1,13 +1,13 @@
-// A crew: the work-items that own one matrix from start to finish.
+// A tile group: the work-items that own one matrix from start to finish.
 //
 //   SIZE    the most rows that the matrix may have
-//   LANES   work-items in a crew: a power of two
+//   LANES   work-items in a tile group: a power of two
 //
-// A group holds THREADS / LANES crews. A vector is spread over its crew, entry i in `x[SLOT(i)]` of
+// A group holds THREADS / LANES tile groups. A vector is spread over its tile group, entry i in `x[SLOT(i)]` of
 // the work-item that owns row i.
 #include "common/pivot.h"
 
-#define CREWS (THREADS / LANES)
+#define TILE_GROUPS (THREADS / LANES)
 #define LANE (ITEM % LANES)
 #define IN_WARP (PTX && LANES <= 32)
 
@@ -23,8 +23,8 @@
     FOR_SLOTS(SLOT(i)) for (int i = LANE + SLOT(i) * LANES, once = i >= (from) && i < (to); once; once = 0)
 #endif
 
-// Makes the crew's writes to local memory visible to its reads.
-INLINE void crew_barrier(void) {
+// Makes the tile group's writes to local memory visible to its reads.
+INLINE void tile_group_barrier(void) {
 #if IN_WARP
     lanes_barrier();
 #elif LANES > 1
@@ -32,20 +32,20 @@ INLINE void crew_barrier(void) {
 #endif
 }
 
-#define CREW_SEARCH_SPACE (IN_WARP || LANES == 1 ? 1 : CREWS == 1 ? SEARCH_SPACE : LANES > 4 ? 2 * THREADS : THREADS)
+#define TILE_GROUP_SEARCH_SPACE (IN_WARP || LANES == 1 ? 1 : TILE_GROUPS == 1 ? SEARCH_SPACE : LANES > 4 ? 2 * THREADS : THREADS)
 
-// The best of the crew's candidates. A crew_barrier must come before the next search.
-INLINE Candidate crew_best(Candidate mine, local Candidate *space) {
+// The best of the tile group's candidates. A tile_group_barrier must come before the next search.
+INLINE Candidate tile_group_best(Candidate mine, local Candidate *space) {
 #if IN_WARP
     return lanes_best(mine, LANES);
 #elif LANES == 1
     return mine;
-#elif CREWS == 1
+#elif TILE_GROUPS == 1
     return group_best(mine, space);
 #else  // a butterfly of four at a time, through each half of the space in turn
     UNROLL for (int step = 1, side = 0; step < LANES; step *= 4, side = THREADS - side) {
         space[side + ITEM] = mine;
-        crew_barrier();  // each candidate, to its partners
+        tile_group_barrier();  // each candidate, to its partners
         UNROLL for (int k = 1; k < 4; k++) if (k * step < LANES) mine = better(mine, space[side + (ITEM ^ k * step)]);
     }
     return mine;

@@ -1,23 +1,23 @@
-// The condition estimate of checks/accuracy.h by a crew. Follows a header that defines a Tile with room for
-// a `figure` from each work-item, and Factors with `solve_factored` and `solve_transposed`.
+// The condition estimate of checks/accuracy.h by a tile group. Follows a header that defines a Tile with room for
+// a `partial` from each work-item, and Factors with `solve_factored` and `solve_transposed`.
 #include "checks/accuracy.h"
 #include "fused/tile_group.h"
 
-// The sum, or the largest, of one number from each of the first `count` work-items of the crew.
-INLINE real crew_reduce(local Tile *tile, real mine, int count, const bool summing) {
-    if (LANE < count) tile->figure[LANE] = mine;
-    crew_barrier();
+// The sum, or the largest, of one number from each of the first `count` work-items of the tile group.
+INLINE real tile_group_reduce(local Tile *tile, real mine, int count, const bool summing) {
+    if (LANE < count) tile->partial[LANE] = mine;
+    tile_group_barrier();
     real result = 0;
     _Pragma("unroll 8") for (int i = 0; i < min(count, LANES); i++)
-        result = summing ? result + tile->figure[i] : larger(result, tile->figure[i]);
-    crew_barrier();
+        result = summing ? result + tile->partial[i] : larger(result, tile->partial[i]);
+    tile_group_barrier();
     return result;
 }
 
-INLINE real crew_norm(local Tile *tile, const scalar x[OWNED], int n) {
+INLINE real tile_group_norm(local Tile *tile, const scalar x[OWNED], int n) {
     real sum = 0;
     FOR_OWN(i, 0, n) sum += modulus(x[SLOT(i)]);
-    return crew_reduce(tile, sum, n, true);
+    return tile_group_reduce(tile, sum, n, true);
 }
 
 // The largest 1-norm among the probes' solutions.
@@ -33,11 +33,11 @@ INLINE real estimate_inverse(const Factors *f, real norm, local Candidate *space
             solve_transposed(f, x, true);
             Candidate mine = NO_CANDIDATE;
             FOR_OWN(i, 0, n) mine = better(mine, candidate(as_key(modulus(x[SLOT(i)])), i));
-            uint peak = crew_best(mine, space).row;
+            uint peak = tile_group_best(mine, space).row;
             FOR_OWN(i, 0, n) x[SLOT(i)] = from_real(i == peak ? size : 0);
         }
         solve_factored(f, x);
-        estimate = larger(estimate, crew_norm(f->tile, x, n));
+        estimate = larger(estimate, tile_group_norm(f->tile, x, n));
     }
     return estimate;
 }
@@ -46,26 +46,26 @@ INLINE real estimate_inverse(const Factors *f, real norm, local Candidate *space
 typedef struct {
     real norm, largest;
     bool finite;
-} Survey;
+} Norms;
 
 // Returns the entry's modulus, for the column's sum.
-INLINE real survey_entry(Survey *a, scalar entry) {
+INLINE real norms_of_entry(Norms *a, scalar entry) {
     a->finite &= is_finite(entry);
     a->largest = larger(a->largest, modulus(entry));
     return modulus(entry);
 }
 
 // Combines the work-items' norms and largest entries.
-INLINE Survey crew_survey(local Tile *tile, Survey a, int n) {
-    a.norm = crew_reduce(tile, a.norm, n, false);
-    a.largest = crew_reduce(tile, a.largest, n, false);
+INLINE Norms tile_group_norms(local Tile *tile, Norms a, int n) {
+    a.norm = tile_group_reduce(tile, a.norm, n, false);
+    a.largest = tile_group_reduce(tile, a.largest, n, false);
     return a;
 }
 
-INLINE void record_figures(global real *figures, Survey a, real rcond, real grown, global uint *status, uint member) {
-    figures[NORM] = a.norm;
-    figures[LARGEST_IN_A] = a.largest;
-    figures[RCOND] = rcond;
-    figures[LARGEST_IN_U] = grown;
+INLINE void record_stats(global real *stats, Norms a, real rcond, real grown, global uint *status, uint member) {
+    stats[NORM] = a.norm;
+    stats[LARGEST_IN_A] = a.largest;
+    stats[RCOND] = rcond;
+    stats[LARGEST_IN_U] = grown;
     judge_rcond(status, rcond, member);
 }

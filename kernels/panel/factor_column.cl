@@ -10,7 +10,7 @@ typedef struct {
 
 KERNEL factor_column(global scalar *a, global int *piv, global int *info, global uint *scratch,
                      global uint *status, Job job) {
-    local Desk desk;
+    local PanelStorage storage;
     Team team = launched_team(job.panel.team, GROUP(job), scratch, status);
     Panel p = panel_of(job.panel, GROUP(job) / team.size, a, piv, info);
     Share own = share_of(p, &team, 0);
@@ -20,7 +20,7 @@ KERNEL factor_column(global scalar *a, global int *piv, global int *info, global
         record_team(&team);
         mine = first_candidate(p, own);
     } else {
-        mine = eliminate(p, own, &team, &desk, j - 1, collect(p, own, &team, &desk, j - 1));
+        mine = eliminate(p, own, &team, &storage, j - 1, collect(p, own, &team, &storage, j - 1));
     }
-    if (j < p.width) post(p, own, &team, &desk, j, nominate(p, own, &desk, j, mine));
+    if (j < p.width) post(p, own, &team, &storage, j, propose(p, own, &storage, j, mine));
 }

@@ -18,14 +18,14 @@
 typedef union {
 #if LOOKAHEAD
     struct {
-        Sheet sheet;
+        StripStorage storage;
         scalar chunk[CHUNK_SPACE] ALIGNED;
     } strip;
 #endif
     struct {
-        Desk desk;
+        PanelStorage storage;
 #if ROWS
-        Ballot ballot;
+        PivotExchange exchange;
         scalar tile[TILE_SPACE] ALIGNED;
 #endif
     } panel;
@@ -41,14 +41,14 @@ typedef struct {
 
 KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global uint *scratch,
                     global uint *status, Job job) {
-    local Storage storage;
-    local int seat[2];
+    local Storage shared;
+    local int rank_and_size[2];
     uint group = GROUP(job), member = group / (uint)job.panel.team.groups;
     bool in_team = !LOOKAHEAD || member == 0;  // look-ahead is for single matrices
     Panel p = panel_of(job.panel, LOOKAHEAD ? 0 : member, a, piv, info);
     Team team = launched_team(job.panel.team, group, scratch, status);
     if (SYNC != ALONE && in_team) {
-        team = resident_team(job.panel.team, group, scratch, status, seat);
+        team = resident_team(job.panel.team, group, scratch, status, rank_and_size);
         if (team.size == 0) return;
         record_team(&team);
     }
@@ -60,15 +60,15 @@ KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global 
         Share own = {0, p.rows};
         if (in_team) own = share_of(p, &team, on_chip ? CAPACITY : 0);
         int from = WIDTH + own.from, to = WIDTH + own.to;
-        scalar sinking[SHEET_TURNS];
-        solve_strip(job.previous, s, &storage.strip.sheet, sinking, storage.strip.chunk, from, to);
+        scalar sinking[TOP_TURNS];
+        solve_strip(job.previous, s, &shared.strip.storage, sinking, shared.strip.chunk, from, to);
         if (SYNC != ALONE && in_team) grid_barrier(&team);  // all have read the rows that move
-        finish_strip(job.previous, s, &storage.strip.sheet, sinking, storage.strip.chunk, from, to, !in_team || team.rank == 0);
+        finish_strip(job.previous, s, &shared.strip.storage, sinking, shared.strip.chunk, from, to, !in_team || team.rank == 0);
     }
     if (!in_team) return;
 #endif
 #if ROWS
-    if (on_chip) factor_on_chip(p, &team, &storage.panel.desk, &storage.panel.ballot, storage.panel.tile);
+    if (on_chip) factor_on_chip(p, &team, &shared.panel.storage, &shared.panel.exchange, shared.panel.tile);
 #endif
-    if (!on_chip) factor_in_memory(p, &team, &storage.panel.desk);
+    if (!on_chip) factor_in_memory(p, &team, &shared.panel.storage);
 }

@@ -27,48 +27,48 @@ INLINE Candidate first_candidate(Panel p, Share own) {
     return mine;
 }
 
-// Finds the group's best candidate for column j, and lays that row and row j on the desk.
-INLINE Candidate nominate(Panel p, Share own, local Desk *desk, int j, Candidate mine) {
+// Finds the group's best candidate for column j, and lays that row and row j in the storage.
+INLINE Candidate propose(Panel p, Share own, local PanelStorage *storage, int j, Candidate mine) {
     barrier(CLK_GLOBAL_MEM_FENCE);  // the rows as eliminated, to the work-items that copy them
-    Candidate best = group_best(mine, desk->search);
+    Candidate best = group_best(mine, storage->search);
     ROLLED for (int c = ITEM; c < p.width; c += THREADS) {
-        desk->pivot_row[c] = best.row == NO_ROW ? ZERO : p.a[best.row * p.pitch + c];
-        if (owns(own, j)) desk->top_row[c] = p.a[j * p.pitch + c];
+        storage->pivot_row[c] = best.row == NO_ROW ? ZERO : p.a[best.row * p.pitch + c];
+        if (owns(own, j)) storage->top_row[c] = p.a[j * p.pitch + c];
     }
-    barrier(CLK_LOCAL_MEM_FENCE);  // the desk, to those that post it or eliminate with it
+    barrier(CLK_LOCAL_MEM_FENCE);  // the storage, to those that post it or eliminate with it
     return best;
 }
 
-INLINE void post(Panel p, Share own, const Team *team, local Desk *desk, int j, Candidate best) {
+INLINE void post(Panel p, Share own, const Team *team, local PanelStorage *storage, int j, Candidate best) {
     Mailbox box = mailbox_of(team, p.first + j);
     post_candidate(team, box, best);
-    post_row(box, team->rank, desk->pivot_row, p.width);
-    if (owns(own, j)) post_row(box, team->size, desk->top_row, p.width);
+    post_row(box, team->rank, storage->pivot_row, p.width);
+    if (owns(own, j)) post_row(box, team->size, storage->top_row, p.width);
     barrier(CLK_GLOBAL_MEM_FENCE);  // all our posts are out before any of us waits
 }
 
-// Replaces the group's nominee on the desk by the team's winner.
-INLINE Candidate collect(Panel p, Share own, Team *team, local Desk *desk, int j) {
+// Replaces the group's pivot row in the storage by the team's winner.
+INLINE Candidate collect(Panel p, Share own, Team *team, local PanelStorage *storage, int j) {
     Mailbox box = mailbox_of(team, p.first + j);
     int slot;
-    Candidate best = within(p, j, collect_winner(team, box, desk->search, &slot));
-    collect_row(team, box, slot, desk->pivot_row, p.width);
-    if (owns(own, best.row)) collect_row(team, box, team->size, desk->top_row, p.width);
-    barrier(CLK_LOCAL_MEM_FENCE);  // the desk, to those that eliminate with it
+    Candidate best = within(p, j, collect_winner(team, box, storage->search, &slot));
+    collect_row(team, box, slot, storage->pivot_row, p.width);
+    if (owns(own, best.row)) collect_row(team, box, team->size, storage->top_row, p.width);
+    barrier(CLK_LOCAL_MEM_FENCE);  // the storage, to those that eliminate with it
     return best;
 }
 
 // Swaps, scales column j and updates the columns after it. Returns a candidate for column j + 1.
-INLINE Candidate eliminate(Panel p, Share own, const Team *team, local Desk *desk, int j, Candidate best) {
+INLINE Candidate eliminate(Panel p, Share own, const Team *team, local PanelStorage *storage, int j, Candidate best) {
     record_pivot(p, team, j, best);
     ROLLED for (int c = ITEM; c < p.width; c += THREADS) {
-        if (owns(own, best.row)) p.a[best.row * p.pitch + c] = desk->top_row[c];
-        if (owns(own, j)) p.a[j * p.pitch + c] = desk->pivot_row[c];
+        if (owns(own, best.row)) p.a[best.row * p.pitch + c] = storage->top_row[c];
+        if (owns(own, j)) p.a[j * p.pitch + c] = storage->pivot_row[c];
     }
     barrier(CLK_GLOBAL_MEM_FENCE);  // the displaced row, to the work-item that scales it
 
     int below = max(own.from, j + 1);
-    Divisor pivot = divisor_of(desk->pivot_row[j]);
+    Divisor pivot = divisor_of(storage->pivot_row[j]);
     for (int i = below + ITEM; i < own.to; i += THREADS) p.a[i * p.pitch + j] = divide(p.a[i * p.pitch + j], pivot);
     barrier(CLK_GLOBAL_MEM_FENCE);  // each multiplier, to the work-items that share its row
 
@@ -77,22 +77,22 @@ INLINE Candidate eliminate(Panel p, Share own, const Team *team, local Desk *des
     for (int i = below + ITEM / ROW_LANES; i < own.to && start < p.width; i += THREADS / ROW_LANES) {
         global scalar *row = p.a + i * p.pitch;
         scalar l = row[j];
-        for (int c = start; c < p.width; c += ROW_LANES) row[c] = minus_product(row[c], l, desk->pivot_row[c]);
+        for (int c = start; c < p.width; c += ROW_LANES) row[c] = minus_product(row[c], l, storage->pivot_row[c]);
         if (start == j + 1) mine = better(mine, candidate(key_of(row[start]), i));
     }
     return mine;
 }
 
-INLINE void factor_in_memory(Panel p, Team *team, local Desk *desk) {
+INLINE void factor_in_memory(Panel p, Team *team, local PanelStorage *storage) {
     Share own = share_of(p, team, 0);
     Candidate mine = first_candidate(p, own);
     for (int j = 0; j < p.width; j++) {
-        Candidate best = nominate(p, own, desk, j, mine);
+        Candidate best = propose(p, own, storage, j, mine);
         if (SYNC != ALONE) {
-            post(p, own, team, desk, j, best);
+            post(p, own, team, storage, j, best);
             await_posts(team);
-            best = collect(p, own, team, desk, j);
+            best = collect(p, own, team, storage, j);
         }
-        mine = eliminate(p, own, team, desk, j, best);
+        mine = eliminate(p, own, team, storage, j, best);
     }
 }

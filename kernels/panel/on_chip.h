@@ -10,13 +10,13 @@
 #include "panel/pivot_row.h"
 
 #define CAPACITY (THREADS * ROWS)
-#define TILE_PITCH (WIDTH + PACKET)
+#define TILE_PITCH (WIDTH + VECTOR_LENGTH)
 #define TILE_SPACE (CAPACITY * TILE_PITCH)
 #define FOR_ROWS(r) UNROLL for (int r = 0; r < ROWS; r++)
 #define FOR_SPAN(k) UNROLL for (int k = 0; k < WIDTH; k++) if (k < span)
 
 // Puts forward the best row of each warp, or of the group, for column j.
-INLINE void nominate_row(local Desk *desk, local Ballot *ballot, scalar a[ROWS][WIDTH], const int position[ROWS],
+INLINE void propose_row(local PanelStorage *storage, local PivotExchange *exchange, scalar a[ROWS][WIDTH], const int position[ROWS],
                          int top, int j, const int span) {
     Candidate mine;
     scalar entry;
@@ -26,18 +26,18 @@ INLINE void nominate_row(local Desk *desk, local Ballot *ballot, scalar a[ROWS][
         if (r == 0 || beats(row, mine)) mine = row, entry = a[r][0], which = r;
     }
     Divisor divisor = divisor_of(entry);  // by everyone, while the search is under way
-    local Nominee *nominee = ballot->ours[j % 2] + NOMINATOR;
-    if (is_nominated(mine, desk->search)) {
-        nominee->candidate = mine;
-        nominee->divisor = divisor;
-        nominee->origin = top + which * THREADS + ITEM;
-        FOR_ROWS(r) if (position[r] == (int)mine.row) FOR_SPAN(k) nominee->row[k] = a[r][k];
+    local PivotRow *proposal = exchange->ours[j % 2] + PROPOSER;
+    if (is_proposed(mine, storage->search)) {
+        proposal->candidate = mine;
+        proposal->divisor = divisor;
+        proposal->origin = top + which * THREADS + ITEM;
+        FOR_ROWS(r) if (position[r] == (int)mine.row) FOR_SPAN(k) proposal->row[k] = a[r][k];
     }
 }
 
-INLINE void column_step(Panel p, Team *team, local Desk *desk, local Ballot *ballot, local scalar *tile,
+INLINE void column_step(Panel p, Team *team, local PanelStorage *storage, local PivotExchange *exchange, local scalar *tile,
                         scalar a[ROWS][WIDTH], int position[ROWS], int top, int j, const int span) {
-    local const Nominee *pivot = elect(team, desk, ballot, p.first, j, span);
+    local const PivotRow *pivot = reduce_pivot(team, storage, exchange, p.first, j, span);
     Candidate best = SYNC == ALONE ? pivot->candidate : within(p, j, pivot->candidate);
     uint origin = pivot->origin - top;
     scalar l[ROWS];
@@ -49,14 +49,14 @@ INLINE void column_step(Panel p, Team *team, local Desk *desk, local Ballot *bal
     FOR_SPAN(k) if (k > 0) FOR_ROWS(r) a[r][k - 1] = minus_product(a[r][k], l[r], pivot->row[k]);
     scalar upper = pivot->row[ITEM % WIDTH];
     FOR_ROWS(r) if (position[r] > j) tile[(r * THREADS + ITEM) * TILE_PITCH + j] = l[r];
-    nominate_row(desk, ballot, a, position, top, j + 1, span);
+    propose_row(storage, exchange, a, position, top, j + 1, span);
     if (origin < CAPACITY && ITEM < p.width - j) tile[origin * TILE_PITCH + j + ITEM] = upper;
     record_pivot(p, team, j, best);
 }
 
 // A row may be stored over another group's, which that group has loaded, and in a look-ahead has written,
 // before its first post. A grid barrier orders the two; where tags replace it, a pair of fences does.
-INLINE void factor_on_chip(Panel p, Team *team, local Desk *desk, local Ballot *ballot, local scalar *tile) {
+INLINE void factor_on_chip(Panel p, Team *team, local PanelStorage *storage, local PivotExchange *exchange, local scalar *tile) {
     scalar a[ROWS][WIDTH];
     int position[ROWS], top = team->rank * CAPACITY;
     View layout = {0, 0, p.pitch, 1};
@@ -71,10 +71,10 @@ INLINE void factor_on_chip(Panel p, Team *team, local Desk *desk, local Ballot *
         UNROLL for (int k = 0; k < WIDTH; k++) a[r][k] = tile[i * TILE_PITCH + k];
     }
 
-    nominate_row(desk, ballot, a, position, top, 0, WIDTH);
+    propose_row(storage, exchange, a, position, top, 0, WIDTH);
     UNROLL for (int done = 0; done < WIDTH; done += ROUND)
         ROLLED for (int j = done; j < min(done + ROUND, p.width); j++)
-            column_step(p, team, desk, ballot, tile, a, position, top, j, WIDTH - done);
+            column_step(p, team, storage, exchange, tile, a, position, top, j, WIDTH - done);
 
     FOR_ROWS(r) *(local int *)(tile + (r * THREADS + ITEM) * TILE_PITCH + WIDTH) = position[r];  // in the padding
     if (TAGGED) device_fence();  // acquire: the posts that we collected precede our stores

@@ -31,12 +31,12 @@ typedef struct {
 typedef struct ALIGNED {
     scalar pivot_row[WIDTH], top_row[WIDTH];
     Candidate search[SEARCH_SPACE];
-} Desk;
+} PanelStorage;
 
 INLINE Panel panel_of(PanelJob job, uint member, global scalar *a, global int *piv, global int *info) {
     Panel p;
     p.a = a + at(job.a, member, 0, 0);
-    p.pitch = job.a.row;
+    p.pitch = job.a.row_stride;
     p.rows = job.rows;
     p.width = job.width;
     p.first = job.first;

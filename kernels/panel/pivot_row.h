@@ -1,4 +1,4 @@
-// Electing the pivot of a panel on chip. A nominee carries everything needed to eliminate with it, so
+// Choosing the pivot of a panel on chip. A pivot row carries everything needed to eliminate with it, so
 // one barrier in a group, and one exchange in a small team, do for the search and the swap together.
 #include "panel/panel.h"
 
@@ -7,20 +7,20 @@ typedef struct ALIGNED {
     Divisor divisor;
     int origin;  // the row's number before any swap
     scalar row[WIDTH] ALIGNED;
-} Nominee;
+} PivotRow;
 
-#define NOMINATORS (PTX ? THREADS / 32 : 1)
-#define NOMINATOR (PTX ? ITEM / 32 : 0)
+#define PROPOSERS (PTX ? THREADS / 32 : 1)
+#define PROPOSER (PTX ? ITEM / 32 : 0)
 #define INBOX 16  // a larger team first compares headers, and then fetches only the winner
-#define NOMINEE_WORDS(span) ((int)sizeof(Nominee) / 4 - (WIDTH - (span)) * SCALAR_WORDS)
+#define PIVOT_ROW_WORDS(span) ((int)sizeof(PivotRow) / 4 - (WIDTH - (span)) * SCALAR_WORDS)
 
 typedef struct {
-    Nominee ours[2][NOMINATORS];  // for even and odd columns: a fast warp may be a column ahead
-    Nominee inbox[SYNC == ALONE ? 1 : INBOX];
-} Ballot;
+    PivotRow ours[2][PROPOSERS];  // for even and odd columns: a fast warp may be a column ahead
+    PivotRow inbox[SYNC == ALONE ? 1 : INBOX];
+} PivotExchange;
 
-// True for one work-item of each nominator.
-INLINE bool is_nominated(Candidate mine, local Candidate *space) {
+// True for one work-item of each proposer.
+INLINE bool is_proposed(Candidate mine, local Candidate *space) {
 #if PTX
     return lanes_winner(mine) == ITEM % 32;
 #else
@@ -29,37 +29,37 @@ INLINE bool is_nominated(Candidate mine, local Candidate *space) {
 #endif
 }
 
-INLINE local const Nominee *best_of(local const Nominee *nominees, int count) {
+INLINE local const PivotRow *best_of(local const PivotRow *proposals, int count) {
 #if PTX
-    Candidate one = nominees[min(ITEM % 32, count - 1)].candidate;
-    return nominees + lanes_winner(ITEM % 32 < count ? one : NO_CANDIDATE);
+    Candidate one = proposals[min(ITEM % 32, count - 1)].candidate;
+    return proposals + lanes_winner(ITEM % 32 < count ? one : NO_CANDIDATE);
 #else
-    Candidate best = nominees->candidate;
+    Candidate best = proposals->candidate;
     int winner = 0;
     _Pragma("unroll 4") for (int i = 1; i < count; i++) {
-        Candidate other = nominees[i].candidate;
+        Candidate other = proposals[i].candidate;
         winner = beats(other, best) ? i : winner;
         best = better(other, best);
     }
-    return nominees + winner;
+    return proposals + winner;
 #endif
 }
 
 // Fills the inbox from `count` slots, starting at `slot`. A warp takes two at a time, with all its reads in flight.
-INLINE void collect_nominees(Team *team, Mailbox box, local Nominee *inbox, int slot, int count, const int span) {
+INLINE void collect_pivot_rows(Team *team, Mailbox box, local PivotRow *inbox, int slot, int count, const int span) {
 #define FOR_MAIL(m, turn)                                                                       \
-    UNROLL for (int m = 0; m < 2; m++) UNROLL for (int turn = 0; turn * 32 < NOMINEE_WORDS(WIDTH); turn++) \
-        if (turn * 32 < NOMINEE_WORDS(span) && turn * 32 + ITEM % 32 < NOMINEE_WORDS(span) && first + m * THREADS / 32 < count)
+    UNROLL for (int m = 0; m < 2; m++) UNROLL for (int turn = 0; turn * 32 < PIVOT_ROW_WORDS(WIDTH); turn++) \
+        if (turn * 32 < PIVOT_ROW_WORDS(span) && turn * 32 + ITEM % 32 < PIVOT_ROW_WORDS(span) && first + m * THREADS / 32 < count)
     ROLLED for (int first = ITEM / 32; first < count; first += THREADS / 16) {
-        global Word *from = box.rows + (slot + first) * ROW_WORDS + ITEM % 32;
-        Word words[2][(NOMINEE_WORDS(WIDTH) + 31) / 32];
+        global MailWord *from = box.rows + (slot + first) * ROW_WORDS + ITEM % 32;
+        MailWord words[2][(PIVOT_ROW_WORDS(WIDTH) + 31) / 32];
         bool stale;
         do {
             stale = false;
-            UNROLL for (int m = 0; m < 2; m++) UNROLL for (int turn = 0; turn * 32 < NOMINEE_WORDS(WIDTH); turn++)
-                words[m][turn] = (Word)upsample(box.tag, 0u);
+            UNROLL for (int m = 0; m < 2; m++) UNROLL for (int turn = 0; turn * 32 < PIVOT_ROW_WORDS(WIDTH); turn++)
+                words[m][turn] = (MailWord)upsample(box.tag, 0u);
             FOR_MAIL(m, turn) words[m][turn] = get(from + m * THREADS / 32 * ROW_WORDS + turn * 32);
-            UNROLL for (int m = 0; m < 2; m++) UNROLL for (int turn = 0; turn * 32 < NOMINEE_WORDS(WIDTH); turn++)
+            UNROLL for (int m = 0; m < 2; m++) UNROLL for (int turn = 0; turn * 32 < PIVOT_ROW_WORDS(WIDTH); turn++)
                 stale |= is_stale(box, words[m][turn]);
         } while (stale && keep_waiting(team));
         FOR_MAIL(m, turn) ((local uint *)(inbox + first + m * THREADS / 32))[turn * 32 + ITEM % 32] = words[m][turn];
@@ -67,22 +67,22 @@ INLINE void collect_nominees(Team *team, Mailbox box, local Nominee *inbox, int 
 }
 
 // The pivot for column j, of which the first `span` entries are sent.
-INLINE local const Nominee *elect(Team *team, local Desk *desk, local Ballot *ballot, int first, int j, const int span) {
-    barrier(CLK_LOCAL_MEM_FENCE);  // each nominee, to the whole group
-    local const Nominee *ours = best_of(ballot->ours[j % 2], NOMINATORS);
+INLINE local const PivotRow *reduce_pivot(Team *team, local PanelStorage *storage, local PivotExchange *exchange, int first, int j, const int span) {
+    barrier(CLK_LOCAL_MEM_FENCE);  // each pivot row, to the whole group
+    local const PivotRow *ours = best_of(exchange->ours[j % 2], PROPOSERS);
 #if SYNC == ALONE
     return ours;
 #else
     Mailbox box = mailbox_of(team, first + j);
     bool crowded = team->size > INBOX;
-    post_words(box, team->rank, (local const uint *)ours, NOMINEE_WORDS(span));
+    post_words(box, team->rank, (local const uint *)ours, PIVOT_ROW_WORDS(span));
     if (crowded) post_candidate(team, box, ours->candidate);
     if (!PTX) barrier(CLK_GLOBAL_MEM_FENCE);  // all our posts are out before any of us waits
     await_posts(team);
     int slot = 0, count = crowded ? 1 : team->size;
-    if (crowded) collect_winner(team, box, desk->search, &slot);
-    collect_nominees(team, box, ballot->inbox, slot, count, span);
+    if (crowded) collect_winner(team, box, storage->search, &slot);
+    collect_pivot_rows(team, box, exchange->inbox, slot, count, span);
     barrier(CLK_LOCAL_MEM_FENCE);  // the inbox, to the whole group
-    return best_of(ballot->inbox, count);
+    return best_of(exchange->inbox, count);
 #endif
 }

@@ -5,14 +5,14 @@
 typedef struct {
     long first_group;
     View order, piv;
-    long members, rows, count;
+    long batch_count, rows, count;
 } Job;
 
 KERNEL row_order(global int *order, global const int *piv, Job job) {
     long index = (long)GROUP(job) * THREADS + ITEM, member = index / job.rows;
-    if (member >= job.members) return;
+    if (member >= job.batch_count) return;
     int i = index - member * job.rows, row = i;
     piv += at(job.piv, member, 0, 0);
-    _Pragma("unroll 16") for (int j = job.count - 1; j >= 0; j--) row = after_swap(row, j, piv[j * job.piv.row]);
+    _Pragma("unroll 16") for (int j = job.count - 1; j >= 0; j--) row = after_swap(row, j, piv[j * job.piv.row_stride]);
     order[at(job.order, member, i, 0)] = clamp(row, 0, (int)job.rows - 1);
 }

@@ -13,7 +13,7 @@ typedef struct ALIGNED {
 } Triangle;
 
 // Whether consecutive work-items should walk along a row of `v` rather than down a column.
-INLINE bool rows_are_dense(View v) { return abs(v.col) <= abs(v.row); }
+INLINE bool rows_are_dense(View v) { return abs(v.col_stride) <= abs(v.row_stride); }
 
 // A triangle is loaded by LOADERS work-items, a multiple of WIDTH, in two steps, so that other work can
 // overlap the reads. Missing rows are padded with zeros.
@@ -34,13 +34,13 @@ INLINE TriangleShare read_triangle(global const scalar *t, View v, int size, uin
     TriangleShare share;
     bool along = rows_are_dense(v);
     int near = loader % WIDTH, from = along ? near + 1 : 0, to = along ? min(size, WIDTH) : near < size ? near : 0;
-    long step = along ? v.row : v.col;
-    global const scalar *entry = t + near * (along ? v.col : v.row) + loader / WIDTH * step;
+    long step = along ? v.row_stride : v.col_stride;
+    global const scalar *entry = t + near * (along ? v.col_stride : v.row_stride) + loader / WIDTH * step;
     FOR_TURNS(turn, far) {
         share.entries[turn] = from <= far && far < to ? *entry : ZERO;
         entry += LOADERS / WIDTH * step;
     }
-    share.diagonal = !UNIT && (int)loader < min(size, WIDTH) ? t[loader * (v.row + v.col)] : ONE;
+    share.diagonal = !UNIT && (int)loader < min(size, WIDTH) ? t[loader * (v.row_stride + v.col_stride)] : ONE;
     return share;
 }
 

@@ -40,13 +40,13 @@ INLINE scalar minus_dot(global const scalar *entry, long step, local const scala
 }
 
 // Groups that have nothing to solve bring a block of rows each into the cache, a line at a time.
-INLINE void warm_cache(global const scalar *t, View v, int top, int bottom) {
+INLINE void prefetch_rows(global const scalar *t, View v, int top, int bottom) {
 #if PTX
     const int line = 128 / SCALAR_BYTES;
     int down = rows_are_dense(v) ? 1 : line, across = rows_are_dense(v) ? line : 1;
     for (int i = top + ITEM / 32 * down; i < bottom; i += THREADS / 32 * down)
         for (int j = ITEM % 32 * across; j < bottom; j += 32 * across)
-            __asm__ volatile("prefetch.global.L2 [%0];" :: "l"(t + i * v.row + j * v.col));
+            __asm__ volatile("prefetch.global.L2 [%0];" :: "l"(t + i * v.row_stride + j * v.col_stride));
 #endif
 }
 
@@ -56,7 +56,7 @@ KERNEL trsv(global const scalar *t, global const scalar *b, global scalar *x, Jo
 #if PTX
     if (GROUP(job) >= job.solvers) {
         int top = (GROUP(job) - job.solvers + 1) * WIDTH;
-        warm_cache(t + job.t.offset, job.t, top, min(top + WIDTH, (int)job.size));
+        prefetch_rows(t + job.t.offset, job.t, top, min(top + WIDTH, (int)job.size));
         return;
     }
 #endif
@@ -78,13 +78,13 @@ KERNEL trsv(global const scalar *t, global const scalar *b, global scalar *x, Jo
         if (helper < 0) {
             if (solving >= 0) solve_by_warp(&triangle[solving / WIDTH % 2], known + solving, 1, 1, ITEM);
         } else {
-            TriangleShare share = read_triangle(t + next * (job.t.row + job.t.col), job.t, size - next, helper);
+            TriangleShare share = read_triangle(t + next * (job.t.row_stride + job.t.col_stride), job.t, size - next, helper);
             if (summing) {
-                global const scalar *entries = t + (next + row) * job.t.row + slice * job.t.col;
-                global const scalar *entry = entries + solving * job.t.col;
-                FOR_EACH(k) held[k] = *entry, entry += SLICES * job.t.col;
+                global const scalar *entries = t + (next + row) * job.t.row_stride + slice * job.t.col_stride;
+                global const scalar *entry = entries + solving * job.t.col_stride;
+                FOR_EACH(k) held[k] = *entry, entry += SLICES * job.t.col_stride;
 #define MINUS_DOT(step) minus_dot(entries, step, solved + slice, solving, job.conjugate)
-                sum = PTX && job.t.col == 1 ? MINUS_DOT(1) : PTX && job.t.col == -1 ? MINUS_DOT(-1) : MINUS_DOT(job.t.col);
+                sum = PTX && job.t.col_stride == 1 ? MINUS_DOT(1) : PTX && job.t.col_stride == -1 ? MINUS_DOT(-1) : MINUS_DOT(job.t.col_stride);
             }
             write_triangle(&triangle[next / WIDTH % 2], share, job.t, job.conjugate, helper);
         }

@@ -11,7 +11,7 @@
 typedef struct {
     long first_group;
     View t, b, x;
-    long size, columns, conjugate, patience;
+    long size, columns, conjugate, spin_limit;
 } Job;
 
 #define SLICES (THREADS / WIDTH)
@@ -19,11 +19,11 @@ typedef struct {
 #define FOR_EACH(k) UNROLL for (int k = 0; k < EACH; k++)
 #define BLOCK_WORDS (WIDTH * SCALAR_WORDS)
 
-KERNEL trsv_chain(global const scalar *t, global const scalar *b, global scalar *x, global Word *mail, Job job) {
+KERNEL trsv_chain(global const scalar *t, global const scalar *b, global scalar *x, global MailWord *mail, Job job) {
     local Triangle triangle;
     local scalar known[2][WIDTH] ALIGNED, partial[SLICES][WIDTH + 1], unknown[WIDTH] ALIGNED;
     local int gave_up[2];
-    int size = job.size, blocks = (size + WIDTH - 1) / WIDTH, own = GROUP(job) % blocks, patience = job.patience;
+    int size = job.size, blocks = (size + WIDTH - 1) / WIDTH, own = GROUP(job) % blocks, spin_limit = job.spin_limit;
     uint system = GROUP(job) / blocks, member = system / (uint)job.columns, column = system % (uint)job.columns;
     Mailbox box = {0, mail + (long)system * blocks * BLOCK_WORDS, 1};
     bool along = rows_are_dense(job.t);
@@ -32,21 +32,21 @@ KERNEL trsv_chain(global const scalar *t, global const scalar *b, global scalar 
 
     ROLLED for (int block = own; block <= own; block++) {
         int top = block * WIDTH, earlier = 0;
-        TriangleShare share = read_triangle(t + top * (job.t.row + job.t.col), job.t, size - top, ITEM);
+        TriangleShare share = read_triangle(t + top * (job.t.row_stride + job.t.col_stride), job.t, size - top, ITEM);
         scalar given = ITEM < min(WIDTH, size - top) ? b[at(job.b, member, top + ITEM, column)] : ZERO;
         write_triangle(&triangle, share, job.t, job.conjugate, ITEM);
         if (ITEM == 0) gave_up[0] = gave_up[1] = false;
         barrier(CLK_LOCAL_MEM_FENCE);  // the cleared flags, before anyone raises one
 
-        global const scalar *entry = t + min(top + row, size - 1) * job.t.row + slice * job.t.col;
+        global const scalar *entry = t + min(top + row, size - 1) * job.t.row_stride + slice * job.t.col_stride;
         scalar far = ZERO, near = ZERO;  // short sums of short sums round far less than one long one
         ROLLED for (; earlier < block; earlier++) {
             scalar entries[EACH];
-            FOR_EACH(k) entries[k] = *entry, entry += SLICES * job.t.col;
+            FOR_EACH(k) entries[k] = *entry, entry += SLICES * job.t.col_stride;
             ROLLED for (int w = ITEM; w < BLOCK_WORDS; w += THREADS) {
-                Word word;
+                MailWord word;
                 do word = get(box.rows + earlier * BLOCK_WORDS + w);
-                while (is_stale(box, word) && patience > 0 && patience--);
+                while (is_stale(box, word) && spin_limit > 0 && spin_limit--);
                 if (is_stale(box, word)) gave_up[earlier % 2] = true;
                 ((local uint *)known[earlier % 2])[w] = word;
             }

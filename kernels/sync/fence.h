@@ -37,7 +37,7 @@ INLINE uint peek(global uint *word) {
 }
 
 // Data that one group writes before a grid barrier and another reads after it.
-INLINE void shared_store(global uint *word, uint value) {
+INLINE void device_store(global uint *word, uint value) {
 #if FENCE == FENCE_ATOMICS
     device_exchange(word, value);
 #else
@@ -45,4 +45,4 @@ INLINE void shared_store(global uint *word, uint value) {
 #endif
 }
 
-INLINE uint shared_load(global uint *word) { return FENCE == FENCE_ATOMICS ? device_or(word, 0) : *word; }
+INLINE uint device_load(global uint *word) { return FENCE == FENCE_ATOMICS ? device_or(word, 0) : *word; }

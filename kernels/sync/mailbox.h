@@ -13,11 +13,11 @@
 #include "sync/team.h"
 
 #define SCALAR_WORDS (SCALAR_BYTES / 4)
-#define ROW_WORDS (WIDTH * SCALAR_WORDS + 20)  // with room for what a Nominee adds
+#define ROW_WORDS (WIDTH * SCALAR_WORDS + 20)  // with room for what a PivotRow adds
 #define HEADER_WORDS 4
 
 #if TAGGED
-typedef ulong Word;
+typedef ulong MailWord;
 #if FENCE != FENCE_PTX
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #endif
@@ -26,28 +26,28 @@ typedef ulong Word;
 #define ATOMIC_WORD(word) ((volatile global atomic_ulong *)(word))
 #endif
 #else
-typedef uint Word;
+typedef uint MailWord;
 #endif
 
 typedef struct {
-    global Word *headers, *rows;
+    global MailWord *headers, *rows;
     uint tag;
 } Mailbox;
 
 INLINE Mailbox mailbox_of(const Team *team, int column) {
     Mailbox box;
     int set_words = team->size * (HEADER_WORDS + ROW_WORDS) + ROW_WORDS;
-    box.headers = (global Word *)team->mail + column % 2 * set_words;
+    box.headers = (global MailWord *)team->mail + column % 2 * set_words;
     box.rows = box.headers + team->size * HEADER_WORDS;
     box.tag = team->epoch + 1 + column;
     return box;
 }
 
-INLINE void put(Mailbox box, global Word *word, uint data) {
+INLINE void put(Mailbox box, global MailWord *word, uint data) {
 #if !TAGGED
-    shared_store(word, data);
+    device_store(word, data);
 #elif FENCE == FENCE_PTX
-    *(volatile global Word *)word = upsample(box.tag, data);
+    *(volatile global MailWord *)word = upsample(box.tag, data);
 #elif defined(ATOMIC_WORD)
     atomic_store_explicit(ATOMIC_WORD(word), upsample(box.tag, data), RELAXED);
 #else
@@ -55,11 +55,11 @@ INLINE void put(Mailbox box, global Word *word, uint data) {
 #endif
 }
 
-INLINE Word get(global Word *word) {
+INLINE MailWord get(global MailWord *word) {
 #if !TAGGED
-    return shared_load(word);
+    return device_load(word);
 #elif FENCE == FENCE_PTX
-    return *(volatile global Word *)word;
+    return *(volatile global MailWord *)word;
 #elif defined(ATOMIC_WORD)
     return atomic_load_explicit(ATOMIC_WORD(word), RELAXED);
 #else
@@ -67,7 +67,7 @@ INLINE Word get(global Word *word) {
 #endif
 }
 
-INLINE bool is_stale(Mailbox box, Word word) {
+INLINE bool is_stale(Mailbox box, MailWord word) {
     return TAGGED && FENCE != FENCE_WEAK && (uint)((ulong)word >> 32) != box.tag;
 }
 
@@ -77,7 +77,7 @@ INLINE int rank_bits(const Team *team) { return 32 - clz(team->size - 1); }
 // A barrier() must follow before the group collects: its work-items may not wait for each other.
 INLINE void post_candidate(const Team *team, Mailbox box, Candidate best) {
     if (ITEM != 0) return;
-    global Word *header = box.headers + team->rank * HEADER_WORDS;
+    global MailWord *header = box.headers + team->rank * HEADER_WORDS;
     put(box, header, best.row == NO_ROW ? NO_ROW : best.row << rank_bits(team) | team->rank);
     put(box, header + 1, best.key);
     if (DOUBLE) put(box, header + 2, (ulong)best.key >> 32);
@@ -101,8 +101,8 @@ INLINE void await_posts(Team *team) {
 INLINE Candidate collect_winner(Team *team, Mailbox box, local Candidate *space, int *slot) {
     Candidate best = NO_CANDIDATE;
     ROLLED for (int other = ITEM; other < team->size; other += THREADS) {
-        global Word *header = box.headers + other * HEADER_WORDS;
-        Word row, low, high;
+        global MailWord *header = box.headers + other * HEADER_WORDS;
+        MailWord row, low, high;
         do {
             row = get(header);
             low = get(header + 1);
@@ -119,7 +119,7 @@ INLINE Candidate collect_winner(Team *team, Mailbox box, local Candidate *space,
 // The caller's next barrier() makes `row` visible to the group.
 INLINE void collect_row(Team *team, Mailbox box, int slot, local scalar *row, int entries) {
     ROLLED for (int w = ITEM; w < entries * SCALAR_WORDS; w += THREADS) {
-        Word word;
+        MailWord word;
         do word = get(box.rows + slot * ROW_WORDS + w);
         while (is_stale(box, word) && keep_waiting(team));
         ((local uint *)row)[w] = word;

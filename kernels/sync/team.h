@@ -29,13 +29,13 @@ typedef struct {
     long stride;           // words from one member's to the next's
     long epoch;
     long poll_window;      // reads of the poll before a team closes it with groups missing
-    long patience;         // fruitless reads that a work-item may spend in one launch
+    long spin_limit;         // fruitless reads that a work-item may spend in one launch
 } TeamJob;
 
 typedef struct {
     int rank, size;
-    uint epoch, crossings;
-    int patience;
+    uint epoch, phases;
+    int spin_limit;
     global uint *control, *mail, *status;
 } Team;
 
@@ -45,8 +45,8 @@ INLINE Team launched_team(TeamJob job, uint group, global uint *scratch, global 
     team.size = SYNC == ALONE ? 1 : job.groups;
     team.rank = group % team.size;
     team.epoch = job.epoch;
-    team.crossings = 0;
-    team.patience = job.patience;
+    team.phases = 0;
+    team.spin_limit = job.spin_limit;
     team.control = scratch + job.control + group / team.size * job.stride;
     team.mail = scratch + job.mail + group / team.size * job.stride;
     team.status = status;
@@ -57,7 +57,7 @@ INLINE Team launched_team(TeamJob job, uint group, global uint *scratch, global 
 // arrivals in its low half. It is final once all have come; otherwise the first group to tire of
 // waiting closes it by copying the count into the high half. A latecomer gets size 0 and must leave,
 // as must everyone once an earlier launch has timed out.
-INLINE Team resident_team(TeamJob job, uint group, global uint *scratch, global uint *status, local int *seat) {
+INLINE Team resident_team(TeamJob job, uint group, global uint *scratch, global uint *status, local int *rank_and_size) {
     Team team = launched_team(job, group, scratch, status);
     if (ITEM == 0) {
         uint gave_up = peek(status + TIMED_OUT);
@@ -71,22 +71,22 @@ INLINE Team resident_team(TeamJob job, uint group, global uint *scratch, global 
                 seen = found == seen ? closed : found;
             }
         }
-        seat[0] = ticket;
-        seat[1] = ticket >> 16 || gave_up ? 0 : seen >> 16 ? seen >> 16 : seen;
+        rank_and_size[0] = ticket;
+        rank_and_size[1] = ticket >> 16 || gave_up ? 0 : seen >> 16 ? seen >> 16 : seen;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);  // the seat, from work-item 0 to the others
-    team.rank = seat[0];
-    team.size = seat[1];
+    barrier(CLK_LOCAL_MEM_FENCE);  // the rank and size, from work-item 0 to the others
+    team.rank = rank_and_size[0];
+    team.size = rank_and_size[1];
     return team;
 }
 
 // Called after each fruitless read. Once it has said no it always does, here and soon in every other
 // group: the launch runs to its end on meaningless data, and the host starts again by relaunch.
 INLINE bool keep_waiting(Team *team) {
-    if (team->patience == 0) return false;
-    if (--team->patience % 1024 == 0) {
-        if (team->patience == 0) report(team->status, TIMED_OUT);
-        if (peek(team->status + TIMED_OUT)) team->patience = 0;
+    if (team->spin_limit == 0) return false;
+    if (--team->spin_limit % 1024 == 0) {
+        if (team->spin_limit == 0) report(team->status, TIMED_OUT);
+        if (peek(team->status + TIMED_OUT)) team->spin_limit = 0;
     }
     return true;
 }
@@ -95,31 +95,31 @@ INLINE void wait_for_count(Team *team, global uint *word, uint count) {
     while ((int)(peek(word) - team->epoch - count) < 0 && keep_waiting(team)) {}
 }
 
-// Everything a group wrote with shared_store before this is visible to every shared_load after it.
+// Everything a group wrote with device_store before this is visible to every device_load after it.
 INLINE void grid_barrier(Team *team) {
     global uint *root = team->control + SPACING, *nodes = root + SPACING;
-    uint crossing = ++team->crossings;
+    uint phase = ++team->phases;
     barrier(CLK_GLOBAL_MEM_FENCE);  // the group's writes precede work-item 0's fence
     if (ITEM == 0) {
         device_fence();  // release: they precede the arrival
 #if SYNC == TREE
         int leaf = team->rank / TREE_FAN, siblings = min(TREE_FAN, team->size - leaf * TREE_FAN);
-        if (device_add(nodes + leaf * SPACING, 1) + 1 - team->epoch == crossing * siblings) {
+        if (device_add(nodes + leaf * SPACING, 1) + 1 - team->epoch == phase * siblings) {
             device_fence();  // passes the siblings' writes on to whoever sees the root move
             device_add(root, 1);
         }
-        wait_for_count(team, root, crossing * ((team->size + TREE_FAN - 1) / TREE_FAN));
+        wait_for_count(team, root, phase * ((team->size + TREE_FAN - 1) / TREE_FAN));
 #elif SYNC == LOCKFREE
-        device_exchange(nodes + team->rank * SPACING, team->epoch + crossing);
+        device_exchange(nodes + team->rank * SPACING, team->epoch + phase);
 #else
         device_add(root, 1);
-        wait_for_count(team, root, crossing * team->size);
+        wait_for_count(team, root, phase * team->size);
 #endif
     }
 #if SYNC == LOCKFREE
     barrier(CLK_GLOBAL_MEM_FENCE);  // our flag is up before any of our work-items waits
     for (int other = ITEM; other < team->size; other += THREADS)
-        wait_for_count(team, nodes + other * SPACING, crossing);
+        wait_for_count(team, nodes + other * SPACING, phase);
     if (ITEM < team->size) device_fence();  // acquire: the other groups' writes precede our reads
 #else
     if (ITEM == 0) device_fence();  // acquire: the other groups' writes precede our reads

@@ -19,8 +19,8 @@ INLINE void fetch_slice(UpdateJob job, int rows, int cols, global const scalar *
                         local scalar *stage, int k) {
     int left = (int)job.depth - k;
     if (left > 0) {
-        FETCH_BLOCK(stage, A_PITCH, TILE_ROWS, DEPTH, a + k * job.a.col, job.a, rows, left, job.aligned, job.conjugate)
-        FETCH_BLOCK(stage + TILE_ROWS * A_PITCH, B_PITCH, DEPTH, TILE_COLS, b + k * job.b.row, job.b, left, cols,
+        FETCH_BLOCK(stage, A_PITCH, TILE_ROWS, DEPTH, a + k * job.a.col_stride, job.a, rows, left, job.aligned, job.conjugate)
+        FETCH_BLOCK(stage + TILE_ROWS * A_PITCH, B_PITCH, DEPTH, TILE_COLS, b + k * job.b.row_stride, job.b, left, cols,
                     job.aligned, false)
     }
     COPY_COMMIT();
@@ -47,7 +47,7 @@ KERNEL gemm(global scalar *c, global const scalar *a, global const scalar *b, Jo
     c += at(job.c, tile.member, tile.top + lane_top, tile.left + lane_left);
 #define LANE_COLS(i) (lane_top + 8 * (i) < rows ? cols - lane_left : 0)
     Pair old[SQUARES_DOWN][SQUARES_ACROSS];
-    if (EARLY_C) FOR_DOWN(i) load_pairs(old[i], c + 8 * i * job.c.row, LANE_COLS(i), whole);
+    if (EARLY_C) FOR_DOWN(i) load_pairs(old[i], c + 8 * i * job.c.row_stride, LANE_COLS(i), whole);
 
     Sums sums;
     clear_sums(sums);
@@ -65,10 +65,10 @@ KERNEL gemm(global scalar *c, global const scalar *a, global const scalar *b, Jo
 
     UNROLL for (int half_top = 0; half_top < SQUARES_DOWN; half_top += SQUARES_DOWN / 2) {
 #define FOR_HALF(i) UNROLL for (int i = half_top; i < half_top + SQUARES_DOWN / 2; i++)
-        if (!EARLY_C) FOR_HALF(i) load_pairs(old[i], c + 8 * i * job.c.row, LANE_COLS(i), whole);
+        if (!EARLY_C) FOR_HALF(i) load_pairs(old[i], c + 8 * i * job.c.row_stride, LANE_COLS(i), whole);
         FOR_HALF(i) {
             FOR_ACROSS(j) FOR_PAIR(e) old[i][j].at[e] -= SUM_AT(sums, i, j, e);
-            store_pairs(old[i], c + 8 * i * job.c.row, LANE_COLS(i), whole);
+            store_pairs(old[i], c + 8 * i * job.c.row_stride, LANE_COLS(i), whole);
         }
     }
 }

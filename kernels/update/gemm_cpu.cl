@@ -11,12 +11,12 @@
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 #if DOUBLE
-typedef JOIN(double, VECTOR) Vector;
+typedef JOIN(double, VECTOR) Register;
 #else
-typedef JOIN(float, VECTOR) Vector;
+typedef JOIN(float, VECTOR) Register;
 #endif
-#define load_vector JOIN(vload, VECTOR)
-#define store_vector JOIN(vstore, VECTOR)
+#define load_register JOIN(vload, VECTOR)
+#define store_register JOIN(vstore, VECTOR)
 
 #define PARTS (1 + COMPLEX)
 #define STRIP_REALS (VECTORS * VECTOR)
@@ -31,33 +31,33 @@ typedef struct {
 } Job;
 
 // c[0:rows, 0:reals] -= a[0:rows, 0:depth] * strip, for at most BLOCK_ROWS rows.
-INLINE void update_block(UpdateJob job, global real *c, global const real *a, const Vector strip[DEPTH][VECTORS],
+INLINE void update_block(UpdateJob job, global real *c, global const real *a, const Register strip[DEPTH][VECTORS],
                          int rows, int reals, int depth) {
-    Vector sums[BLOCK_ROWS][PARTS][VECTORS];
+    Register sums[BLOCK_ROWS][PARTS][VECTORS];
     global const real *row[BLOCK_ROWS];
     FOR_BLOCK(i) {
-        row[i] = a + min(i, rows - 1) * job.a.row * PARTS;
+        row[i] = a + min(i, rows - 1) * job.a.row_stride * PARTS;
         FOR_PARTS(p) FOR_VECTORS(v) sums[i][p][v] = 0;
     }
-    long step = job.a.col * PARTS;
+    long step = job.a.col_stride * PARTS;
     for (int k = 0; k < depth; k++)
         FOR_BLOCK(i) FOR_PARTS(p) FOR_VECTORS(v)
-            sums[i][p][v] = fma((Vector)row[i][k * step + p], strip[k][v], sums[i][p][v]);
+            sums[i][p][v] = fma((Register)row[i][k * step + p], strip[k][v], sums[i][p][v]);
 
     FOR_BLOCK(i) if (i < rows) {
-        global real *out = c + i * job.c.row * PARTS;
+        global real *out = c + i * job.c.row_stride * PARTS;
         FOR_VECTORS(v) {
-            Vector sum = sums[i][0][v];
+            Register sum = sums[i][0][v];
 #if COMPLEX
-            Vector imaginary = job.conjugate ? -sums[i][1][v] : sums[i][1][v];
+            Register imaginary = job.conjugate ? -sums[i][1][v] : sums[i][1][v];
             sum.even -= imaginary.odd;
             sum.odd += imaginary.even;
 #endif
             if (reals == STRIP_REALS) {
-                store_vector(load_vector(v, out) - sum, v, out);
+                store_register(load_register(v, out) - sum, v, out);
             } else {
                 real spill[VECTOR];
-                store_vector(sum, 0, spill);
+                store_register(sum, 0, spill);
                 ROLLED for (int e = 0; e < min(VECTOR, reals - v * VECTOR); e++) out[v * VECTOR + e] -= spill[e];
             }
         }
@@ -68,7 +68,7 @@ KERNEL gemm_cpu(global scalar *c, global const scalar *a, global const scalar *b
     UpdateJob job = whole.update;
     Tile tile = tile_of(job, GROUP(whole));
     int bottom = min(tile.top + TILE_ROWS, (int)job.rows), right = min(tile.left + TILE_COLS, (int)job.cols);
-    Vector strip[DEPTH][VECTORS];
+    Register strip[DEPTH][VECTORS];
     for (int k = 0; k < job.depth; k += DEPTH) {
         int depth = min(DEPTH, (int)job.depth - k);
         for (int j = tile.left; j < right; j += STRIP_REALS / PARTS) {
@@ -76,11 +76,11 @@ KERNEL gemm_cpu(global scalar *c, global const scalar *a, global const scalar *b
             for (int d = 0; d < depth; d++) {
                 global const real *from = (global const real *)(b + at(job.b, tile.member, k + d, j));
                 if (reals == STRIP_REALS) {
-                    FOR_VECTORS(v) strip[d][v] = load_vector(v, from);
+                    FOR_VECTORS(v) strip[d][v] = load_register(v, from);
                 } else {
                     real padded[STRIP_REALS];
                     for (int e = 0; e < STRIP_REALS; e++) padded[e] = e < reals ? from[e] : 0;
-                    FOR_VECTORS(v) strip[d][v] = load_vector(v, padded);
+                    FOR_VECTORS(v) strip[d][v] = load_register(v, padded);
                 }
             }
             for (int i = tile.top; i < bottom; i += BLOCK_ROWS)

@@ -34,18 +34,18 @@ typedef struct {
 
 #define TOP_PITCH (WIDTH + 32 / SCALAR_BYTES)
 #define CHUNK_ROWS (THREADS / 32 * WARP_ROWS)
-#define CHUNK_PITCH (WIDTH + PACKET)
+#define CHUNK_PITCH (WIDTH + VECTOR_LENGTH)
 #define CHUNK_SPACE (CHUNK_ROWS * CHUNK_PITCH)
-#define SHEET_TURNS ((WIDTH * WIDTH + THREADS - 1) / THREADS)
-#define FOR_SHEET(turn, i, c)                                                          \
-    UNROLL for (int turn = 0, c = ITEM % WIDTH; turn < SHEET_TURNS; turn++)            \
+#define TOP_TURNS ((WIDTH * WIDTH + THREADS - 1) / THREADS)
+#define FOR_TOP(turn, i, c)                                                          \
+    UNROLL for (int turn = 0, c = ITEM % WIDTH; turn < TOP_TURNS; turn++)            \
         for (int i = (turn * THREADS + ITEM) / WIDTH, once = i < WIDTH; once; once = 0)
 
 typedef struct ALIGNED {
     scalar top[WIDTH * TOP_PITCH];
     Triangle triangle;
     Swaps swaps;
-} Sheet;
+} StripStorage;
 
 INLINE uint strips_right(StripJob job) { return ((uint)job.right_cols + WIDTH - 1) / WIDTH; }
 INLINE uint strips_in_all(StripJob job) { return strips_right(job) + ((uint)job.left_cols + WIDTH - 1) / WIDTH; }
@@ -58,7 +58,7 @@ INLINE Strip strip_of(StripJob job, uint member, uint index, global scalar *x, g
     long column = (long)(s.solving ? index : index - strips_right(job)) * WIDTH;
     s.x = x + (s.solving ? at(job.right, member, 0, column) : at(job.left, member, 0, column));
     s.cols = min((s.solving ? job.right_cols : job.left_cols) - column, (long)WIDTH);
-    s.pitch = job.right.row;
+    s.pitch = job.right.row_stride;
     s.l = l + at(job.l, member, 0, 0);
     s.piv = piv ? piv + at(job.piv, member, 0, 0) : 0;
     s.rows = job.rows;
@@ -69,38 +69,38 @@ INLINE Strip strip_of(StripJob job, uint member, uint index, global scalar *x, g
 
 INLINE void fetch_chunk(StripJob job, Strip s, local scalar *chunk, int from, int to) {
     if (s.solving && from < to)
-        FETCH_BLOCK(chunk, CHUNK_PITCH, CHUNK_ROWS, WIDTH, s.l + from * job.l.row, job.l, to - from, s.count, job.aligned, false)
+        FETCH_BLOCK(chunk, CHUNK_PITCH, CHUNK_ROWS, WIDTH, s.l + from * job.l.row_stride, job.l, to - from, s.count, job.aligned, false)
     COPY_COMMIT();
 }
 
-// Reads the rows that move, and solves for the top on the sheet. Writes nothing to the strip.
-INLINE void solve_strip(StripJob job, Strip s, local Sheet *sheet, scalar sinking[SHEET_TURNS], local scalar *chunk,
+// Reads the rows that move, and solves for the top in the storage. Writes nothing to the strip.
+INLINE void solve_strip(StripJob job, Strip s, local StripStorage *storage, scalar sinking[TOP_TURNS], local scalar *chunk,
                         int from, int to) {
-    scalar risen[SHEET_TURNS];
+    scalar risen[TOP_TURNS];
     global const scalar *column = s.x + min(ITEM % WIDTH, s.cols - 1);  // entries past the edges repeat others
-    FOR_SHEET(turn, i, c) sinking[turn] = column[min(i, s.count - 1) * s.pitch];
+    FOR_TOP(turn, i, c) sinking[turn] = column[min(i, s.count - 1) * s.pitch];
     TriangleShare share = read_triangle(s.l, job.l, s.solving ? s.count : 0, ITEM);
-    load_swaps(&sheet->swaps, s.piv, job.piv.row, s.count, s.first, s.rows);
+    load_swaps(&storage->swaps, s.piv, job.piv.row_stride, s.count, s.first, s.rows);
     barrier(CLK_LOCAL_MEM_FENCE);  // the pivots, to those that trace them
-    trace_swaps(&sheet->swaps, s.count, s.piv != 0);
-    write_triangle(&sheet->triangle, share, job.l, false, ITEM);
+    trace_swaps(&storage->swaps, s.count, s.piv != 0);
+    write_triangle(&storage->triangle, share, job.l, false, ITEM);
     barrier(CLK_LOCAL_MEM_FENCE);  // the permutation, to those that gather the top
-    FOR_SHEET(turn, i, c) risen[turn] = column[sheet->swaps.source[min(i, s.count - 1)] * s.pitch];
+    FOR_TOP(turn, i, c) risen[turn] = column[storage->swaps.source[min(i, s.count - 1)] * s.pitch];
     fetch_chunk(job, s, chunk, from, to);
-    FOR_SHEET(turn, i, c) sheet->top[i * TOP_PITCH + c] = i < s.count ? risen[turn] : ZERO;
+    FOR_TOP(turn, i, c) storage->top[i * TOP_PITCH + c] = i < s.count ? risen[turn] : ZERO;
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the top, to those that solve it; it is read before it is overwritten
 #define WARP_SHARE MAX(WIDTH / (THREADS / 32), 1)
     int left = ITEM / 32 * WARP_SHARE;
-    if (s.solving && left < s.cols) solve_by_warp(&sheet->triangle, sheet->top + left, TOP_PITCH, WARP_SHARE, ITEM % 32);
+    if (s.solving && left < s.cols) solve_by_warp(&storage->triangle, storage->top + left, TOP_PITCH, WARP_SHARE, ITEM % 32);
     barrier(CLK_LOCAL_MEM_FENCE);  // the solved top, to those that store it and multiply by it
 }
 
 // Finishes rows [from, to), and the top if `leading`.
-INLINE void finish_strip(StripJob job, Strip s, local Sheet *sheet, const scalar sinking[SHEET_TURNS],
+INLINE void finish_strip(StripJob job, Strip s, local StripStorage *storage, const scalar sinking[TOP_TURNS],
                          local scalar *chunk, int from, int to, bool leading) {
-    FOR_SHEET(turn, i, c) if (i < s.count && c < s.cols) {
-        int destination = sheet->swaps.destination[i];
-        if (leading) s.x[i * s.pitch + c] = sheet->top[i * TOP_PITCH + c];
+    FOR_TOP(turn, i, c) if (i < s.count && c < s.cols) {
+        int destination = storage->swaps.destination[i];
+        if (leading) s.x[i * s.pitch + c] = storage->top[i * TOP_PITCH + c];
         if (from <= destination && destination < to) s.x[destination * s.pitch + c] = sinking[turn];
     }
     barrier(CLK_GLOBAL_MEM_FENCE);  // the sunken rows, to those that update them
@@ -120,7 +120,7 @@ INLINE void finish_strip(StripJob job, Strip s, local Sheet *sheet, const scalar
         COPY_WAIT(0);
         barrier(CLK_LOCAL_MEM_FENCE);  // the chunk of L21, to every warp
         if (rows > 0) _Pragma("unroll 2") for (int k = 0; k < WIDTH; k += 4)
-            tile_multiply(sums, chunk + warp_top * CHUNK_PITCH + k, CHUNK_PITCH, sheet->top + k * TOP_PITCH, TOP_PITCH);
+            tile_multiply(sums, chunk + warp_top * CHUNK_PITCH + k, CHUNK_PITCH, storage->top + k * TOP_PITCH, TOP_PITCH);
         barrier(CLK_LOCAL_MEM_FENCE);  // read before the next overwrites it
         fetch_chunk(job, s, chunk, top + CHUNK_ROWS, to);
         FOR_DOWN(i) {
@@ -128,5 +128,5 @@ INLINE void finish_strip(StripJob job, Strip s, local Sheet *sheet, const scalar
             store_pairs(old[i], c + 8 * i * s.pitch, STRIP_COLS(i), whole);
         }
     }
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the strip and the sheet, to whatever the group does with it next
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the strip and the storage, to whatever the group does with it next
 }

@@ -12,7 +12,7 @@
 #endif
 
 typedef struct {
-    long members, rows, cols;
+    long batch_count, rows, cols;
     long lanes;  // a power of two that divides THREADS
 } Sweep;
 
@@ -27,7 +27,7 @@ INLINE Run run_of(Sweep sweep, uint group) {
     run.member = index / sweep.rows;
     run.i = index - run.member * sweep.rows;
     run.from = (long)(group % across) * lanes * RUN + ITEM % lanes;
-    run.to = run.member >= sweep.members ? 0 : group % across == across - 1 ? sweep.cols : run.from + lanes * RUN;
+    run.to = run.member >= sweep.batch_count ? 0 : group % across == across - 1 ? sweep.cols : run.from + lanes * RUN;
     run.step = lanes;
     return run;
 }
@@ -51,16 +51,16 @@ KERNEL join(global scalar *restrict out, global const SOURCE *restrict left, glo
 #if RUN <= 16  // a GPU needs all the loads in flight together
     if (run.from + (RUN - 1) * run.step < min(run.to, job.split)) {
         SOURCE entries[RUN];
-        global const SOURCE *from = left + run.from * job.left.col;
-        global scalar *to = out + run.from * job.out.col;
-        UNROLL for (int k = 0; k < RUN; k++, from += run.step * job.left.col) entries[k] = *from;
-        UNROLL for (int k = 0; k < RUN; k++, to += run.step * job.out.col) *to = CONVERT(entries[k]);
+        global const SOURCE *from = left + run.from * job.left.col_stride;
+        global scalar *to = out + run.from * job.out.col_stride;
+        UNROLL for (int k = 0; k < RUN; k++, from += run.step * job.left.col_stride) entries[k] = *from;
+        UNROLL for (int k = 0; k < RUN; k++, to += run.step * job.out.col_stride) *to = CONVERT(entries[k]);
         run.from += RUN * run.step;
     }
 #endif
     FOR_RUN(j, run) {
-        SOURCE entry = j < job.split ? left[j * job.left.col] : right[j * job.right.col];
-        out[j * job.out.col] = CONVERT(entry);
+        SOURCE entry = j < job.split ? left[j * job.left.col_stride] : right[j * job.right.col_stride];
+        out[j * job.out.col_stride] = CONVERT(entry);
     }
 }
 

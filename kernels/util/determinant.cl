@@ -5,7 +5,7 @@
 typedef struct {
     long first_group;
     View lu, piv;
-    long members, n;
+    long batch_count, n;
 } Job;
 
 // Moves the power of two out of x and into `exponent`.
@@ -23,7 +23,7 @@ INLINE scalar normalise(scalar x, long *exponent) {
 KERNEL determinant(global scalar *fractions, global long *exponents, global const scalar *lu,
                    global const int *piv, Job job) {
     long member = (long)GROUP(job) * THREADS + ITEM, exponent = 0;
-    if (member >= job.members) return;
+    if (member >= job.batch_count) return;
     scalar fraction = ONE;
     _Pragma("unroll 4") for (int j = 0; j < job.n; j++) {
         scalar factor = normalise(lu[at(job.lu, member, j, j)], &exponent);

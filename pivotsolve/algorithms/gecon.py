@@ -11,8 +11,8 @@ from .getrs import solve_unpivoted
 ESTIMATE_STEPS = 2
 
 
-class Figure(IntEnum):
-    """The columns of a matrix's row of figures."""
+class Stat(IntEnum):
+    """The columns of a matrix's row of statistics."""
 
     NORM = 0
     LARGEST_IN_A = 1
@@ -29,49 +29,49 @@ class _Stage(IntEnum):
     EXACT = 5
 
 
-def allocate_figures(plan: Plan, dtype: DType, members: int, wanted: bool = True) -> View:
+def allocate_stats(plan: Plan, dtype: DType, batch_count: int, wanted: bool = True) -> View:
     real = steps.real_type(dtype)
-    return plan.allocate(real, members, 1, len(Figure)) if wanted else plan.null(real)
+    return plan.allocate(real, batch_count, 1, len(Stat)) if wanted else plan.null(real)
 
 
-def _largest(plan: Plan, rows: View, figures: View, first: Figure) -> None:
+def _largest(plan: Plan, rows: View, stats: View, first: Stat) -> None:
     """The largest entry of each of `rows`, into consecutive figures."""
-    steps.column_norms(plan, plan.null(rows.dtype), figures.col_range(first), rows.transposed())
+    steps.column_norms(plan, plan.null(rows.dtype), stats.col_range(first), rows.transposed())
 
 
-def scan(plan: Plan, a: View) -> None:
+def check_finite(plan: Plan, a: View) -> None:
     """Report NaN and inf."""
     nothing = plan.null(steps.real_type(a.dtype))
-    steps.column_norms(plan, nothing, nothing, a, scan=True)
+    steps.column_norms(plan, nothing, nothing, a, check_finite=True)
 
 
-def survey(plan: Plan, a: View, figures: View) -> None:
+def norms(plan: Plan, a: View, stats: View) -> None:
     """Report NaN and inf, and fill in NORM and LARGEST_IN_A."""
-    columns = plan.allocate(figures.dtype, a.members, 2, a.cols)
-    steps.column_norms(plan, columns.row_range(0, 1), columns.row_range(1), a, scan=True)
-    _largest(plan, columns, figures, Figure.NORM)
+    columns = plan.allocate(stats.dtype, a.batch_count, 2, a.cols)
+    steps.column_norms(plan, columns.row_range(0, 1), columns.row_range(1), a, check_finite=True)
+    _largest(plan, columns, stats, Stat.NORM)
 
 
-def condition(plan: Plan, lu: View, info: View, figures: View, inverse: View | None = None) -> list[View]:
+def condition(plan: Plan, lu: View, info: View, stats: View, inverse: View | None = None) -> list[View]:
     """Fill in RCOND and LARGEST_IN_U. Row swaps do not change the inverse's 1-norm, so they are left out."""
-    peaks = plan.allocate(figures.dtype, lu.members, 1, lu.cols)
-    steps.column_norms(plan, plan.null(figures.dtype), peaks, lu, upper=True)
-    _largest(plan, peaks, figures, Figure.LARGEST_IN_U)
+    peaks = plan.allocate(stats.dtype, lu.batch_count, 1, lu.cols)
+    steps.column_norms(plan, plan.null(stats.dtype), peaks, lu, upper=True)
+    _largest(plan, peaks, stats, Stat.LARGEST_IN_U)
 
     settings, n = steps.settings_of(plan, lu), lu.rows
-    probes = plan.allocate(lu.dtype, lu.members, 2, n).transposed()
-    threads = settings.threads if lu.members < plan.device.compute_units else min(settings.threads, 64)
+    probes = plan.allocate(lu.dtype, lu.batch_count, 2, n).transposed()
+    threads = settings.threads if lu.batch_count < plan.device.compute_units else min(settings.threads, 64)
     function = kernel("checks/gecon", lu.dtype, threads, **settings.primitives)
 
     def advance(stage: _Stage) -> None:
-        buffers = (probes, figures, info)
+        buffers = (probes, stats, info)
         plan.launch(
-            function, lu.members, (*buffers, plan.status()), buffers, n, stage, work=n * steps.MEMORY_COST
+            function, lu.batch_count, (*buffers, plan.status()), buffers, n, stage, work=n * steps.MEMORY_COST
         )
 
     if inverse is not None:  # nothing to estimate
-        steps.column_norms(plan, peaks, plan.null(figures.dtype), inverse)
-        _largest(plan, peaks, figures, Figure.RCOND)
+        steps.column_norms(plan, peaks, plan.null(stats.dtype), inverse)
+        _largest(plan, peaks, stats, Stat.RCOND)
         advance(_Stage.EXACT)
         return []
     advance(_Stage.START)
@@ -90,7 +90,7 @@ def measure(
     a: View,
     b: View,
     x: View,
-    figures: View,
+    stats: View,
     info: View,
     spare: View | None = None,
     keep_norms: bool = False,
@@ -104,18 +104,18 @@ def measure(
         steps.subtract_product(plan, residual, b, a, x)
     else:
         steps.update(plan, steps.copy(plan, residual, b), a, x)
-    nothing = plan.null(figures.dtype)
-    errors, sizes = (plan.allocate(figures.dtype, x.members, 1, x.cols) for _ in range(2))
+    nothing = plan.null(stats.dtype)
+    errors, sizes = (plan.allocate(stats.dtype, x.batch_count, 1, x.cols) for _ in range(2))
     steps.column_norms(plan, errors, nothing, residual)
     steps.column_norms(plan, sizes, nothing, x)
     norms = (
-        steps.copy(plan, plan.allocate(figures.dtype, x.members, 1, x.cols), errors)
+        steps.copy(plan, plan.allocate(stats.dtype, x.batch_count, 1, x.cols), errors)
         if keep_norms
         else nothing
     )
-    function = kernel("checks/gecon#verdict", x.dtype, 64, PTX=0, SUBGROUPS=0)
-    buffers = (errors, sizes, figures, info, x)
-    job = (buffers, x.members, x.rows, x.cols)
+    function = kernel("checks/gecon#backward_error", x.dtype, 64, PTX=0, SUBGROUPS=0)
+    buffers = (errors, sizes, stats, info, x)
+    job = (buffers, x.batch_count, x.rows, x.cols)
     plan.launch(
         function, steps.ceil_div(errors.size, 64), (*buffers, plan.status()), job, work=64 * steps.MEMORY_COST
     )

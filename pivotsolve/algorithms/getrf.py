@@ -26,8 +26,10 @@ class Pivots(NamedTuple):
     info: View  # members x 1 x 1
 
 
-def allocate_pivots(plan: Plan, members: int, count: int) -> Pivots:
-    return Pivots(plan.allocate(steps.INT, members, count, 1), plan.allocate(steps.INT, members, 1, 1))
+def allocate_pivots(plan: Plan, batch_count: int, count: int) -> Pivots:
+    return Pivots(
+        plan.allocate(steps.INT, batch_count, count, 1), plan.allocate(steps.INT, batch_count, 1, 1)
+    )
 
 
 def factor(plan: Plan, w: View, columns: int, strategy: str, keep_lower: bool = True) -> Pivots:
@@ -37,10 +39,10 @@ def factor(plan: Plan, w: View, columns: int, strategy: str, keep_lower: bool = 
     """
     settings = steps.settings_of(plan, w)
     count = min(w.rows, columns)
-    piv, info = allocate_pivots(plan, w.members, count)
+    piv, info = allocate_pivots(plan, w.batch_count, count)
     panels = Panels(plan, w, piv, info, strategy)
-    outer = steps.round_up(settings.outer if w.members == 1 else settings.outer // 4, settings.width)
-    tail = max(settings.tail if w.members == 1 else 0, outer)
+    outer = steps.round_up(settings.outer if w.batch_count == 1 else settings.outer // 4, settings.width)
+    tail = max(settings.tail if w.batch_count == 1 else 0, outer)
     for start in range(0, count, outer):
         if w.cols - start <= tail + settings.width:
             _factor_block(panels, start, count, 0 if keep_lower else None, w.cols)
@@ -70,7 +72,7 @@ def _factor_block(panels: Panels, start: int, stop: int, left: int | None, right
         panels.factor(j, end, pending)
         rows = w.row_range(j)
         beside = rows.col_range(end, right), rows.col_range(j if left is None else left, j)
-        pending = steps.Step(*beside, rows.col_range(j, end), panels.piv.row_range(j, end), j)
+        pending = steps.PanelUpdate(*beside, rows.col_range(j, end), panels.piv.row_range(j, end), j)
         if end == stop or not panels.looks_ahead(end):  # otherwise the next panel's launch does it
             steps.apply_step(plan, pending)
             pending = None

@@ -21,7 +21,7 @@ def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int) -> None:
 
 def substitute(plan: Plan, lu: View, order: View, b: View, trans: int) -> list[View]:
     """Returns x, contiguous, for the matrix whose rows `order` are L U."""
-    shape = (lu.dtype, b.members, b.rows, b.cols)
+    shape = (lu.dtype, b.batch_count, b.rows, b.cols)
     padded = b.cols > 16 and b.cols * lu.dtype.itemsize % 16
     x = steps.allocate_padded(plan, *shape) if padded else plan.allocate(*shape)
     if not trans:

@@ -46,12 +46,12 @@ def real_type(dtype: DType) -> DType:
     return np.dtype(dtype.char.lower())
 
 
-def allocate_padded(plan: Plan, dtype: DType, members: int, rows: int, cols: int) -> View:
+def allocate_padded(plan: Plan, dtype: DType, batch_count: int, rows: int, cols: int) -> View:
     """A stack whose rows are aligned. Long rows start on a cache line, and an odd number of lines
     apart, so that a column does not fall into one cache set."""
     line = 128 // dtype.itemsize
     pitch = (ceil_div(cols, line) | 1) * line if cols > 16 * line else round_up(cols, 32 // dtype.itemsize)
-    return plan.allocate(dtype, members, rows, cols, pitch)
+    return plan.allocate(dtype, batch_count, rows, cols, pitch)
 
 
 # Entry by entry
@@ -75,10 +75,12 @@ def _sweep(plan: Plan, name: str, buffers: tuple[View, ...], *job: Field) -> Non
     lanes = 1
     if not settings.cpu:
         lanes = min(max(power_of_two(out.cols // run + 1) // 2, min(power_of_two(out.cols), 8)), threads)
-    groups = ceil_div(out.members * out.rows, threads // lanes) * max(out.cols // run // lanes, 1)
+    groups = ceil_div(out.batch_count * out.rows, threads // lanes) * max(out.cols // run // lanes, 1)
     function = kernel(f"util/copy#{name}", out.dtype, threads, SOURCE=C_TYPES[buffers[1].dtype.char], RUN=run)
     work = MEMORY_COST * out.size / max(groups, 1)
-    plan.launch(function, groups, buffers, out.members, out.rows, out.cols, lanes, *buffers, *job, work=work)
+    plan.launch(
+        function, groups, buffers, out.batch_count, out.rows, out.cols, lanes, *buffers, *job, work=work
+    )
 
 
 def copy(plan: Plan, out: View, left: View, right: View | None = None) -> View:
@@ -119,24 +121,24 @@ def fill(plan: Plan, words: View, value: int) -> None:
 
 def row_order(plan: Plan, piv: View, rows: int) -> View:
     """The permutation that the swaps amount to: row i of PA is row order[i] of A."""
-    order = plan.allocate(INT, piv.members, rows, 1)
+    order = plan.allocate(INT, piv.batch_count, rows, 1)
     function = kernel("solve/row_order", np.dtype(np.float32), 64, PTX=0, SUBGROUPS=0)
     groups = ceil_div(order.size, 64)
     plan.launch(
-        function, groups, (order, piv), order, piv, piv.members, rows, piv.rows, work=64 * 8 * piv.rows
+        function, groups, (order, piv), order, piv, piv.batch_count, rows, piv.rows, work=64 * 8 * piv.rows
     )
     return order
 
 
 def column_norms(
-    plan: Plan, sums: View, peaks: View, a: View, upper: bool = False, scan: bool = False
+    plan: Plan, sums: View, peaks: View, a: View, upper: bool = False, check_finite: bool = False
 ) -> None:
-    """The sum and the largest of each column's moduli; either may be null. `scan` reports NaN and inf."""
+    """The sum and the largest of each column's moduli; either may be null. May report NaN and inf."""
     settings = settings_of(plan, a)
-    threads, lines = 64 if settings.cpu else settings.threads, a.members * a.cols
+    threads, lines = 64 if settings.cpu else settings.threads, a.batch_count * a.cols
     slices = 1 if settings.cpu else _slices(plan, lines, a.rows, threads // (1 if lines < 8 else 8))
-    buffers = (sums, peaks, a, plan.status() if scan else 0)
-    job = (sums, peaks, a, a.members, a.rows, a.cols, slices, upper, scan)
+    buffers = (sums, peaks, a, plan.status() if check_finite else 0)
+    job = (sums, peaks, a, a.batch_count, a.rows, a.cols, slices, upper, check_finite)
     groups = ceil_div(lines, threads // slices)
     work = MEMORY_COST * a.rows * threads // slices
     plan.launch(kernel("checks/column_norms", a.dtype, threads), groups, buffers, job, work=work)
@@ -152,7 +154,7 @@ def _slices(plan: Plan, lines: int, length: int, most: int) -> int:
 
 
 def _count_tiles(c: View, rows: int, cols: int) -> int:
-    return c.members * ceil_div(c.rows, rows) * ceil_div(c.cols, cols)
+    return c.batch_count * ceil_div(c.rows, rows) * ceil_div(c.cols, cols)
 
 
 def product_work(c: View, depth: int) -> int:
@@ -198,14 +200,14 @@ def _cpu_update(plan: Plan, c: View) -> tuple[Kernel, int]:
 def subtract_product(plan: Plan, out: View, y: View, a: View, x: View, conjugate: bool = False) -> None:
     """out = y - a @ x for a few columns, in any layout."""
     settings = settings_of(plan, out)
-    threads, lines = 16 if settings.cpu else settings.threads, out.members * out.rows
+    threads, lines = 16 if settings.cpu else settings.threads, out.batch_count * out.rows
     slices = 1
     if not settings.cpu:
         slices = _slices(plan, lines, a.cols, min(threads, 64))
-        if abs(a.col) <= abs(a.row):  # neighbours must read along a row
+        if abs(a.col_stride) <= abs(a.row_stride):  # neighbours must read along a row
             slices = max(slices, min(power_of_two(a.cols // 4), 64 // a.dtype.itemsize))
     groups = ceil_div(lines, threads // slices) * out.cols
-    job = (out, y, a, x, out.members, out.rows, a.cols, out.cols, conjugate, slices)
+    job = (out, y, a, x, out.batch_count, out.rows, a.cols, out.cols, conjugate, slices)
     work = MEMORY_COST * a.cols * threads // slices
     plan.launch(kernel("update/gemv", out.dtype, threads), groups, (out, y, a, x), job, work=work)
 
@@ -240,13 +242,13 @@ def swap_solve(
     count = piv.rows if piv else x.rows
     job = (count, first, hole[0], hole[1] - hole[0], hole[1] if triangle else x.cols, conjugate)
     buffers = (x, triangle or plan.null(x.dtype), piv or plan.null(INT))
-    groups = x.members * ceil_div(columns, threads)
+    groups = x.batch_count * ceil_div(columns, threads)
     plan.launch(
         function, groups, buffers, buffers, x.rows, x.cols, job, work=4 * MEMORY_COST * count * threads
     )
 
 
-class Step(NamedTuple):
+class PanelUpdate(NamedTuple):
     """A factored panel `l`, and the columns beside it. All three start at the panel's first row."""
 
     right: View  # to swap, solve and update
@@ -262,14 +264,14 @@ class Step(NamedTuple):
         return right, self.left, l, self.piv, sizes, self.first, right.is_aligned and l.is_aligned
 
     def strips(self, width: int) -> int:
-        return self.right.members * (ceil_div(self.right.cols, width) + ceil_div(self.left.cols, width))
+        return self.right.batch_count * (ceil_div(self.right.cols, width) + ceil_div(self.left.cols, width))
 
 
-def apply_step(plan: Plan, step: Step) -> None:
+def apply_step(plan: Plan, step: PanelUpdate) -> None:
     """`step.left`, the panel and `step.right` must lie side by side."""
     right, left, l, piv, first = step
     settings = settings_of(plan, l)
-    if settings.strip_rows and l.members == 1 and l.rows <= STRIP_LEAF:
+    if settings.strip_rows and l.batch_count == 1 and l.rows <= STRIP_LEAF:
         _eliminate_strips(plan, step)
         return
     hole = (left.cols, left.cols + l.cols)
@@ -278,7 +280,7 @@ def apply_step(plan: Plan, step: Step) -> None:
     update(plan, right.row_range(l.cols), l.row_range(l.cols), right.row_range(0, l.cols))
 
 
-def _eliminate_strips(plan: Plan, step: Step) -> None:
+def _eliminate_strips(plan: Plan, step: PanelUpdate) -> None:
     settings = settings_of(plan, step.l)
     macros = settings.primitives | {"WIDTH": settings.width, "TENSOR": settings.tensor}
     function = kernel("update/update_strips", step.l.dtype, min(settings.threads, 128), **macros)
@@ -301,14 +303,14 @@ def solve_triangular(
     if few and b.data != x.data and _suits_chain(plan, settings, b):
         _substitute_in_chain(plan, *_as_lower(lower, t, b, x), unit, conjugate)
         return
-    in_strips = not few and settings.strip_rows and b.members == 1 and lower and unit and not conjugate
+    in_strips = not few and settings.strip_rows and b.batch_count == 1 and lower and unit and not conjugate
     leaf = round_up(settings.block if few else STRIP_LEAF if in_strips else 1, settings.width)
     if n <= leaf:
         t, b, x = _as_lower(lower, t, b, x)
         if few:
             _substitute(plan, t, b, x, unit, conjugate)
         elif in_strips:
-            _eliminate_strips(plan, Step(b, b.col_range(0, 0), t, plan.null(INT), 0))
+            _eliminate_strips(plan, PanelUpdate(b, b.col_range(0, 0), t, plan.null(INT), 0))
         else:
             swap_solve(plan, b, triangle=t, unit=unit, conjugate=conjugate)
         return
@@ -327,7 +329,7 @@ def _as_lower(lower: bool, t: View, b: View, x: View) -> tuple[View, View, View]
 
 def _suits_chain(plan: Plan, settings: Settings, b: View) -> bool:
     """One launch of one group is as fast while it suffices, and a large batch fills the device anyway."""
-    few_systems = b.members * b.cols <= max(plan.device.compute_units // 8, 2)
+    few_systems = b.batch_count * b.cols <= max(plan.device.compute_units // 8, 2)
     return (
         settings.chained
         and settings.tagged
@@ -339,23 +341,23 @@ def _suits_chain(plan: Plan, settings: Settings, b: View) -> bool:
 
 def _substitute_in_chain(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool) -> None:
     settings = settings_of(plan, x)
-    width, groups = settings.width, x.members * x.cols * ceil_div(t.rows, settings.width)
+    width, groups = settings.width, x.batch_count * x.cols * ceil_div(t.rows, settings.width)
     mail = plan.allocate(np.dtype(np.uint32), groups, width, x.dtype.itemsize // 2)
     fill(plan, mail, 0)
     macros = settings.primitives | {"WIDTH": width, "UNIT": unit, "FENCE": FENCES.index(settings.fence)}
     function = kernel("solve/trsv_chain", x.dtype, 4 * width, SYNC=0, TAGGED=1, **macros)
-    job = (t, b, x, t.rows, x.cols, conjugate, settings.patience)
+    job = (t, b, x, t.rows, x.cols, conjugate, settings.spin_limit)
     plan.launch(function, groups, (t, b, x, mail), job, work=MEMORY_COST * t.rows * width / 2)
 
 
 def _substitute(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool) -> None:
-    settings, groups = settings_of(plan, x), x.members * x.cols
+    settings, groups = settings_of(plan, x), x.batch_count * x.cols
     width = settings.width
     slices = min(settings.slices, width if groups <= 2 * plan.device.compute_units else 4)
     while slices > 1 and 32 + width * slices > settings.max_threads:
         slices //= 2
     macros = {"WIDTH": width, "SLICES": slices, "BLOCK": round_up(settings.block, width), "UNIT": unit}
     function = kernel("solve/trsv", x.dtype, 32 + width * slices, PTX=settings.ptx, **macros)
-    warmers = (t.rows - 1) // width if settings.ptx and x.members == 1 else 0
+    prefetchers = (t.rows - 1) // width if settings.ptx and x.batch_count == 1 else 0
     job = (t, b, x, t.rows, x.cols, conjugate, groups)
-    plan.launch(function, groups + warmers, (t, b, x), job, work=MEMORY_COST * t.rows**2)
+    plan.launch(function, groups + prefetchers, (t, b, x), job, work=MEMORY_COST * t.rows**2)

@@ -25,18 +25,22 @@ def choose(shape: Sequence[int], dtype: npt.DTypeLike, device: DeviceLike = None
     """What "auto" does with matrices of this shape, batch dimensions included, and dtype."""
     require_matrices(tuple(shape), square=False)
     *batch, rows, cols = shape
-    working, members = lapack_type(np.dtype(dtype)), math.prod(batch)
+    working, batch_count = lapack_type(np.dtype(dtype)), math.prod(batch)
     target = find_device(device, working.char in "dD")
     settings = settings_for(target, working)
-    strategy = for_panel("auto", target, settings, members, rows)
-    if rows == cols and strategy == "workgroup" and medium.is_fastest(settings, working, rows, members, 1):
+    strategy = for_panel("auto", target, settings, batch_count, rows)
+    if (
+        rows == cols
+        and strategy == "workgroup"
+        and medium.is_fastest(settings, working, rows, batch_count, 1)
+    ):
         reason = f"one work-group takes a {rows} x {cols} matrix from start to finish, in one launch"
-    elif rows == cols and small.crews_for(settings, working, max(rows, 1)):
+    elif rows == cols and small.tile_groups_for(settings, working, max(rows, 1)):
         strategy, reason = "workgroup", f"a {rows} x {cols} matrix fits on chip, so it takes one launch"
     elif strategy == "workgroup" and rows <= settings.solo_rows:
         reason = f"one work-group is fastest for a panel of {rows} rows"
     elif strategy == "workgroup":
-        reason = f"{members} matrices keep the device busy with one work-group each"
+        reason = f"{batch_count} matrices keep the device busy with one work-group each"
     else:
         reason = f"panels of more than {settings.solo_rows} rows need several work-groups"
         if strategy == "persistent":

@@ -9,12 +9,12 @@ from ..algorithms import gesv, steps
 from ..arrays import layouts
 from ..arrays.layouts import download
 from ..arrays.operands import Operand, as_operand, solve_type
-from ..arrays.placement import Site, site_of
+from ..arrays.placement import Placement, site_of
 from ..drivers import solving
 from ..drivers.streaming import Results, over_batch
 from ..runtime.devices import DeviceLike
 from ..runtime.opencl.programs import DType
-from ..runtime.plan import Word
+from ..runtime.plan import Status
 from ..runtime.stream import Outcome, Stream
 from ..runtime.transfer import Array
 from ..runtime.views import View
@@ -43,7 +43,7 @@ def lu_factor(
         site, a, dtype, name, overwrite, check_finite, lambda stream, lu, piv, info: [lu, piv, info]
     )
     lu, piv, info = results.stacks
-    if results.status[Word.SINGULAR]:
+    if results.status[Status.SINGULAR]:
         diagnostics.warn_numerical(
             diagnostics.zero_pivot(download(site.stream, info), a.shape[:-2]) + " Singular matrix."
         )
@@ -74,7 +74,7 @@ def lu(
         l, u, order = stream.run(gesv.split_factors, (lu, piv), bool(permute_l)).views
         if permute_l or p_indices:
             return [l, u, order]
-        identity = layouts.identity(stream, real, lu.members, m)
+        identity = layouts.identity(stream, real, lu.batch_count, m)
         return [l, u, *stream.run(gesv.unpermuted, (identity, order)).views]
 
     l, u, p = _factor_then(site, a, dtype, name, False, check_finite, split).stacks
@@ -112,21 +112,21 @@ def slogdet(a: Any, *, strategy: Strategy = None, device: DeviceLike = None) -> 
 
 
 def _factor_then(
-    site: Site, a: Operand, dtype: DType, strategy: str, overwrite: bool, check_finite: bool, then: _Then
+    site: Placement, a: Operand, dtype: DType, strategy: str, overwrite: bool, check_finite: bool, then: _Then
 ) -> Results:
     """The stacks are those of `then(stream, lu, piv, info)`."""
 
     def operation(stream: Stream, view: View) -> Outcome:
-        outcome = solving.factor(stream, view, strategy, overwrite=overwrite, survey=bool(check_finite))
+        outcome = solving.factor(stream, view, strategy, overwrite=overwrite, norms=bool(check_finite))
         return outcome._replace(views=then(stream, *outcome.views[:3]))
 
     results = over_batch(site, operation, [layouts.matrices(site.stream, a, dtype)], [dtype])
-    if results.status[Word.NOT_FINITE]:
+    if results.status[Status.NOT_FINITE]:
         raise diagnostics.not_finite(a=a)
     return results
 
 
-def _determinant(site: Site, a: Operand, dtype: DType, strategy: str, check_finite: bool) -> list[Array]:
+def _determinant(site: Placement, a: Operand, dtype: DType, strategy: str, check_finite: bool) -> list[Array]:
     batch = a.shape[:-2]
     if a.size == 0:
         return [np.ones(batch, dtype), np.zeros(batch, np.int64)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..algorithms.gecon import Figure
+from ..algorithms.gecon import Stat
 from ..arrays.operands import Operand, Shape
 from ..drivers.refinement import error_limit
 from ..errors import warn
@@ -88,19 +88,19 @@ def not_finite(**operands: Operand | None) -> ValueError:
     return ValueError(f"array must not contain infs or NaNs, but {where}")
 
 
-def growth_of(figures: Array) -> Array:
-    largest = figures[..., Figure.LARGEST_IN_A]
+def growth_of(stats: Array) -> Array:
+    largest = stats[..., Stat.LARGEST_IN_A]
     with np.errstate(all="ignore"):
-        return np.where(largest == 0, 1, figures[..., Figure.LARGEST_IN_U] / largest)
+        return np.where(largest == 0, 1, stats[..., Stat.LARGEST_IN_U] / largest)
 
 
-def ill_conditioned(figures: Array, batch: Shape) -> str:
-    """The warning for rows of figures that hold an rcond below ε; else empty."""
-    rcond = figures[..., Figure.RCOND]
-    if not (flagged := rcond < np.finfo(figures.dtype).eps).any():
+def ill_conditioned(stats: Array, batch: Shape) -> str:
+    """The warning for rows of statistics that hold an rcond below ε; else empty."""
+    rcond = stats[..., Stat.RCOND]
+    if not (flagged := rcond < np.finfo(stats.dtype).eps).any():
         return ""
     member = int(flagged.argmax())
-    return ill_conditioned_member(figures.reshape(-1, len(Figure))[member], member, int(flagged.sum()), batch)
+    return ill_conditioned_member(stats.reshape(-1, len(Stat))[member], member, int(flagged.sum()), batch)
 
 
 def ill_conditioned_member(row: Array, member: int, count: int, batch: Shape) -> str:
@@ -108,24 +108,24 @@ def ill_conditioned_member(row: Array, member: int, count: int, batch: Shape) ->
     name, others = _named(member, count, batch)
     finite = np.isfinite(row).tolist()
     cause = ""
-    if not finite[Figure.LARGEST_IN_A]:
+    if not finite[Stat.LARGEST_IN_A]:
         cause = " It holds NaN or inf."
-    elif not finite[Figure.NORM]:
+    elif not finite[Stat.NORM]:
         cause = " Its norm overflows: scale it down."
-    elif not finite[Figure.LARGEST_IN_U]:
+    elif not finite[Stat.LARGEST_IN_U]:
         cause = " Pivot growth made its factors overflow."
     return (
-        f"An ill-conditioned matrix detected: {name} has rcond = {row[Figure.RCOND]:.3g}, so the result "
+        f"An ill-conditioned matrix detected: {name} has rcond = {row[Stat.RCOND]:.3g}, so the result "
         f"may not be accurate.{cause}{others}"
     )
 
 
-def inaccurate(errors: Array, figures: Array, batch: Shape, dtype: DType, n: int) -> str:
+def inaccurate(errors: Array, stats: Array, batch: Shape, dtype: DType, n: int) -> str:
     """The warning for each member's worst backward error, where one is too large; else empty."""
     if not (flagged := ~(errors < error_limit(dtype, n))).any():
         return ""
     member, name, others = first_member(flagged, batch)
-    error, growth = errors.flat[member], growth_of(figures).flat[member]
+    error, growth = errors.flat[member], growth_of(stats).flat[member]
     if not growth <= n:
         cause = (
             f"pivot growth of {growth:.3g}; try double precision, or a QR solver such as scipy.linalg.lstsq"
@@ -140,10 +140,10 @@ def inaccurate(errors: Array, figures: Array, batch: Shape, dtype: DType, n: int
     )
 
 
-def unstable(figures: Array, batch: Shape, n: int) -> str:
+def unstable(stats: Array, batch: Shape, n: int) -> str:
     """The warning for factors whose growth costs half the digits, if nothing refines; else empty."""
-    growth = growth_of(figures)
-    if not (flagged := ~(growth <= max(n, np.finfo(figures.dtype).eps ** -0.5))).any():
+    growth = growth_of(stats)
+    if not (flagged := ~(growth <= max(n, np.finfo(stats.dtype).eps ** -0.5))).any():
         return ""
     member, name, others = first_member(flagged, batch)
     return (

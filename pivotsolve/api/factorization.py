@@ -6,17 +6,17 @@ import numpy as np
 from pyopencl.array import Array as DeviceArray
 
 from ..algorithms import gecon, gesv
-from ..algorithms.gecon import Figure
+from ..algorithms.gecon import Stat
 from ..algorithms.getrs import substitute
 from ..arrays import layouts
-from ..arrays.layouts import Stack, converted, download, upload
+from ..arrays.layouts import Batch, converted, download, upload
 from ..arrays.operands import Shape, as_operand, lapack_type, pair, require_matrices
-from ..arrays.placement import Site, follow, site_on
+from ..arrays.placement import Placement, follow, site_on
 from ..drivers import solving
 from ..drivers.streaming import Results, over_columns, require_room
 from ..runtime.devices import DeviceLike, refuse_after_fork
 from ..runtime.opencl.programs import DType
-from ..runtime.plan import Word
+from ..runtime.plan import Status
 from ..runtime.stream import ALL_CLEAR, Stream
 from ..runtime.transfer import Array
 from ..runtime.views import View
@@ -29,11 +29,11 @@ class _Factors(NamedTuple):
     lu: View
     piv: View
     info: View
-    figures: View
+    stats: View
     order: View
     status: list[int]
     strategies: tuple[str, ...]
-    doubts: str  # what `solve` warns about
+    warning: str  # what `solve` warns about
 
 
 def factor(
@@ -57,13 +57,17 @@ def factor(
         view = upload(stream, layouts.matrices(stream, a, dtype), dtype)
         overwrite = bool(overwrite_a) and may_overwrite(a)
         # Factoring scans too, but by then a refused matrix would be overwritten, or rounded to inf.
-        if check and (overwrite or mixed) and stream.run(gesv.scan, (view,)).status[Word.NOT_FINITE]:
+        if (
+            check
+            and (overwrite or mixed)
+            and stream.run(gesv.check_finite, (view,)).status[Status.NOT_FINITE]
+        ):
             raise diagnostics.not_finite(a=a)
         if mixed and view.rows == view.cols:
             result._start_mixed(layouts.copied(stream, view) if isinstance(a, DeviceArray) else view)
         else:
             result._factors = result._factor(view, dtype, overwrite)
-            if check and result._factors.status[Word.NOT_FINITE]:
+            if check and result._factors.status[Status.NOT_FINITE]:
                 raise diagnostics.not_finite(a=a)
     return result
 
@@ -71,7 +75,7 @@ def factor(
 class Factorization:
     """The result of `factor`. `shape` and `dtype` are the matrix's."""
 
-    def __init__(self, site: Site, shape: Shape, dtype: DType, strategy: str, check: bool) -> None:
+    def __init__(self, site: Placement, shape: Shape, dtype: DType, strategy: str, check: bool) -> None:
         self.shape, self.dtype = shape, dtype
         self._site, self._strategy, self._check = site, strategy, check
         self._factors: _Factors | None = None  # None for an empty matrix
@@ -111,17 +115,17 @@ class Factorization:
         """
         b, trans, stream = as_operand(b, "b"), trans_of(trans), self._stream
         pairing, dtype = pair(self.shape, b.shape), lapack_type(self.dtype, b.dtype)
-        site = Site(stream, None)
+        site = Placement(stream, None)
         if isinstance(b, DeviceArray):
             follow(stream, b)
-            site = Site(stream, b.queue or stream.queue)
+            site = Placement(stream, b.queue or stream.queue)
         require_room(site, pairing.shape, dtype)
         if site.queue is None and self._check and not np.isfinite(b).all():
             raise diagnostics.not_finite(b=b)
         if self._factors is None or 0 in pairing.shape:
             return site.deliver_host(np.empty(pairing.shape, dtype))
 
-        def run(columns: Stack) -> Results:
+        def run(columns: Batch) -> Results:
             view = upload(stream, columns, dtype)
             return Results(
                 [self._solve_mixed(view, trans) or self._solve_directly(view, trans)], ALL_CLEAR, ()
@@ -131,8 +135,10 @@ class Factorization:
         if isinstance(b, DeviceArray):
             stream.keep_alive(b.base_data)
         x = site.deliver(layouts.unfolded(stream, stack, pairing), pairing.shape)
-        if self._factors.doubts and self._factors.lu.dtype == self.dtype:  # refined solutions are above doubt
-            diagnostics.warn_numerical(self._factors.doubts)
+        if (
+            self._factors.warning and self._factors.lu.dtype == self.dtype
+        ):  # refined solutions are above doubt
+            diagnostics.warn_numerical(self._factors.warning)
         elif self._check and site.queue is None and not np.isfinite(x).all():
             diagnostics.warn_numerical("The solution overflowed: scale the system.")
         return x
@@ -144,9 +150,9 @@ class Factorization:
         if factors is None:
             return np.ones(self.shape[:-2], np.finfo(self.dtype).dtype)[()]
         if not self._estimated:
-            stream.run(gecon.condition, (factors.lu, factors.info, factors.figures))
+            stream.run(gecon.condition, (factors.lu, factors.info, factors.stats))
             self._estimated = True
-        rcond = download(stream, factors.figures)[..., Figure.RCOND]
+        rcond = download(stream, factors.stats)[..., Stat.RCOND]
         return rcond.reshape(self.shape[:-2]).astype(np.finfo(self.dtype).dtype)[()]
 
     def slogdet(self) -> determinants.SlogdetResult:
@@ -173,17 +179,17 @@ class Factorization:
     def _factor(self, a: View, dtype: DType, overwrite: bool = False) -> _Factors:
         stream, square = self._stream, a.rows == a.cols
         estimate = square and (self._check or self._matrix is not None)
-        (lu, piv, info, figures), status, ran = solving.factor(
+        (lu, piv, info, stats), status, ran = solving.factor(
             stream, a, self._strategy, dtype, overwrite, True, estimate
         )
-        self._estimated, doubts = estimate, ""
-        if square and self._check and not status[Word.SINGULAR]:
-            rows = download(stream, figures)
-            doubts = diagnostics.ill_conditioned(rows, self.shape[:-2]) or diagnostics.unstable(
+        self._estimated, warning = estimate, ""
+        if square and self._check and not status[Status.SINGULAR]:
+            rows = download(stream, stats)
+            warning = diagnostics.ill_conditioned(rows, self.shape[:-2]) or diagnostics.unstable(
                 rows, self.shape[:-2], a.rows
             )
         return _Factors(
-            lu, piv, info, figures, solving.row_order(stream, piv) if square else piv, status, ran, doubts
+            lu, piv, info, stats, solving.row_order(stream, piv) if square else piv, status, ran, warning
         )
 
     def _start_mixed(self, a: View) -> None:
@@ -214,7 +220,7 @@ class Factorization:
 
     def _solve_directly(self, b: View, trans: int) -> View:
         factors, stream = self._exact(), self._stream
-        if factors.status[Word.SINGULAR]:
+        if factors.status[Status.SINGULAR]:
             raise diagnostics.singular(download(stream, factors.info), self.shape[:-2])
         x = stream.run(substitute, (converted(stream, factors.lu, b.dtype), factors.order, b), trans).views[0]
         stream.queue.flush()

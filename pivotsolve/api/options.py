@@ -6,7 +6,7 @@ import pyopencl as cl
 
 from ..algorithms.steps import Rest
 from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices
-from ..arrays.placement import Site, site_of
+from ..arrays.placement import Placement, site_of
 from ..runtime.devices import DeviceLike
 from ..runtime.opencl.programs import DType
 from ..strategies import Strategy, resolve
@@ -17,7 +17,9 @@ _MIRRORED = dict.fromkeys(("sym", "symmetric"), Rest.SYMMETRIC) | dict.fromkeys(
 )
 
 
-def prepare(a: Any, square: bool, strategy: Strategy, device: DeviceLike) -> tuple[Operand, DType, Site, str]:
+def prepare(
+    a: Any, square: bool, strategy: Strategy, device: DeviceLike
+) -> tuple[Operand, DType, Placement, str]:
     """For a function of one stack of matrices: the stack, the working dtype, the site and the strategy."""
     operand = as_operand(a, "a")
     require_matrices(operand.shape, square)

@@ -14,7 +14,7 @@ from pyopencl.array import Array as DeviceArray
 from ..algorithms import gesv
 from ..arrays.layouts import Strided, view_in_place, with_unit_axes
 from ..arrays.operands import Shape, pair, solve_type
-from ..arrays.placement import Site, array_of, site_of
+from ..arrays.placement import Placement, array_of, site_of
 from ..runtime import transfer
 from ..runtime.devices import DeviceLike, matches
 from ..runtime.stream import ALL_CLEAR, Stream, stream_for, stream_on
@@ -29,15 +29,15 @@ def solve_unchecked(a: DeviceArray, b: DeviceArray, strategy: str, device: Devic
     known = _layouts(a.offset, a.shape, a.strides, a.dtype, b.offset, b.shape, b.strides, b.dtype)
     if known is None or (stream := _own_stream(a, b, device)) is None:
         return None
-    replay = stream.replay_of(gesv.solve, known[1:], (strategy, False, False, False))
-    if replay.strategies != ("workgroup",):  # a team may time out
+    executable = stream.executable_of(gesv.solve, known[1:], (strategy, False, False, False))
+    if executable.strategies != ("workgroup",):  # a team may time out
         return None
 
     def wrap(buffers: list[Any]) -> DeviceArray:
-        slot, layout = replay.outputs[0]
+        slot, layout = executable.outputs[0]
         return array_of(stream, stream.queue, new_view((buffers[slot], *layout)), known[0], stream.latest)
 
-    x, status = stream.play(replay, [a.base_data, b.base_data], wrap)
+    x, status = stream.play(executable, [a.base_data, b.base_data], wrap)
     return x if status is ALL_CLEAR else None
 
 
@@ -54,7 +54,7 @@ def _own_stream(a: DeviceArray, b: DeviceArray, device: DeviceLike) -> Stream | 
     return stream if agrees and stream.queue is queue else None
 
 
-def prepare(a: Any, b: Any, device: DeviceLike) -> tuple[Site, Shape, View, View, object] | None:
+def prepare(a: Any, b: Any, device: DeviceLike) -> tuple[Placement, Shape, View, View, object] | None:
     """The site, the result's shape, a and b; and any upload under way, to hold until the solve has ended."""
     kind = type(a)
     if type(b) is not kind:
@@ -65,12 +65,12 @@ def prepare(a: Any, b: Any, device: DeviceLike) -> tuple[Site, Shape, View, View
             return None
         a_data, b_data, uploads = a.base_data, b.base_data, None
         stream = _own_stream(a, b, device)
-        site = Site(stream, a.queue) if stream else site_of(device, a.dtype, a, b)
+        site = Placement(stream, a.queue) if stream else site_of(device, a.dtype, a, b)
     elif kind is np.ndarray and b.size <= a.size <= SMALL and a.ndim == 2 and a.flags.forc and b.flags.forc:
         known = _layouts(0, a.shape, a.strides, a.dtype, a.nbytes, b.shape, b.strides, b.dtype)
         if known is None:
             return None
-        site = Site(stream_for(device, a.dtype.char in "dD"), None)
+        site = Placement(stream_for(device, a.dtype.char in "dD"), None)
         a_data, uploads = transfer.start_small_write(site.stream, a.tobytes("A") + b.tobytes("A"))
         b_data = a_data
     else:

@@ -7,12 +7,12 @@ import numpy as np
 from pyopencl.array import Array as DeviceArray
 
 from ..algorithms import gesv, steps
-from ..algorithms.gecon import Figure
+from ..algorithms.gecon import Stat
 from ..arrays import layouts
 from ..arrays.layouts import download
 from ..arrays.operands import (
+    Broadcast,
     Operand,
-    Pairing,
     Shape,
     as_operand,
     lapack_type,
@@ -20,13 +20,13 @@ from ..arrays.operands import (
     require_matrices,
     solve_type,
 )
-from ..arrays.placement import Site, site_of, to_host
+from ..arrays.placement import Placement, site_of, to_host
 from ..drivers import solving
 from ..drivers.refinement import error_limit
 from ..drivers.streaming import Operation, Results, over_batch, over_columns, require_room
 from ..runtime.devices import DeviceLike
 from ..runtime.opencl.programs import DType
-from ..runtime.plan import Word
+from ..runtime.plan import Status
 from ..runtime.stream import ALL_CLEAR, Outcome, Stream
 from ..runtime.transfer import Array
 from ..runtime.views import View
@@ -66,8 +66,8 @@ def solve(
         site, shape, a_view, b_view, _uploads = ready
         name = resolve(strategy, a.shape, a.dtype)
         outcome = solving.solve(site.stream, a_view, b_view, name, False, bool(check), False)
-        if outcome.status is not ALL_CLEAR and any(outcome.status[: Word.TIMED_OUT]):
-            _complain(site, Results(*outcome), a, b, check and check_finite)
+        if outcome.status is not ALL_CLEAR and any(outcome.status[: Status.TIMED_OUT]):
+            _raise_for_status(site, Results(*outcome), a, b, check and check_finite)
         return site.deliver(outcome.views[0], shape)
 
     a, b, pairing, dtype = _system(a, b, transposed)
@@ -78,8 +78,8 @@ def solve(
     overwrite = bool(overwrite_a) and may_overwrite(a)
     operation = functools.partial(_solve, structure, transposed, name, overwrite, bool(check), mixed)
     results = _run_system(site, operation, a, b, pairing, dtype)
-    if any(results.status[: Word.TIMED_OUT]):
-        _complain(site, results, a, b, check and check_finite)
+    if any(results.status[: Status.TIMED_OUT]):
+        _raise_for_status(site, results, a, b, check and check_finite)
     return site.deliver(layouts.unfolded(site.stream, results.stacks[0], pairing), pairing.shape)
 
 
@@ -95,10 +95,10 @@ def solve_report(
         return diagnostics.empty_report(site.deliver_host(np.empty(pairing.shape, dtype)), batch, pairing.n)
     stream, (stacks, _, strategies) = site.stream, _run_system(site, operation, a, b, pairing, dtype)
     x = site.deliver(layouts.unfolded(stream, stacks[0], pairing), pairing.shape)
-    infos, figures, *columns = (download(stream, stack) for stack in stacks[1:])
+    infos, stats, *columns = (download(stream, stack) for stack in stacks[1:])
     info, rcond, growth = (
         np.broadcast_to(field.reshape(pairing.own[: len(batch)]), batch).copy()
-        for field in (infos, figures[..., Figure.RCOND], diagnostics.growth_of(figures))
+        for field in (infos, stats[..., Stat.RCOND], diagnostics.growth_of(stats))
     )
     errors, counts = (
         download(stream, layouts.unfolded(stream, field, pairing)).reshape(*batch, -1).max(axis=-1)
@@ -127,12 +127,12 @@ def inv(
     overwrite = bool(overwrite_a) and may_overwrite(a)
 
     def operation(stream: Stream, view: View) -> Outcome:
-        identity = layouts.identity(stream, dtype, view.members, view.rows)
+        identity = layouts.identity(stream, dtype, view.batch_count, view.rows)
         return _solve(structure, False, name, overwrite, bool(check), False, stream, view, identity, True)
 
     results = over_batch(site, operation, [layouts.matrices(site.stream, a, dtype)], [dtype])
-    if any(results.status[: Word.TIMED_OUT]):
-        _complain(site, results, a, None, check and check_finite)
+    if any(results.status[: Status.TIMED_OUT]):
+        _raise_for_status(site, results, a, None, check and check_finite)
     return site.deliver(results.stacks[0], a.shape)
 
 
@@ -174,16 +174,16 @@ def lu_solve(
         lambda columns: over_batch(site, operation, (*factors, columns), (dtype, steps.INT, dtype)),
         layouts.right_sides(stream, b, dtype, pairing),
     )
-    if results.status[Word.BAD_PIVOT]:
+    if results.status[Status.BAD_PIVOT]:
         raise diagnostics.bad_pivots(n)
-    if results.status[Word.NOT_FINITE]:
+    if results.status[Status.NOT_FINITE]:
         raise diagnostics.not_finite(b=b)
-    if results.status[Word.SINGULAR]:
+    if results.status[Status.SINGULAR]:
         raise diagnostics.singular(_zeros_on_diagonal(stream, factors[0]), lu.shape[:-2])
     return site.deliver(layouts.unfolded(stream, results.stacks[0], pairing), pairing.shape)
 
 
-def _system(a: Any, b: Any, transposed: bool) -> tuple[Operand, Operand, Pairing, DType]:
+def _system(a: Any, b: Any, transposed: bool) -> tuple[Operand, Operand, Broadcast, DType]:
     a, b = as_operand(a, "a"), as_operand(b, "b")
     if len(a.shape) < 2:
         require_matrices((1, a.size), square=True)
@@ -201,7 +201,7 @@ def _system(a: Any, b: Any, transposed: bool) -> tuple[Operand, Operand, Pairing
 
 
 def _run_system(
-    site: Site, operation: Operation, a: Operand, b: Operand, pairing: Pairing, dtype: DType
+    site: Placement, operation: Operation, a: Operand, b: Operand, pairing: Broadcast, dtype: DType
 ) -> Results:
     require_room(site, pairing.shape, dtype)
     matrices = layouts.matrices(site.stream, a, dtype)
@@ -233,30 +233,32 @@ def _solve(
     return outcome._replace(status=list(map(max, scanned, outcome.status)))
 
 
-def _complain(site: Site, results: Results, a: Operand, b: Operand | None, check_finite: bool) -> None:
+def _raise_for_status(
+    site: Placement, results: Results, a: Operand, b: Operand | None, check_finite: bool
+) -> None:
     """Raise or warn about what a solve has flagged."""
     batch = a.shape[:-2]
-    if results.status[Word.NOT_FINITE] and check_finite:
+    if results.status[Status.NOT_FINITE] and check_finite:
         raise diagnostics.not_finite(a=a) if b is None else diagnostics.not_finite(a=a, b=b)
-    if results.status[Word.SINGULAR]:
+    if results.status[Status.SINGULAR]:
         raise diagnostics.singular(download(site.stream, results.stacks[1]), batch)
     status, on_device = results.status, results.stacks[2]
-    if isinstance(on_device, View) and status[Word.ILL_CONDITIONED] and not status[Word.INACCURATE]:
-        member, count = status[Word.FIRST_ILL_CONDITIONED] ^ 0xFFFFFFFF, status[Word.ILL_CONDITIONED]
-        row = download(site.stream, on_device._replace(members=1, offset=member * on_device.batch))
+    if isinstance(on_device, View) and status[Status.ILL_CONDITIONED] and not status[Status.INACCURATE]:
+        member, count = status[Status.FIRST_ILL_CONDITIONED] ^ 0xFFFFFFFF, status[Status.ILL_CONDITIONED]
+        row = download(site.stream, on_device._replace(batch_count=1, offset=member * on_device.batch_stride))
         diagnostics.warn_numerical(diagnostics.ill_conditioned_member(row[0, 0], member, count, batch))
         return
-    figures, errors = (download(site.stream, stack) for stack in results.stacks[2:4])
+    stats, errors = (download(site.stream, stack) for stack in results.stacks[2:4])
     worst = errors.max(axis=-1)
     messages = (
-        diagnostics.ill_conditioned(figures, batch),
-        diagnostics.inaccurate(worst, figures, batch, errors.dtype, a.shape[-1]),
+        diagnostics.ill_conditioned(stats, batch),
+        diagnostics.inaccurate(worst, stats, batch, errors.dtype, a.shape[-1]),
     )
     if any(messages):
         diagnostics.warn_numerical(" ".join(filter(None, messages)))
 
 
-def _pivots(stream: Stream, piv: Operand, lu_shape: Shape) -> layouts.Stack:
+def _pivots(stream: Stream, piv: Operand, lu_shape: Shape) -> layouts.Batch:
     n, batch = lu_shape[-1], lu_shape[:-2]
     if piv.dtype.kind not in "iu":
         raise ValueError(f"piv must hold integers, but has dtype {piv.dtype}")
@@ -271,10 +273,10 @@ def _pivots(stream: Stream, piv: Operand, lu_shape: Shape) -> layouts.Stack:
     return layouts.matrices(stream, layouts.broadcast(column, (*batch, n, 1)), steps.INT)
 
 
-def _zeros_on_diagonal(stream: Stream, lu: layouts.Stack) -> Array:
+def _zeros_on_diagonal(stream: Stream, lu: layouts.Batch) -> Array:
     """`info`, recovered from the factors."""
     if isinstance(lu, View):
-        zero = download(stream, lu._replace(row=lu.row + lu.col, cols=1))[..., 0] == 0
+        zero = download(stream, lu._replace(row_stride=lu.row_stride + lu.col_stride, cols=1))[..., 0] == 0
     else:
         zero = lu.diagonal(axis1=1, axis2=2) == 0
     return np.where(zero.any(axis=1), zero.argmax(axis=1) + 1, 0)

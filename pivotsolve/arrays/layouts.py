@@ -13,10 +13,10 @@ from ..runtime.plan import Plan
 from ..runtime.stream import Stream
 from ..runtime.transfer import Array
 from ..runtime.views import View, contiguous
-from .operands import Operand, Pairing, Shape
+from .operands import Broadcast, Operand, Shape
 
 # members x rows x columns, on the device or still on the host.
-Stack: TypeAlias = View | Array
+Batch: TypeAlias = View | Array
 
 MAX_AXES = 24  # as in kernels/util/gather.cl
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
@@ -40,14 +40,14 @@ def c_strides(shape: Shape, itemsize: int) -> Shape:
     return tuple(reversed(strides))
 
 
-def matrices(stream: Stream, a: Operand | Strided, dtype: DType) -> Stack:
+def matrices(stream: Stream, a: Operand | Strided, dtype: DType) -> Batch:
     """The last two axes are the matrices. Host arrays are converted later, as they are uploaded."""
     if isinstance(a, np.ndarray):
         return a.reshape(math.prod(a.shape[:-2]), *a.shape[-2:])
     return _as_view(stream, a, dtype, len(a.shape) - 2)
 
 
-def right_sides(stream: Stream, b: Operand | Strided, dtype: DType, pairing: Pairing) -> Stack:
+def right_sides(stream: Stream, b: Operand | Strided, dtype: DType, pairing: Broadcast) -> Batch:
     """b, broadcast and folded."""
     b = with_unit_axes(b, pairing.b_shape)
     if pairing.b_shape[:-2] != pairing.batch:
@@ -55,11 +55,11 @@ def right_sides(stream: Stream, b: Operand | Strided, dtype: DType, pairing: Pai
     if pairing.folds:
         b = _transposed(b, pairing.order)
     if isinstance(b, np.ndarray):
-        return b.reshape(pairing.members, pairing.n, pairing.columns)
+        return b.reshape(pairing.batch_count, pairing.n, pairing.columns)
     return _as_view(stream, b, dtype, pairing.split)
 
 
-def unfolded(stream: Stream, x: Stack, pairing: Pairing) -> Stack:
+def unfolded(stream: Stream, x: Batch, pairing: Broadcast) -> Batch:
     """Undo the folding of `right_sides`, for a contiguous stack with any number of rows."""
     if not pairing.folds:
         return x
@@ -77,7 +77,7 @@ def converted(stream: Stream, view: View, dtype: DType) -> View:
     if view.dtype == dtype:
         return view
     size = view.dtype.itemsize
-    strides = (view.batch * size, view.row * size, view.col * size)
+    strides = (view.batch_stride * size, view.row_stride * size, view.col_stride * size)
     return _gathered(
         stream, Strided(view.data, view.offset * size, view[2:5], strides, view.dtype), dtype, *view[2:5]
     )
@@ -134,14 +134,14 @@ def view_in_place(x: Any, split: int) -> View | None:
     """None if three strides cannot describe x."""
     shape, strides, size = x.shape, x.strides, x.dtype.itemsize
     outer, inner = _merged(shape[:split], strides[:split]), _merged(shape[split + 1 :], strides[split + 1 :])
-    (members, batch), (cols, col) = outer[0] if outer else (1, 0), inner[0] if inner else (1, size)
+    (batch_count, batch), (cols, col) = outer[0] if outer else (1, 0), inner[0] if inner else (1, size)
     if len(outer) > 1 or len(inner) > 1 or (x.offset | batch | strides[split] | col) % size:
         return None
     in_elements = (step // size for step in (x.offset, batch, strides[split], col))
-    return View(x.base_data, x.dtype, members, shape[split], cols, *in_elements)
+    return View(x.base_data, x.dtype, batch_count, shape[split], cols, *in_elements)
 
 
-def _gathered(stream: Stream, x: Any, dtype: DType, members: int, rows: int, cols: int) -> View:
+def _gathered(stream: Stream, x: Any, dtype: DType, batch_count: int, rows: int, cols: int) -> View:
     axes = tuple(_merged(x.shape, x.strides))
     if x.dtype.char in "egG" or not x.dtype.isnative:
         raise TypeError(f"device arrays of dtype {x.dtype} are not supported: convert to float32 or float64")
@@ -150,7 +150,7 @@ def _gathered(stream: Stream, x: Any, dtype: DType, members: int, rows: int, col
     if len(axes) > MAX_AXES:
         raise ValueError(f"a device array may have at most {MAX_AXES} axes that are not contiguous")
     source = contiguous(x.base_data, x.dtype, 0, 0, 0)
-    return stream.run(_gather, (source,), int(x.offset), axes, dtype, members, rows, cols).views[0]
+    return stream.run(_gather, (source,), int(x.offset), axes, dtype, batch_count, rows, cols).views[0]
 
 
 def _gather(
@@ -179,20 +179,20 @@ def _require_support(stream: Stream, dtype: DType) -> None:
         raise no_float64(stream.device)
 
 
-def upload(stream: Stream, stack: Stack, dtype: DType) -> View:
+def upload(stream: Stream, stack: Batch, dtype: DType) -> View:
     """Column-major matrices go up as they lie, and one matrix repeated through a batch goes up once."""
     if isinstance(stack, View):
         return stack
     _require_support(stream, dtype)
-    members, rows, cols = stack.shape
-    repeated = members > 1 and stack.strides[0] == 0
+    batch_count, rows, cols = stack.shape
+    repeated = batch_count > 1 and stack.strides[0] == 0
     if repeated:
         stack = stack[:1]
     by_columns = not stack.flags.c_contiguous and stack.swapaxes(1, 2).flags.c_contiguous
     buffer = stream.allocate(stack.size * dtype.itemsize)  # refuses what is too big before the host copies it
     transfer.write(stream, buffer, np.ascontiguousarray(stack.swapaxes(1, 2) if by_columns else stack, dtype))
     row, col = (1, rows) if by_columns else (cols, 1)
-    return View(buffer, dtype, members, rows, cols, 0, 0 if repeated else rows * cols, row, col)
+    return View(buffer, dtype, batch_count, rows, cols, 0, 0 if repeated else rows * cols, row, col)
 
 
 def packed(stream: Stream, view: View) -> View:
@@ -208,7 +208,7 @@ def _copy(plan: Plan, view: View) -> list[View]:
     return [steps.copy(plan, plan.allocate_like(view), view)]
 
 
-def download(stream: Stream, stack: Stack, out: Array | None = None) -> Array:
+def download(stream: Stream, stack: Batch, out: Array | None = None) -> Array:
     """A stack as a C-contiguous host array. A view without a buffer stands for zeros."""
     if not isinstance(stack, View):
         return stack
@@ -222,11 +222,11 @@ def download(stream: Stream, stack: Stack, out: Array | None = None) -> Array:
     return out
 
 
-def identity(stream: Stream, dtype: DType, members: int, n: int) -> View:
+def identity(stream: Stream, dtype: DType, batch_count: int, n: int) -> View:
     """Every row of the identity is a window on one vector with a single 1."""
     line = np.zeros((1, 1, 2 * n - 1), dtype)
     line[0, 0, n - 1] = 1
-    return View(upload(stream, line, dtype).data, dtype, members, n, n, n - 1, 0, -1, 1)
+    return View(upload(stream, line, dtype).data, dtype, batch_count, n, n, n - 1, 0, -1, 1)
 
 
 def flattened(stream: Stream, x: Any) -> View:

@@ -77,14 +77,14 @@ def require_matrices(shape: Shape, square: bool) -> None:
         )
 
 
-class Pairing(NamedTuple):
+class Broadcast(NamedTuple):
     """How a stack of matrices meets its right-hand sides.
 
     Where one matrix serves many right-hand sides along a batch axis, that axis is *folded* into the
     columns, so that the matrix is factored once.
     """
 
-    members: int
+    batch_count: int
     n: int
     columns: int  # after folding
     shape: Shape  # of the result
@@ -104,7 +104,7 @@ class Pairing(NamedTuple):
 
 
 @functools.lru_cache(maxsize=512)
-def pair(a: Shape, b: Shape) -> Pairing:
+def pair(a: Shape, b: Shape) -> Broadcast:
     """b is a vector only when it is 1-D. As in SciPy, a single 1 x 1 matrix divides a b of any shape."""
     require_matrices(a, square=True)
     n, own, b_shape, tail = a[-1], a[:-2], (*b, 1) if len(b) == 1 else b, b[-2:]
@@ -126,4 +126,4 @@ def pair(a: Shape, b: Shape) -> Pairing:
     folded = [axis for axis, size in enumerate(batch) if own[axis] != size]
     columns = math.prod(batch[axis] for axis in folded) * b_shape[-1]
     order = (*kept, len(batch), *folded, len(batch) + 1)
-    return Pairing(math.prod(own), n, columns, shape, own, batch, b_shape, order, len(kept))
+    return Broadcast(math.prod(own), n, columns, shape, own, batch, b_shape, order, len(kept))

@@ -15,17 +15,17 @@ from ..runtime.stream import Stream, stream_for, stream_on
 from ..runtime.transfer import Array
 from ..runtime.views import View, contiguous
 from . import layouts
-from .layouts import Stack
+from .layouts import Batch
 from .operands import Operand, Shape, as_operand
 
 _strides = functools.lru_cache(maxsize=512)(layouts.c_strides)
 
 
-class Site(NamedTuple):
+class Placement(NamedTuple):
     stream: Stream
     queue: cl.CommandQueue | None  # the one that device results carry; None for host results
 
-    def deliver(self, stack: Stack, shape: Shape, ready: cl.Event | None = None) -> Any:
+    def deliver(self, stack: Batch, shape: Shape, ready: cl.Event | None = None) -> Any:
         """A result, as the caller's kind of array. It is `ready` after the last launch by default."""
         stream, queue = self
         if queue is None:
@@ -79,11 +79,11 @@ def array_of(
     )
 
 
-def site_of(device: DeviceLike, dtype: DType, *operands: Operand) -> Site:
+def site_of(device: DeviceLike, dtype: DType, *operands: Operand) -> Placement:
     """Host operands go to `device`. With a device operand, work runs where it is, after its events."""
     resident = [operand for operand in operands if isinstance(operand, DeviceArray)]
     if not resident:
-        return Site(stream_for(device, dtype.char in "dD"), None)
+        return Placement(stream_for(device, dtype.char in "dD"), None)
     queue = device if isinstance(device, cl.CommandQueue) else None
     for operand in resident:
         queue = queue or operand.queue
@@ -94,14 +94,15 @@ def site_of(device: DeviceLike, dtype: DType, *operands: Operand) -> Site:
         )
     for operand in resident:
         follow(stream, operand)
-    return Site(stream, queue or stream.queue)
+    return Placement(stream, queue or stream.queue)
 
 
 def _stream_in(context: Any, device: DeviceLike) -> Stream:
     """For arrays that have no queue."""
-    members = context.devices
+    batch_count = context.devices
     return stream_on(
-        context, next((d for d in members if device is None or matches(find_device(d), device)), members[0])
+        context,
+        next((d for d in batch_count if device is None or matches(find_device(d), device)), batch_count[0]),
     )
 
 
@@ -137,9 +138,9 @@ def to_device(a: Any, device: DeviceLike = None) -> DeviceArray:
     return resident
 
 
-def site_on(stream: Stream, device: DeviceLike) -> Site:
+def site_on(stream: Stream, device: DeviceLike) -> Placement:
     """For device results of host operands: they carry the caller's queue, if `device` is one."""
-    return Site(stream, device if isinstance(device, cl.CommandQueue) else stream.queue)
+    return Placement(stream, device if isinstance(device, cl.CommandQueue) else stream.queue)
 
 
 def to_host(array: Operand) -> Array:

@@ -10,7 +10,7 @@ from ..bench import tuner
 from ..bench.progress import progress
 from ..errors import DeviceError
 from ..runtime import devices as runtime
-from ..strategies.selftest import refusal
+from ..strategies.selftest import unsupported_reason
 from ..tuning import profiles
 from ..tuning.settings import settings_for
 from . import _options as options
@@ -52,7 +52,7 @@ def _describe(device: runtime.Device) -> dict[str, Any]:
     dtypes = profiles.dtypes_of(device)
     settings = settings_for(device, np.dtype(dtypes[0]))
     try:
-        reason = refusal(device, settings, settings.barrier)
+        reason = unsupported_reason(device, settings, settings.barrier)
     except DeviceError as error:  # one broken runtime must not hide the others
         reason = str(error)
     names = ("index", "name", "kind", "platform", "driver", "compute_units", "memory")

@@ -18,7 +18,7 @@ from ..runtime.plan import Plan
 from ..runtime.stream import stream_for
 from ..runtime.transfer import Array
 from ..runtime.views import contiguous
-from ..strategies.selftest import refusal
+from ..strategies.selftest import unsupported_reason
 from ..testing import assert_lu, assert_solves, backward_error, hard_matrices, random_matrix
 from ..tuning.settings import settings_for
 
@@ -52,7 +52,11 @@ def unsafe_strategies(device: Device, names: Iterable[str]) -> dict[str, str]:
     """Those of the strategies that the device's self-test rules out, with the reason."""
     settings = settings_for(device, np.dtype(np.float32))
     barriers = {name: name.partition(":")[2] or settings.barrier for name in names if "persistent" in name}
-    return {name: why for name, barrier in barriers.items() if (why := refusal(device, settings, barrier))}
+    return {
+        name: why
+        for name, barrier in barriers.items()
+        if (why := unsupported_reason(device, settings, barrier))
+    }
 
 
 def build_ahead(
@@ -65,7 +69,7 @@ def build_ahead(
     for ((*batch, m, n), name), strategy in itertools.product(set(cases), strategies):
         dtype, members = np.dtype(name), math.prod(batch)
         a, b = contiguous(2, dtype, members, m, n), contiguous(3, dtype, members, m, 1)
-        gesv.factor(plan, a, strategy, dtype, overwrite=False, survey=True, estimate=False)
+        gesv.factor(plan, a, strategy, dtype, overwrite=False, norms=True, estimate=False)
         for check in (True, False) if m == n else ():
             gesv.solve(plan, a, b, strategy, overwrite=False, check=check)
     with contextlib.suppress(DeviceError):  # the cases that need a kernel report its failure

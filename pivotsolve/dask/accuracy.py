@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 
 from ..algorithms import steps
-from ..algorithms.gecon import Figure
+from ..algorithms.gecon import Stat
 from ..api import diagnostics
 from ..drivers.refinement import error_limit
 from ..runtime.plan import Plan
@@ -33,14 +33,14 @@ class _Solution(NamedTuple):
     shift: Array  # the powers of two that bring the residuals to about sqrt(norm)
 
 
-def refined(graph: Graph, a: Sequence[Panel], lu: Sequence[Panel], order: Key, b: Key, figures: Key) -> Key:
+def refined(graph: Graph, a: Sequence[Panel], lu: Sequence[Panel], order: Key, b: Key, stats: Key) -> Key:
     """Returns a solution for `judged`."""
 
     def measured(trial: Key, *previous: Key) -> Key:
         residual = b
         for key, start, _ in a:
             residual = graph.on_device(_subtract, key, trial, residual, start=start)
-        return graph.on_device(_measure, trial, residual, figures, *previous)
+        return graph.on_device(_measure, trial, residual, stats, *previous)
 
     solution = measured(substitute(graph, lu, order, b))
     for _ in range(CORRECTIONS):
@@ -49,9 +49,9 @@ def refined(graph: Graph, a: Sequence[Panel], lu: Sequence[Panel], order: Key, b
     return solution
 
 
-def judged(graph: Graph, solutions: Sequence[Key], figures: Key, n: int) -> list[Key]:
+def judged(graph: Graph, solutions: Sequence[Key], stats: Key, n: int) -> list[Key]:
     """Returns each solution's x, once any warning about them all has been given."""
-    verdict = graph.on_host(_judge, [graph.on_host(_worst, key) for key in solutions], figures, n=n)
+    verdict = graph.on_host(_judge, [graph.on_host(_worst, key) for key in solutions], stats, n=n)
     return [graph.on_host(_release, key, verdict) for key in solutions]
 
 
@@ -68,12 +68,12 @@ def _subtract_product(plan: Plan, residual: View, a: View, x: View) -> list[View
 
 
 def _measure(
-    stream: Stream, trial: Array | None, residual: Array, figures: Array, old: _Solution | None = None
+    stream: Stream, trial: Array | None, residual: Array, stats: Array, old: _Solution | None = None
 ) -> _Solution | None:
     """Takes the columns of `trial` that are better than the old ones."""
     if trial is None:
         return old
-    norm = figures[Figure.NORM]
+    norm = stats[Stat.NORM]
     misfit, size = column_norms(stream, residual)[0], column_norms(stream, trial)[0]
     with np.errstate(all="ignore"):  # through square roots, so that nothing overflows
         errors = np.where(misfit == 0, 0, np.sqrt(misfit) / np.sqrt(norm) / np.sqrt(size)) ** 2
@@ -111,10 +111,10 @@ def _worst(solution: _Solution) -> float:
     return float(solution.errors.max())
 
 
-def _judge(errors: list[float], figures: Array, n: int) -> None:
+def _judge(errors: list[float], stats: Array, n: int) -> None:
     messages = (
-        diagnostics.ill_conditioned(figures, ()),
-        diagnostics.inaccurate(np.array(np.max(errors)), figures, (), figures.dtype, n),
+        diagnostics.ill_conditioned(stats, ()),
+        diagnostics.inaccurate(np.array(np.max(errors)), stats, (), stats.dtype, n),
     )
     if any(messages):
         distributed.warn(" ".join(filter(None, messages)), LinAlgWarning)

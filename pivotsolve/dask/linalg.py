@@ -45,15 +45,15 @@ def solve(
         return stacks.solve(graph, a, b, shape, name, bool(check))
     n, width = a.shape[0], _width(panel_width, a.shape, dtype, device)
     panels = graph.panels(a, width)
-    survey = estimates.survey(graph, panels) if check else None
-    lu, piv = factoring.factor(graph, survey.panels if survey else panels, n, name, warn=False)
+    norms = estimates.norms(graph, panels) if check else None
+    lu, piv = factoring.factor(graph, norms.panels if norms else panels, n, name, warn=False)
     order = graph.on_host(substitution.order_of, piv)
 
     def solved(columns: list[Key]) -> list[Key]:
-        if survey is None:
+        if norms is None:
             return [substitution.substitute(graph, lu, order, key) for key in columns]
-        solutions = [accuracy.refined(graph, panels, lu, order, key, survey.figures) for key in columns]
-        return accuracy.judged(graph, solutions, estimates.condition(graph, lu, survey.figures), n)
+        solutions = [accuracy.refined(graph, panels, lu, order, key, norms.stats) for key in columns]
+        return accuracy.judged(graph, solutions, estimates.condition(graph, lu, norms.stats), n)
 
     return _by_columns(graph, "solve", b, width, bool(check), solved)
 
@@ -74,7 +74,7 @@ def lu_factor(
         return _empty(a.shape, dtype), _empty((0,), np.dtype(np.int32))
     width = _width(panel_width, a.shape, dtype, device)
     panels = graph.panels(a, width)
-    scanned = estimates.survey(graph, panels).panels if check_finite else panels
+    scanned = estimates.norms(graph, panels).panels if check_finite else panels
     lu, piv = factoring.factor(graph, scanned, m, name, warn=True)
     return (
         graph.array("lu", [panel.key for panel in lu], ((m,), cut(n, width)), dtype),
@@ -112,12 +112,17 @@ def lu_solve(
 
 
 def _by_columns(
-    graph: Graph, label: str, b: Input, width: int, scan: bool, solved: Callable[[list[Key]], list[Key]]
+    graph: Graph,
+    label: str,
+    b: Input,
+    width: int,
+    check_finite: bool,
+    solved: Callable[[list[Key]], list[Key]],
 ) -> da.Array:
     """x in b's shape. Any batch is folded into the columns, which go half a panel at a time."""
     rows = max(b.ndim - 2, 0)
     n, block = b.shape[rows], max(width // 2, 1)
-    if scan:
+    if check_finite:
         scanning = Graph(None, b.dtype)
         chunks = (
             b.chunks if isinstance(b, da.Array) else da.core.normalize_chunks("auto", b.shape, dtype=b.dtype)

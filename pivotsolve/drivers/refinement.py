@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..algorithms import gecon, steps
-from ..algorithms.gecon import Figure
+from ..algorithms.gecon import Stat
 from ..algorithms.getrs import substitute
 from ..arrays.layouts import download, upload
 from ..runtime.opencl.programs import DType
@@ -28,7 +28,7 @@ class System(NamedTuple):
 
     a: View
     b: View
-    figures: View
+    stats: View
     info: View
     lu: View
     order: View
@@ -42,13 +42,13 @@ class Refined(NamedTuple):
 def refine(stream: Stream, system: System, x: View, trans: int = 0) -> Refined:
     """Correct x in place. A column is refined if its backward error is too large, and then for as long
     as that keeps halving. A correction that does not help is dropped."""
-    a, b, figures, info = system[:4]
+    a, b, stats, info = system[:4]
     eps = np.finfo(x.dtype).eps
-    measured, residual, norms = stream.run(gecon.measure, (a, b, x, figures, info), None, True).views
+    measured, residual, norms = stream.run(gecon.measure, (a, b, x, stats, info), None, True).views
     errors = download(stream, measured)
     counts = np.zeros(errors.shape, np.int32)
     # Residuals are scaled to about sqrt(norm), so that they and the corrections stay in range.
-    middle = np.frexp(download(stream, figures)[..., Figure.NORM, None])[1] // 2
+    middle = np.frexp(download(stream, stats)[..., Stat.NORM, None])[1] // 2
     active = errors >= error_limit(x.dtype, x.rows)
     for _ in range(MOST_STEPS):
         if not active.any():
@@ -69,7 +69,7 @@ def _correct(
     plan: Plan,
     a: View,
     b: View,
-    figures: View,
+    stats: View,
     info: View,
     lu: View,
     order: View,
@@ -79,12 +79,12 @@ def _correct(
     up: View,
     trans: int,
 ) -> list[View]:
-    shape = (x.members, x.rows, x.cols)
+    shape = (x.batch_count, x.rows, x.cols)
     (correction,) = substitute(
         plan, lu, order, steps.scale(plan, plan.allocate(lu.dtype, *shape), residual, down), trans
     )
     trial = steps.scale(plan, steps.copy(plan, plan.allocate(x.dtype, *shape), x), correction, up, add=True)
-    return [trial, *gecon.measure(plan, a, b, trial, figures, info, keep_norms=True)]
+    return [trial, *gecon.measure(plan, a, b, trial, stats, info, keep_norms=True)]
 
 
 def _keep(plan: Plan, x: View, trial: View, mask: View) -> list[View]:
@@ -95,7 +95,7 @@ def start_from_zero(plan: Plan, a: View, b: View) -> list[View]:
     """Returns x = 0 and the norms of a. Reports NaN and inf in a and b."""
     x = plan.allocate_like(b)
     steps.fill(plan, x._replace(cols=x.cols * x.dtype.itemsize // 4), 0)
-    figures = gecon.allocate_figures(plan, a.dtype, a.members)
-    gecon.survey(plan, a, figures)
-    gecon.scan(plan, b)
-    return [x, figures]
+    stats = gecon.allocate_stats(plan, a.dtype, a.batch_count)
+    gecon.norms(plan, a, stats)
+    gecon.check_finite(plan, b)
+    return [x, stats]

@@ -9,7 +9,7 @@ from ..algorithms import gesv, steps
 from ..arrays.layouts import converted, upload
 from ..errors import FallbackWarning, warn
 from ..runtime.opencl.programs import DType
-from ..runtime.plan import Word
+from ..runtime.plan import Status
 from ..runtime.stream import ALL_CLEAR, Outcome, Stream, forget_plans
 from ..runtime.views import View, contiguous
 from ..strategies.selftest import timed_out
@@ -21,13 +21,13 @@ PER_COLUMN = (0, 3, 4)  # the views of `solve` that have a column for each of b'
 
 def _run_factoring(
     stream: Stream,
-    recipe: Callable[..., list[View]],
+    builder: Callable[..., list[View]],
     inputs: Sequence[View],
     strategy: str,
     *parameters: Hashable,
 ) -> Outcome:
-    outcome = stream.run(recipe, inputs, strategy, *parameters)
-    if not outcome.status[Word.TIMED_OUT]:
+    outcome = stream.run(builder, inputs, strategy, *parameters)
+    if not outcome.status[Status.TIMED_OUT]:
         return outcome
     barrier = strategy.partition(":")[2] or settings_for(stream.device, outcome.views[0].dtype).barrier
     del outcome  # its buffers serve the second attempt
@@ -40,7 +40,7 @@ def _run_factoring(
         "this process",
         FallbackWarning,
     )
-    return stream.run(recipe, inputs, "relaunch", *parameters)
+    return stream.run(builder, inputs, "relaunch", *parameters)
 
 
 def factor(
@@ -49,11 +49,11 @@ def factor(
     strategy: str,
     dtype: DType | None = None,
     overwrite: bool = False,
-    survey: bool = False,
+    norms: bool = False,
     estimate: bool = False,
 ) -> Outcome:
-    """The views are lu, piv, info and figures; see `gesv.factor`."""
-    return _run_factoring(stream, gesv.factor, (a,), strategy, dtype or a.dtype, overwrite, survey, estimate)
+    """The views are lu, piv, info and statistics; see `gesv.factor`."""
+    return _run_factoring(stream, gesv.factor, (a,), strategy, dtype or a.dtype, overwrite, norms, estimate)
 
 
 def row_order(stream: Stream, piv: View) -> View:
@@ -82,15 +82,15 @@ def solve(
     )
     if not check:
         return Outcome(views[:2], status, strategies)
-    x, info, figures, errors, lu, piv = views
-    if not status[Word.INACCURATE]:
+    x, info, stats, errors, lu, piv = views
+    if not status[Status.INACCURATE]:
         return Outcome(
-            [x, info, figures, errors, contiguous(None, steps.INT, *errors[2:5])], status, strategies
+            [x, info, stats, errors, contiguous(None, steps.INT, *errors[2:5])], status, strategies
         )
     if lu.data is None:
         lu, piv, *_ = factor(stream, a, strategy).views
-    refined = refinement.refine(stream, refinement.System(a, b, figures, info, lu, row_order(stream, piv)), x)
-    return Outcome([x, info, figures, *_uploaded(stream, refined)], status, strategies)
+    refined = refinement.refine(stream, refinement.System(a, b, stats, info, lu, row_order(stream, piv)), x)
+    return Outcome([x, info, stats, *_uploaded(stream, refined)], status, strategies)
 
 
 def _uploaded(stream: Stream, refined: refinement.Refined) -> list[View]:
@@ -104,17 +104,17 @@ class Mixed(NamedTuple):
 
 def serves_mixed(status: list[int]) -> bool:
     """Whether single-precision factors with this status are worth refining with."""
-    return not (status[Word.SINGULAR] or status[Word.NOT_FINITE] or status[Word.ILL_CONDITIONED])
+    return not (status[Status.SINGULAR] or status[Status.NOT_FINITE] or status[Status.ILL_CONDITIONED])
 
 
 def refine_from_zero(
     stream: Stream, a: View, b: View, lu: View, order: View, info: View, trans: int = 0
 ) -> Mixed | None:
     """Solve a x = b with rough factors of a, or for `trans` of its transpose. None unless it converges."""
-    (x, figures), status, _ = stream.run(refinement.start_from_zero, (a, b))
-    if status[Word.NOT_FINITE]:
+    (x, stats), status, _ = stream.run(refinement.start_from_zero, (a, b))
+    if status[Status.NOT_FINITE]:
         return None
-    refined = refinement.refine(stream, refinement.System(a, b, figures, info, lu, order), x, trans)
+    refined = refinement.refine(stream, refinement.System(a, b, stats, info, lu, order), x, trans)
     if not (refined.errors < refinement.error_limit(x.dtype, x.rows)).all():
         return None
     return Mixed(x, refined._replace(steps=np.maximum(refined.steps - 1, 0)))  # the first step is the solve
@@ -122,14 +122,14 @@ def refine_from_zero(
 
 def _solve_mixed(stream: Stream, a: View, b: View, strategy: str, check: bool) -> Outcome | None:
     # rcond is needed even unchecked: rounding to single precision can hide that a matrix is singular.
-    (lu, piv, info, figures), status, strategies = factor(
-        stream, a, strategy, single_type(a.dtype), survey=True, estimate=True
+    (lu, piv, info, stats), status, strategies = factor(
+        stream, a, strategy, single_type(a.dtype), norms=True, estimate=True
     )
     mixed = refine_from_zero(stream, a, b, lu, row_order(stream, piv), info) if serves_mixed(status) else None
     if mixed is None:
         return None
     checks = (
-        [converted(stream, figures, steps.real_type(a.dtype)), *_uploaded(stream, mixed.refined)]
+        [converted(stream, stats, steps.real_type(a.dtype)), *_uploaded(stream, mixed.refined)]
         if check
         else []
     )

@@ -8,8 +8,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..arrays.layouts import Stack, download, upload
-from ..arrays.placement import Site
+from ..arrays.layouts import Batch, download, upload
+from ..arrays.placement import Placement
 from ..runtime.opencl.programs import DType
 from ..runtime.stream import ALL_CLEAR, Outcome, Stream, own_stream
 from ..runtime.transfer import Array
@@ -21,19 +21,21 @@ SHARE = 10  # memory over a chunk's input: room for two chunks, with their works
 Operation = Callable[..., Outcome]
 
 
-def require_room(site: Site, shape: tuple[int, ...], dtype: DType) -> None:
+def require_room(site: Placement, shape: tuple[int, ...], dtype: DType) -> None:
     """Refuse a result that the host cannot hold, before work in pieces has run on for hours."""
     if site.queue is None:
         np.empty(shape, dtype)  # its pages are never touched
 
 
 class Results(NamedTuple):
-    stacks: Sequence[Stack]
+    stacks: Sequence[Batch]
     status: list[int]
     strategies: tuple[str, ...]
 
 
-def over_batch(site: Site, operation: Operation, stacks: Sequence[Stack], dtypes: Sequence[DType]) -> Results:
+def over_batch(
+    site: Placement, operation: Operation, stacks: Sequence[Batch], dtypes: Sequence[DType]
+) -> Results:
     """`operation(stream, *views)`, where each stack is uploaded as its dtype."""
     stream, first = site.stream, stacks[0]
     if site.queue is not None or isinstance(first, View) or len(first) == 1:
@@ -49,7 +51,7 @@ def over_batch(site: Site, operation: Operation, stacks: Sequence[Stack], dtypes
 
 
 def over_columns(
-    site: Site, run: Callable[[Stack], Results], b: Stack, per_column: Container[int] = (0,)
+    site: Placement, run: Callable[[Batch], Results], b: Batch, per_column: Container[int] = (0,)
 ) -> Results:
     """`run(b)`; or if the device has no room for all the columns of a host b, for each half in turn.
 
@@ -75,7 +77,7 @@ def over_columns(
 
 
 def _at_once(
-    stream: Stream, operation: Operation, stacks: Sequence[Stack], dtypes: Sequence[DType]
+    stream: Stream, operation: Operation, stacks: Sequence[Batch], dtypes: Sequence[DType]
 ) -> Results:
     views = [upload(stream, stack, dtype) for stack, dtype in zip(stacks, dtypes, strict=True)]
     return Results(*operation(stream, *views))
@@ -86,17 +88,17 @@ class _Streamer:
 
     def __init__(self, operation: Operation, arrays: Sequence[Array], dtypes: Sequence[DType]) -> None:
         self._operation, self._arrays, self._dtypes = operation, arrays, dtypes
-        self._members = len(arrays[0])
+        self._batch_count = len(arrays[0])
         self._outputs: list[Array] = []
         self._status = ALL_CLEAR
         self._strategies: set[str] = set()
         self._lock = threading.Lock()
 
     def run(self, stream: Stream, member_bytes: int) -> Results:
-        memory, members = stream.memory, range(self._members)
+        memory, batch_count = stream.memory, range(self._batch_count)
         room = (memory.limit() - memory.in_use()) // SHARE
         size = max(min(CHUNK_BYTES, room, memory.largest_buffer // 4) // member_bytes, 1)
-        chunks = [members[start : start + size] for start in members[::size]]
+        chunks = [batch_count[start : start + size] for start in batch_count[::size]]
         for chunk in self._overlapped(stream, chunks) if member_bytes <= room else chunks:
             self._by_halves(stream, chunk)
         return Results(self._outputs, self._status, tuple(sorted(self._strategies)))
@@ -105,11 +107,11 @@ class _Streamer:
         """Returns the chunks that found no room: a team's mailboxes can outweigh tiny matrices."""
         waiting, refused = iter(chunks), []
 
-        def work(lane: Stream) -> None:
+        def work(index: Stream) -> None:
             try:
                 for chunk in waiting:
                     try:
-                        self._process(lane, chunk)
+                        self._process(index, chunk)
                     except MemoryError:
                         refused.append(chunk)
             finally:
@@ -117,7 +119,7 @@ class _Streamer:
                     pass
 
         with ThreadPoolExecutor(1) as pool:
-            helper = pool.submit(contextvars.copy_context().run, work, own_stream(stream.device, lane=1))
+            helper = pool.submit(contextvars.copy_context().run, work, own_stream(stream.device, index=1))
             work(stream)
             helper.result()
         return refused
@@ -139,7 +141,7 @@ class _Streamer:
         views = cast(Sequence[View], stacks)
         with self._lock:
             if not self._outputs:
-                self._outputs = [np.empty((self._members, v.rows, v.cols), v.dtype) for v in views]
+                self._outputs = [np.empty((self._batch_count, v.rows, v.cols), v.dtype) for v in views]
             self._status = list(map(max, self._status, status))
             self._strategies.update(strategies)
         for view, output in zip(views, self._outputs, strict=True):

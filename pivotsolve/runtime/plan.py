@@ -1,6 +1,6 @@
 """Launches, recorded once for each shape and layout and then replayed with little Python work.
 
-A *recipe* is a function `recipe(plan, *views, *parameters)` that calls `plan.launch`, directly or
+A *builder* is a function `builder(plan, *views, *parameters)` that calls `plan.launch`, directly or
 through the steps, and returns the views that hold its results. It never sees data.
 """
 
@@ -24,7 +24,7 @@ LAUNCHES_AHEAD = 2000
 Field: TypeAlias = "int | View | Sequence[Field]"
 
 
-class Word(IntEnum):
+class Status(IntEnum):
     """The words of the status buffer, as in kernels/common/launch.h."""
 
     SINGULAR = 0
@@ -68,17 +68,17 @@ class Plan:
         self.reports = True
         return 1
 
-    def allocate(self, dtype: DType, members: int, rows: int, cols: int, pitch: int = 0) -> View:
+    def allocate(self, dtype: DType, batch_count: int, rows: int, cols: int, pitch: int = 0) -> View:
         """A new stack with contiguous rows, `pitch` elements apart."""
         pitch = pitch or cols
-        self.sizes.append(max(members * rows * pitch * dtype.itemsize, 16))
+        self.sizes.append(max(batch_count * rows * pitch * dtype.itemsize, 16))
         return View(
-            self._first_own + len(self.sizes) - 1, dtype, members, rows, cols, 0, rows * pitch, pitch, 1
+            self._first_own + len(self.sizes) - 1, dtype, batch_count, rows, cols, 0, rows * pitch, pitch, 1
         )
 
     def allocate_like(self, view: View) -> View:
         """A new contiguous stack of the same dtype and shape."""
-        return self.allocate(view.dtype, view.members, view.rows, view.cols)
+        return self.allocate(view.dtype, view.batch_count, view.rows, view.cols)
 
     def launch(
         self,
@@ -109,7 +109,7 @@ def _flatten(fields: Sequence[Field]) -> list[int]:
     flat: list[int] = []
     for field in fields:
         if isinstance(field, View):
-            flat += field.offset, field.batch, field.row, field.col
+            flat += field.offset, field.batch_stride, field.row_stride, field.col_stride
         elif isinstance(field, Sequence):
             flat += _flatten(cast(Sequence[Field], field))
         else:
@@ -117,7 +117,7 @@ def _flatten(fields: Sequence[Field]) -> list[int]:
     return flat
 
 
-class Replay:
+class Executable:
     """A finished plan, bound to kernel objects."""
 
     def __init__(self, plan: Plan, outputs: Sequence[View], kernels: Mapping[Kernel, Any]) -> None:

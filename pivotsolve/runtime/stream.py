@@ -16,15 +16,15 @@ from .devices import Device, DeviceLike, find_device, refuse_after_fork
 from .memory import memory_of
 from .opencl import quirks
 from .opencl.programs import Kernel, programs_of
-from .plan import Plan, Replay, Word
+from .plan import Executable, Plan, Status
 from .views import Layout, View
 
 PLANS_KEPT, LAUNCHES_KEPT = 256, 100_000
 FOREIGN_STREAMS_KEPT = 16
-ALL_CLEAR = [0] * len(Word)
-_ZEROS = bytes(4 * len(Word))
+ALL_CLEAR = [0] * len(Status)
+_ZEROS = bytes(4 * len(Status))
 
-Recipe: TypeAlias = Callable[..., Sequence[View]]
+Builder: TypeAlias = Callable[..., Sequence[View]]
 T = TypeVar("T")
 
 # Settings changed for the current thread or task. Plans depend on them, so they are part of a plan's key.
@@ -49,7 +49,7 @@ class Stream:
         self._pool = self.memory.open_pool(queue)
         self._programs = programs_of(self.context, device)
         self._kernels: dict[Kernel, cl.Kernel] = {}
-        self._plans: dict[Hashable, Replay] = {}
+        self._plans: dict[Hashable, Executable] = {}
         self._clear_status: list[cl.Buffer] = []
         self._in_use: list[tuple[cl.Event, object]] = []
         self.lock = threading.RLock()
@@ -68,27 +68,27 @@ class Stream:
             if operand is not None:
                 self._in_use.append((self.latest, operand))
 
-    def run(self, recipe: Recipe, inputs: Sequence[View], *parameters: Hashable) -> Outcome:
-        """Run `recipe(plan, *inputs, *parameters)`. Waits only if a kernel reports a status."""
-        replay = self.replay_of(recipe, tuple([view[1:] for view in inputs]), parameters)
-        views, status = self.play(replay, [view.data for view in inputs], replay.views)
-        return Outcome(views, status, replay.strategies)
+    def run(self, builder: Builder, inputs: Sequence[View], *parameters: Hashable) -> Outcome:
+        """Run `builder(plan, *inputs, *parameters)`. Waits only if a kernel reports a status."""
+        executable = self.executable_of(builder, tuple([view[1:] for view in inputs]), parameters)
+        views, status = self.play(executable, [view.data for view in inputs], executable.views)
+        return Outcome(views, status, executable.strategies)
 
-    def replay_of(
-        self, recipe: Recipe, layouts: tuple[Layout, ...], parameters: tuple[Hashable, ...]
-    ) -> Replay:
-        key = (recipe, overrides.get(), parameters, layouts)
-        return self._plans.get(key) or self._record(key, recipe, layouts, parameters)
+    def executable_of(
+        self, builder: Builder, layouts: tuple[Layout, ...], parameters: tuple[Hashable, ...]
+    ) -> Executable:
+        key = (builder, overrides.get(), parameters, layouts)
+        return self._plans.get(key) or self._record(key, builder, layouts, parameters)
 
     def play(
-        self, replay: Replay, inputs: list[Any], results: Callable[[list[Any]], T]
+        self, executable: Executable, inputs: list[Any], results: Callable[[list[Any]], T]
     ) -> tuple[T, list[int]]:
         """Returns `results(buffers)`, which is called while the device works, and the status."""
         try:
             with self.lock:
-                status = self._take_status() if replay.reports else None
-                buffers = [None, status, *inputs, *self.memory.allocate(self._pool, replay.sizes)]
-                self.latest = replay.enqueue(self.queue, buffers, self.trace) or self.latest
+                status = self._take_status() if executable.reports else None
+                buffers = [None, status, *inputs, *self.memory.allocate(self._pool, executable.sizes)]
+                self.latest = executable.enqueue(self.queue, buffers, self.trace) or self.latest
                 if status is None:
                     return results(buffers), ALL_CLEAR
                 self.queue.flush()
@@ -99,26 +99,26 @@ class Stream:
             raise DeviceError(f"{self.device.name} ({self.device.platform}) failed: {error}") from error
 
     def _record(
-        self, key: Hashable, recipe: Recipe, layouts: Sequence[Layout], parameters: Sequence[Hashable]
-    ) -> Replay:
+        self, key: Hashable, builder: Builder, layouts: Sequence[Layout], parameters: Sequence[Hashable]
+    ) -> Executable:
         plan = Plan(self.device, len(layouts))
         slots = [View(Plan.FIRST_INPUT + index, *layout) for index, layout in enumerate(layouts)]
-        outputs = recipe(plan, *slots, *parameters)
+        outputs = builder(plan, *slots, *parameters)
         try:
             self.build({launch.kernel for launch in plan.launches})
         except BuildError as error:
-            if recipe is _trial or not (less := plainer(capabilities_of(self.device), error)):
+            if builder is _trial or not (less := plainer(capabilities_of(self.device), error)):
                 raise
             _capabilities[self.device] = less
             forget_plans()
             warn(f"{error}\nPlainer, slower kernels are used instead", FallbackWarning)
-            return self._record(key, recipe, layouts, parameters)
+            return self._record(key, builder, layouts, parameters)
         with self.lock:
-            replay = self._plans[key] = Replay(plan, outputs, self._kernels)
+            executable = self._plans[key] = Executable(plan, outputs, self._kernels)
             launches = sum(len(kept.launches) for kept in self._plans.values())
             while len(self._plans) > PLANS_KEPT or (launches > LAUNCHES_KEPT and len(self._plans) > 1):
                 launches -= len(self._plans.pop(next(iter(self._plans))).launches)
-        return replay
+        return executable
 
     def build(self, kernels: set[Kernel]) -> None:
         with self.lock:
@@ -184,17 +184,17 @@ def stream_for(device: DeviceLike, float64: bool = False) -> Stream:
     return _named.get(name) or _named.setdefault(name, own_stream(find_device(device, float64)))
 
 
-def own_stream(device: Device, lane: int = 0) -> Stream:
+def own_stream(device: Device, index: int = 0) -> Stream:
     """One of the library's streams. All the lanes of a device share a context."""
     with _registry:
-        if (device, lane) not in _own:
+        if (device, index) not in _own:
             try:
-                context = own_stream(device).context if lane else cl.Context([device.cl_device])
-                _own[device, lane] = stream = Stream(cl.CommandQueue(context), device)
+                context = own_stream(device).context if index else cl.Context([device.cl_device])
+                _own[device, index] = stream = Stream(cl.CommandQueue(context), device)
             except cl.Error as error:
                 raise DeviceError(f"{device.name} ({device.platform}) cannot be opened: {error}") from error
             _named[stream.queue] = stream
-        return _own[device, lane]
+        return _own[device, index]
 
 
 def stream_on(owner: cl.CommandQueue | cl.Context, device: cl.Device | None = None) -> Stream:

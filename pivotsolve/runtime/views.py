@@ -8,37 +8,41 @@ from .opencl.programs import DType
 
 
 class View(NamedTuple):
-    """Entry (member, i, j) is element `offset + member*batch + i*row + j*col` of `data`.
+    """Entry (member, i, j) is element `offset + member*batch_stride + i*row_stride + j*col_stride` of `data`.
 
     `data` is a buffer, or while a plan is being recorded, the number of the slot that will hold one.
     """
 
     data: Any
     dtype: DType
-    members: int
+    batch_count: int
     rows: int
     cols: int
     offset: int
-    batch: int
-    row: int
-    col: int
+    batch_stride: int
+    row_stride: int
+    col_stride: int
 
     def row_range(self, start: int, stop: int | None = None) -> "View":
         rows = (self.rows if stop is None else stop) - start
-        return self._replace(rows=rows, offset=self.offset + start * self.row)
+        return self._replace(rows=rows, offset=self.offset + start * self.row_stride)
 
     def col_range(self, start: int, stop: int | None = None) -> "View":
         cols = (self.cols if stop is None else stop) - start
-        return self._replace(cols=cols, offset=self.offset + start * self.col)
+        return self._replace(cols=cols, offset=self.offset + start * self.col_stride)
 
     def block(self, top: int, bottom: int | None, left: int, right: int | None) -> "View":
         return self.row_range(top, bottom).col_range(left, right)
 
     def transposed(self) -> "View":
-        return self._replace(rows=self.cols, cols=self.rows, row=self.col, col=self.row)
+        return self._replace(
+            rows=self.cols, cols=self.rows, row_stride=self.col_stride, col_stride=self.row_stride
+        )
 
     def upside_down(self) -> "View":
-        return self._replace(offset=self.offset + (self.rows - 1) * self.row, row=-self.row)
+        return self._replace(
+            offset=self.offset + (self.rows - 1) * self.row_stride, row_stride=-self.row_stride
+        )
 
     def half_turned(self) -> "View":
         """Rows and columns both reversed, which makes an upper triangle a lower one."""
@@ -46,21 +50,21 @@ class View(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.members * self.rows * self.cols
+        return self.batch_count * self.rows * self.cols
 
     @property
     def is_contiguous(self) -> bool:
         return (
-            (self.col == 1 or self.cols == 1)
-            and (self.row == self.cols or self.rows == 1)
-            and (self.batch == self.rows * self.cols or self.members == 1)
+            (self.col_stride == 1 or self.cols == 1)
+            and (self.row_stride == self.cols or self.rows == 1)
+            and (self.batch_stride == self.rows * self.cols or self.batch_count == 1)
         )
 
     @property
     def is_aligned(self) -> bool:
         """Whether every row is contiguous and starts on a 16-byte boundary."""
-        starts = self.offset | self.row | (self.batch if self.members > 1 else 0)
-        return self.col == 1 and starts * self.dtype.itemsize % 16 == 0
+        starts = self.offset | self.row_stride | (self.batch_stride if self.batch_count > 1 else 0)
+        return self.col_stride == 1 and starts * self.dtype.itemsize % 16 == 0
 
 
 Layout: TypeAlias = tuple[Any, ...]  # a View without its buffer
@@ -69,5 +73,5 @@ Layout: TypeAlias = tuple[Any, ...]  # a View without its buffer
 new_view: Callable[[tuple[Any, ...]], View] = functools.partial(tuple.__new__, View)
 
 
-def contiguous(data: Any, dtype: DType, members: int, rows: int, cols: int) -> View:
-    return View(data, dtype, members, rows, cols, 0, rows * cols, cols, 1)
+def contiguous(data: Any, dtype: DType, batch_count: int, rows: int, cols: int) -> View:
+    return View(data, dtype, batch_count, rows, cols, 0, rows * cols, cols, 1)

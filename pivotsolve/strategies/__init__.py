@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ..algorithms.steps import Step, require_int32, settings_of
+from ..algorithms.steps import PanelUpdate, require_int32, settings_of
 from ..runtime import environment
 from ..runtime.devices import Device
 from ..runtime.opencl.programs import DType
@@ -41,12 +41,12 @@ def resolve(strategy: Strategy, shape: tuple[int, ...], dtype: DType) -> str:
     return name
 
 
-def for_panel(strategy: str, device: Device, settings: Settings, members: int, rows: int) -> str:
+def for_panel(strategy: str, device: Device, settings: Settings, batch_count: int, rows: int) -> str:
     """What runs on a panel. "auto" gives it to one group if it is short, or if the batch keeps the device
     busy; else to the profile's team strategy, and to relaunch where persistent is not safe."""
     if strategy != "auto":
         return strategy
-    batched = members >= settings.solo_members
+    batched = batch_count >= settings.solo_members
     on_chip = max(settings.threads, settings.tall_threads) * settings.rows_on_chip
     if rows <= settings.solo_rows or (batched and rows <= on_chip):
         return "workgroup"
@@ -54,7 +54,7 @@ def for_panel(strategy: str, device: Device, settings: Settings, members: int, r
     if team == "persistent" and objection(device, settings):
         team = "relaunch"
     # A team that holds the panel on chip beats one group in global memory, however many there are.
-    if batched and members >= settings.resident and not (team == "persistent" and on_chip):
+    if batched and batch_count >= settings.resident and not (team == "persistent" and on_chip):
         return "workgroup"
     return team
 
@@ -68,20 +68,22 @@ class Panels:
         self.settings = settings_of(plan, w)
         groups = max(largest_team(self.settings, w.rows - j) for j in range(0, piv.rows, self.settings.width))
         self._scratch = Scratch(
-            plan, self.settings, w.dtype, w.members, groups, piv.rows // self.settings.width + 1
+            plan, self.settings, w.dtype, w.batch_count, groups, piv.rows // self.settings.width + 1
         )
 
     def _name(self, first: int) -> str:
-        return for_panel(self._strategy, self.plan.device, self.settings, self.w.members, self.w.rows - first)
+        return for_panel(
+            self._strategy, self.plan.device, self.settings, self.w.batch_count, self.w.rows - first
+        )
 
     def looks_ahead(self, first: int) -> bool:
         """Whether the launch for the panel at `first` can apply the previous one on idle compute units."""
         name, settings = self._name(first), self.settings
         # A team's look-ahead has several groups write one row, which takes a real fence to order.
         able = name == "workgroup" or (name.startswith("persistent") and settings.fence != "atomics")
-        return able and self.w.members == 1 and self.w.rows - first <= settings.strip_rows
+        return able and self.w.batch_count == 1 and self.w.rows - first <= settings.strip_rows
 
-    def factor(self, first: int, end: int, previous: Step | None) -> None:
+    def factor(self, first: int, end: int, previous: PanelUpdate | None) -> None:
         """Factor columns first..end from the diagonal down, after applying `previous`."""
         name = self._name(first)
         self.plan.strategies[name] = None

@@ -28,7 +28,7 @@ class Panel(NamedTuple):
     piv: View
     info: View
     first: int  # its first row and column in the whole matrix
-    previous: steps.Step | None  # still to be applied, to these columns among others
+    previous: steps.PanelUpdate | None  # still to be applied, to these columns among others
 
     def job(self, team: Field) -> Field:
         return self.a, self.piv, self.info, self.a.rows, self.a.cols, self.first, self.a.is_aligned, team
@@ -60,16 +60,16 @@ def largest_team(settings: Settings, rows: int) -> int:
 def team_in_memory(settings: Settings, a: View) -> int:
     """Groups for each member's panel when it stays in global memory."""
     wanted = min(steps.ceil_div(a.rows, settings.group_rows), largest_team(settings, a.rows))
-    return max(min(wanted, settings.resident // a.members), 1)
+    return max(min(wanted, settings.resident // a.batch_count), 1)
 
 
 class Scratch:
     """Each member's mailboxes, then a control block for every launch. Allocated when first needed."""
 
     def __init__(
-        self, plan: Plan, settings: Settings, dtype: DType, members: int, groups: int, launches: int
+        self, plan: Plan, settings: Settings, dtype: DType, batch_count: int, groups: int, launches: int
     ) -> None:
-        self._plan, self._settings, self._members = plan, settings, members
+        self._plan, self._settings, self._batch_count = plan, settings, batch_count
         row_words = settings.width * dtype.itemsize // 4 + 20
         self._block = SPACING * (2 + groups)
         self._next = steps.round_up(2 * 2 * (groups * (4 + row_words) + row_words), SPACING)  # 2 sets, tagged
@@ -77,7 +77,7 @@ class Scratch:
 
     @functools.cached_property
     def words(self) -> View:
-        words = self._plan.allocate(np.dtype(np.uint32), self._members, 1, self._stride)
+        words = self._plan.allocate(np.dtype(np.uint32), self._batch_count, 1, self._stride)
         steps.fill(self._plan, words, self._settings.epoch)
         return words
 
@@ -85,7 +85,7 @@ class Scratch:
         """A TeamJob with a fresh control block."""
         control, settings = self._next, self._settings
         self._next += self._block
-        return groups, control, 0, self._stride, settings.epoch, settings.poll_window, settings.patience
+        return groups, control, 0, self._stride, settings.epoch, settings.poll_window, settings.spin_limit
 
 
 def launch_panel(
@@ -105,11 +105,11 @@ def launch_panel(
         "ROWS": rows_on_chip,
         "ROUND": min(settings.round, settings.width),
     }
-    job, count, work = [panel.job(team)], a.members * groups, panel.work / groups
-    lookahead = a.members == 1 and settings.strip_rows > 0
+    job, count, work = [panel.job(team)], a.batch_count * groups, panel.work / groups
+    lookahead = a.batch_count == 1 and settings.strip_rows > 0
     if lookahead:  # also with nothing to apply: one kernel less to compile
         nothing = a.col_range(0, 0)
-        previous = panel.previous or steps.Step(nothing, nothing, nothing, panel.piv, 0)
+        previous = panel.previous or steps.PanelUpdate(nothing, nothing, nothing, panel.piv, 0)
         job.append(previous.job())
         count += max(previous.strips(settings.width) - 1, 0)
         work = (panel.work + steps.product_work(previous.right, settings.width)) / count

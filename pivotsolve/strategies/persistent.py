@@ -5,7 +5,7 @@ from ..errors import DeviceError
 from ..runtime.plan import Plan
 from ..tuning.settings import Settings
 from .panel import Panel, Scratch, Sync, largest_team, launch_panel, team_in_memory
-from .selftest import refusal
+from .selftest import unsupported_reason
 
 BARRIERS = ("counter", "tree", "lockfree")
 INBOX = 16  # as in kernels/panel/pivot_row.h
@@ -13,14 +13,14 @@ INBOX = 16  # as in kernels/panel/pivot_row.h
 
 def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch, variant: str) -> None:
     barrier, a = variant or settings.barrier, panel.a
-    if reason := refusal(plan.device, settings, barrier):
+    if reason := unsupported_reason(plan.device, settings, barrier):
         raise DeviceError(
             f'the persistent strategy is not safe on {plan.device.name}: {reason}. Use "relaunch", '
             '"workgroup" or "auto"'
         )
     # Small groups with a row to a work-item make a column fastest, as long as the team stays small.
     most = largest_team(settings, a.rows)
-    small_team = min(most, INBOX, max(settings.resident // a.members, 1))
+    small_team = min(most, INBOX, max(settings.resident // a.batch_count, 1))
     threads, rows_on_chip = settings.threads, min(settings.rows_on_chip, 1)
     if a.rows > threads * small_team:
         threads = settings.tall_threads or threads

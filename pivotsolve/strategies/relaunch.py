@@ -15,4 +15,4 @@ def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch,
     buffers = (a, panel.piv, panel.info, scratch.words, plan.status())
     job = panel.job(scratch.team_job(groups))
     for column in range(a.cols + 1):
-        plan.launch(function, a.members * groups, buffers, job, column, work=panel.work / a.cols / groups)
+        plan.launch(function, a.batch_count * groups, buffers, job, column, work=panel.work / a.cols / groups)

@@ -10,7 +10,7 @@ from ..algorithms import steps
 from ..runtime import cache, transfer
 from ..runtime.devices import Device
 from ..runtime.opencl.programs import Kernel, kernel, source
-from ..runtime.plan import Plan, Word
+from ..runtime.plan import Plan, Status
 from ..runtime.stream import Stream, own_stream
 from ..runtime.views import View
 from ..tuning.settings import Settings
@@ -27,13 +27,13 @@ class Exchange(NamedTuple):
 
 
 def exchange(
-    stream: Stream, settings: Settings, barrier: str, groups: int, crossings: int, entries: int
+    stream: Stream, settings: Settings, barrier: str, groups: int, phases: int, entries: int
 ) -> Exchange:
     """In one launch, pass a candidate and `entries` numbers between `groups` groups, `crossings` times."""
-    outcome = stream.run(_exchange, (), settings, barrier, groups, crossings, entries)
+    outcome = stream.run(_exchange, (), settings, barrier, groups, phases, entries)
     result = np.empty(2, np.uint32)
     transfer.read(stream, result, outcome.views[0].data, 0)
-    return Exchange(int(result[0]), int(result[1]), bool(outcome.status[Word.TIMED_OUT]))
+    return Exchange(int(result[0]), int(result[1]), bool(outcome.status[Status.TIMED_OUT]))
 
 
 def _kernel(settings: Settings, barrier: str) -> Kernel:
@@ -41,13 +41,13 @@ def _kernel(settings: Settings, barrier: str) -> Kernel:
 
 
 def _exchange(
-    plan: Plan, settings: Settings, barrier: str, groups: int, crossings: int, entries: int
+    plan: Plan, settings: Settings, barrier: str, groups: int, phases: int, entries: int
 ) -> list[View]:
-    scratch = Scratch(plan, settings, FLOAT, members=1, groups=groups, launches=1)
+    scratch = Scratch(plan, settings, FLOAT, batch_count=1, groups=groups, launches=1)
     result = plan.allocate(np.dtype(np.uint32), 1, 1, 2)
     steps.fill(plan, result, 0)
     buffers = (scratch.words, plan.status(), result)
-    job = (scratch.team_job(groups), crossings, entries)
+    job = (scratch.team_job(groups), phases, entries)
     plan.launch(_kernel(settings, barrier), groups, buffers, job, work=0, team=groups)
     return [result]
 
@@ -57,7 +57,7 @@ _verdicts: dict[tuple[Device, Kernel], str] = {}
 timed_out: set[tuple[Device, str]] = set()  # the barriers that "auto" has given up on in this process
 
 
-def refusal(device: Device, settings: Settings, barrier: str) -> str:
+def unsupported_reason(device: Device, settings: Settings, barrier: str) -> str:
     """Why this barrier must not be used on this device; empty if it may."""
     key = (device, _kernel(settings, barrier))
     with _lock:
@@ -70,7 +70,7 @@ def objection(device: Device, settings: Settings) -> str:
     """Why "auto" does not use persistent; empty if it does."""
     if (device, settings.barrier) in timed_out:
         return "it has timed out in this process"
-    return refusal(device, settings, settings.barrier)
+    return unsupported_reason(device, settings, settings.barrier)
 
 
 def _examine(device: Device, settings: Settings, barrier: str, function: Kernel) -> str:
@@ -78,11 +78,11 @@ def _examine(device: Device, settings: Settings, barrier: str, function: Kernel)
     entry = ("self-tests", device.identity, source(function.file, function.defines))
     if cache.load(*entry):
         return ""
-    groups, crossings = min(max(device.compute_units, 2), 64), 64 if device.kind == "cpu" else 512
-    window = settings.patience // 8 if device.compute_units > 1 else 0  # a lone unit has no one to wait for
+    groups, phases = min(max(device.compute_units, 2), 64), 64 if device.kind == "cpu" else 512
+    window = settings.spin_limit // 8 if device.compute_units > 1 else 0  # a lone unit has no one to wait for
     patient = dataclasses.replace(settings, poll_window=max(settings.poll_window, window))
     for _ in range(ATTEMPTS):
-        result = exchange(own_stream(device), patient, barrier, groups, crossings, settings.width)
+        result = exchange(own_stream(device), patient, barrier, groups, phases, settings.width)
         if result.timed_out or result.team < 2:
             continue
         if result.stale_reads:

@@ -10,7 +10,7 @@ ALONE = (1, 0, 0, 0, 0, 0, 0)  # the TeamJob of a group that waits for no other
 
 def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch, variant: str) -> None:
     a, threads = panel.a, settings.threads
-    if a.members > 1:  # smaller groups, and so more of them at once
+    if a.batch_count > 1:  # smaller groups, and so more of them at once
         threads = min(max(steps.power_of_two(a.rows), 64), threads)
     if a.rows > threads * settings.rows_on_chip:
         threads = settings.tall_threads or threads

@@ -80,7 +80,7 @@ class Settings:
     # Waiting; see kernels/sync/team.h.
     epoch: int
     poll_window: int
-    patience: int
+    spin_limit: int
 
     # Updates and triangular solves.
     wide: Tiling  # for large updates
@@ -214,7 +214,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         medium=hopper_medium[dtype.char] if roomy else range(65, 257),
         epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
         poll_window=2**9 * reads,  # about 0.1 ms
-        patience=2**20 * reads,  # some tenths of a second
+        spin_limit=2**20 * reads,  # some tenths of a second
         wide=first_to_fit(*wide),
         thin=first_to_fit(*thin, Tiling(32, 32, 16, 16, depth, 2)),
         strip_rows=4096 if size < 16 else 2048,

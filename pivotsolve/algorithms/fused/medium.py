@@ -7,7 +7,7 @@ from ...runtime.plan import Plan
 from ...runtime.views import View
 from ...tuning.settings import Settings
 from .. import steps
-from .small import crews_for
+from .small import tile_groups_for
 
 CLASSES = {64: 32, 96: 32, 128: 64, 192: 64, 256: 128, 384: 128, 512: 256}  # the most rows: work-items
 
@@ -18,50 +18,52 @@ class Group(NamedTuple):
     width: int
 
 
-def group_for(settings: Settings, dtype: DType, n: int, members: int) -> Group | None:
+def group_for(settings: Settings, dtype: DType, n: int, batch_count: int) -> Group | None:
     """None if the device has no room for the group."""
     size, width = min(size for size in CLASSES if size >= n), min(16, 128 // dtype.itemsize)
     threads = CLASSES[size]
-    if settings.ptx and dtype.itemsize == 4 and size in (128, 256) and members > 4 * settings.resident:
+    if settings.ptx and dtype.itemsize == 4 and size in (128, 256) and batch_count > 4 * settings.resident:
         threads //= 2  # narrow entries leave registers for four rows
     threads = min(threads, max(settings.threads, settings.tall_threads))
     tile = (size + width + 2) * (width + 2) * dtype.itemsize + 8 * size + 32 * threads + 1024
     return Group(size, threads, width) if threads >= 32 and tile <= settings.local_memory else None
 
 
-def is_fastest(settings: Settings, dtype: DType, n: int, members: int, columns: int) -> bool:
+def is_fastest(settings: Settings, dtype: DType, n: int, batch_count: int, columns: int) -> bool:
     """Whether these kernels beat both the small ones and the blocked driver."""
-    if n >= settings.medium.stop or columns > n or group_for(settings, dtype, n, members) is None:
+    if n >= settings.medium.stop or columns > n or group_for(settings, dtype, n, batch_count) is None:
         return False
-    if members == 1 and n > settings.small:  # the blocked driver can use the other compute units
+    if batch_count == 1 and n > settings.small:  # the blocked driver can use the other compute units
         return n in settings.medium and n <= 128 and dtype.kind == "f" and columns <= settings.few_columns
-    if n > 480 and members <= settings.resident:  # its checks are faster while compute units are to spare
+    if n > 480 and batch_count <= settings.resident:  # its checks are faster while compute units are to spare
         return False
     # The small kernels take columns one by one, and a device may have no room for their larger classes.
-    least = 28 if members > 4 * settings.resident else 44
-    return n in settings.medium or (n >= least and (columns >= 16 or not crews_for(settings, dtype, n)))
+    least = 28 if batch_count > 4 * settings.resident else 44
+    return n in settings.medium or (n >= least and (columns >= 16 or not tile_groups_for(settings, dtype, n)))
 
 
 def suits(plan: Plan, a: View, b: View) -> bool:
-    near = max(abs(a.row), abs(b.row)) * a.dtype.itemsize < 2**31  # the kernel keeps 32 bits of these
-    return near and is_fastest(steps.settings_of(plan, a), a.dtype, a.rows, a.members, b.cols)
+    near = (
+        max(abs(a.row_stride), abs(b.row_stride)) * a.dtype.itemsize < 2**31
+    )  # the kernel keeps 32 bits of these
+    return near and is_fastest(steps.settings_of(plan, a), a.dtype, a.rows, a.batch_count, b.cols)
 
 
-def solve(plan: Plan, a: View, b: View, x: View, piv: View, info: View, figures: View, errors: View) -> View:
-    """Factor, solve and check in one launch. `x`, `piv`, `figures` and `errors` may be null.
+def solve(plan: Plan, a: View, b: View, x: View, piv: View, info: View, stats: View, errors: View) -> View:
+    """Factor, solve and check in one launch. `x`, `piv`, `stats` and `errors` may be null.
 
     Returns the workspace, which with `piv` holds [L U | inverse(L) P B].
     """
     plan.strategies["workgroup"] = None
     settings, n = steps.settings_of(plan, a), a.rows
-    group = group_for(settings, a.dtype, n, a.members)
+    group = group_for(settings, a.dtype, n, a.batch_count)
     assert group is not None
-    w = plan.allocate(a.dtype, a.members, n, n + b.cols, steps.round_up(n + b.cols, group.width))
-    views = [a, b, x, w, piv, info, figures, errors]
+    w = plan.allocate(a.dtype, a.batch_count, n, n + b.cols, steps.round_up(n + b.cols, group.width))
+    views = [a, b, x, w, piv, info, stats, errors]
     widened = a.dtype.char == "f" and n > settings.small  # equal rows of a small matrix cancel exactly
     tensor = settings.tensor if a.dtype.char in "dD" or widened else 0
     macros = settings.primitives | {"SIZE": group.size, "WIDTH": group.width, "TENSOR": tensor}
-    function = kernel("fused/medium_solve", a.dtype, group.threads, CHECK=figures.size > 0, **macros)
+    function = kernel("fused/medium_solve", a.dtype, group.threads, CHECK=stats.size > 0, **macros)
     work = n * n * (n + b.cols + 100) * 10
-    plan.launch(function, a.members, [*views, plan.status()], views, n, b.cols, work=work)
+    plan.launch(function, a.batch_count, [*views, plan.status()], views, n, b.cols, work=work)
     return w
