@@ -91,6 +91,43 @@ def test_extreme_scales_change_no_verdict(scale):
         assert_lu(a, lu, piv)
 
 
+def test_tol_is_the_largest_backward_error_allowed():
+    x = X * (1 + 1e-9)
+    error = backward_error(M, x, V)
+    assert_solves(M, x, V, tol=error)
+    assert_solves(M, X, V, tol=0)
+    with pytest.raises(AssertionError, match=r"the limit is .* = 4e-10"):
+        assert_solves(M, x, V, tol=4e-10)
+    with pytest.raises(AssertionError, match="a is inf"):
+        assert_solves(np.where(M == 0, np.inf, M), X, V, tol=1e300)
+    for tol in (-1, np.nan, np.inf):
+        with pytest.raises(ValueError, match="tol must be"):
+            assert_solves(M, X, V, tol=tol)
+
+
+def test_rowwise_finds_what_a_large_row_hides():
+    a, b = np.diag([1e16, 1]), [1e16, 1]
+    assert_solves(a, [1, -5], b)
+    assert_solves(a, [1, 1], b, rowwise=True)
+    assert_solves(a, [1, 1 + 1e-9], b, rowwise=True, tol=1e-8)
+    with pytest.raises(AssertionError, match=r"^row 1, column 0: .* of that row is 1 = "):
+        assert_solves(a, [1, -5], b, rowwise=True)
+    with pytest.raises(AssertionError, match=r"^member 2, row 1, column 0: .* 1 of 6 equations"):
+        assert_solves([a, a, a], [[1, 1], [1, 1], [1, -5]], b, rowwise=True)
+
+
+@seeded
+@given(st.integers(2, 24), st.sampled_from(DTYPES), st.integers(0, 2**32 - 1))
+def test_the_scale_of_a_row_changes_no_rowwise_verdict(n, dtype, seed):
+    a, b = random_matrix(n, dtype, cond=10, seed=seed), random_matrix((n, 2), dtype, seed=seed + 1)
+    x, reach = np.linalg.solve(a, b), np.finfo(dtype).maxexp - 30
+    scales = np.exp2(np.random.default_rng(seed).integers(-reach, reach, (n, 1))).astype(dtype)
+    assert_solves(scales * a, x, scales * b, rowwise=True)
+    b[abs(scales).argmin()] += abs(x).sum()
+    with pytest.raises(AssertionError, match="does not solve"):
+        assert_solves(scales * a, x, scales * b, rowwise=True)
+
+
 def test_a_solution_may_underflow_but_not_vanish():
     assert_solves([[1e300]], [0.0], [1e-300])
     assert_solves([[3.0]], [1e-320 / 3], [1e-320])

@@ -1,5 +1,6 @@
 """The acceptance rule for solutions of Ax = b."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -29,29 +30,43 @@ def backward_error(a: object, x: object, b: object) -> Array:
     return worst
 
 
-def assert_solves(a: object, x: object, b: object) -> None:
-    """Assert that ‖b−Ax‖₁/(‖A‖₁‖x‖₁ε) < 30·max(1, n/4096) for each right-hand side.
+def assert_solves(
+    a: object, x: object, b: object, *, tol: float | None = None, rowwise: bool = False
+) -> None:
+    """Assert that the backward error ‖b−Ax‖₁/(‖A‖₁‖x‖₁) is at most `tol` for each right-hand side.
 
-    ε is that of x's dtype. Batch dimensions broadcast, and b is a vector only when it is 1-D. Errors due
-    to gradual underflow are allowed for, 0/0 passes, and NaN or inf never does.
+    The default is 30ε·max(1, n/4096), with the ε of x's dtype. With `rowwise`, each equation must also pass
+    on its own, |bᵢ−Aᵢx|/(maxⱼ|Aᵢⱼ|·‖x‖₁) ≤ tol, so that a large row cannot hide the error of a small one.
+
+    Batch dimensions broadcast, and b is a vector only when it is 1-D. Errors due to gradual underflow are
+    allowed for, 0/0 passes, and NaN or inf never does.
     """
+    if tol is not None and not 0 <= tol < math.inf:
+        raise ValueError(f"tol must be finite and not negative, not {tol}")
     a, x, b = _operands(a, x, b, wrong_shape=AssertionError)
-    eps = float(np.finfo(x.dtype).eps)
-    limit = TOLERANCE * max(1.0, a.shape[-1] / 4096)
+    eps, n = float(np.finfo(x.dtype).eps), a.shape[-1]
+    limit = TOLERANCE * eps * max(1.0, n / 4096) if tol is None else tol
     require_finite(x, "x")
     require_finite(b, "b")
-    with np.errstate(all="ignore"):
-        norms = _measure(a, x, b)
-        right = (norms.residual == 0) | (norms.residual < limit * eps * norms.scale + norms.underflow)
-        if right.all():
-            return
-        require_finite(a, "a")
-        at = first(~right)
-        error = norms.residual[at] / norms.scale[at]
+    for by_row in (False, True) if rowwise else (False,):
+        with np.errstate(all="ignore"):
+            norms = (
+                _measure(a[..., None, :], x[..., None, :, :], b[..., None, :])
+                if by_row
+                else _measure(a, x, b)
+            )
+            wrong = ~((norms.residual == 0) | ((norms.residual - norms.underflow) / norms.scale <= limit))
+            if not wrong.any():
+                continue
+            require_finite(a, "a")
+            at = first(wrong)
+            error = norms.residual[at] / norms.scale[at]
+        place = f"{member(at[:-2])}row {at[-2]}, " if by_row else member(at[:-1])
         raise AssertionError(
-            f"{member(at[:-1])}column {at[-1]}: x does not solve Ax = b. The backward error "
-            f"|b-Ax|/(|A||x|) is {error:.3g} = {error / eps:.3g} eps; the limit is {limit:.3g} eps "
-            f"({x.dtype}, n = {a.shape[-1]}). {(~right).sum()} of {right.size} right-hand sides fail."
+            f"{place}column {at[-1]}: x does not solve Ax = b. The backward error "
+            f"|b-Ax|/(|A||x|){' of that row' if by_row else ''} is {error:.3g} = {error / eps:.3g} eps; "
+            f"the limit is {limit / eps:.3g} eps = {limit:.3g} ({x.dtype}, n = {n}). "
+            f"{wrong.sum()} of {wrong.size} {'equations' if by_row else 'right-hand sides'} fail."
         )
 
 
@@ -78,8 +93,8 @@ class _Norms(NamedTuple):
 
 
 def _measure(a: Array, x: Array, b: Array) -> _Norms:
-    """Work in double precision on A and x scaled to about 1, a few rows of A at a time."""
-    n = a.shape[-1]
+    """Work in double precision on A and x scaled to about 1, a few of A's m rows at a time."""
+    m, n = a.shape[-2:]
     subnormal = np.float64(np.finfo(x.dtype).smallest_subnormal)
     double = np.result_type(a, x, b, np.float64)
     a_power, x_power = exponent(a, (-2, -1)), exponent(x, -2)
@@ -87,9 +102,9 @@ def _measure(a: Array, x: Array, b: Array) -> _Norms:
     x = ldexp(x.astype(double), -x_power)
     residual = ldexp(b.astype(double), -a_power - x_power)
 
-    column_sums = np.zeros(a.shape[:-1])
-    step = max(1, BLOCK_ENTRIES * n // max(1, a.size))
-    for top in range(0, n, step):
+    column_sums = np.zeros((*a.shape[:-2], n))
+    step = max(1, BLOCK_ENTRIES * m // max(1, a.size))
+    for top in range(0, m, step):
         rows = a[..., top : top + step, :] * a_factor
         residual[..., top : top + step, :] -= rows @ x
         column_sums += np.abs(rows).sum(axis=-2)
