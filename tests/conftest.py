@@ -4,9 +4,12 @@ PIVOTSOLVE_DEVICE picks the device, HYPOTHESIS_PROFILE=long draws many more exam
 the tests that need tens of gigabytes.
 """
 
+import json
 import os
+import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 import pytest
@@ -55,3 +58,40 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(params=["relaunch", "persistent", "workgroup"])
 def strategy(request):
     return request.param
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs the `pivotsolve` command in a folder that holds a.csv and b.csv, so that x = [1, 2, 3]."""
+    from pivotsolve.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", sys.path.copy())  # `check --solver` adds to it
+    Path("a.csv").write_text("0,2,1\n4,1,-1\n2,-3,5\n")
+    Path("b.csv").write_text("7\n3\n11\n")
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(arguments)
+        return Run(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, content):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return save

@@ -18,15 +18,6 @@ BANNER = "%%MatrixMarket matrix coordinate real general\n"
 MTX = BANNER + "2 2 4\n1 1 1.5\n1 2 -2\n2 1 250\n2 2 4\n"
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save(name, content):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -68,7 +59,7 @@ def test_matrix_market_variants(save, kind, body, expected):
         (MTX.replace("1.5", "1.5x"), "line 3: expected 'row column value'"),
         (MTX.replace("1.5", "1.5 7"), "line 3: expected"),
         (MTX.replace("1 1 1.5", "0 1 1.5"), "line 3: .*start at 1"),
-        (MTX.replace("2 1 250", "1 1 250"), "line 5: .*already given on line 3"),
+        (MTX.replace("250", "1e-400"), "line 5: '1e-400' is too small"),
         (MTX.replace("general", "symmetric"), "line 5: .*one triangle"),
         (MTX.replace("general", "skew-symmetric"), "line 3: .*zero diagonal"),
         (MTX.replace("real", "rational"), "line 1: 'rational'"),
@@ -126,6 +117,9 @@ def test_complex_text(save):
         ("1.234;2\n3;4", "line 1: .*decimals or thousands"),
         ("x,y,z\n1,2,\n3,4,", "line 2: the header names 3 columns"),
         ("７\n3", "line 1, column 1"),
+        ("1e-400,2", "line 1, column 1: '1e-400' is too small"),
+        ("1+1e-400i,2", "too small"),
+        ("3,0;4,0\n(1,5);(2,5)", r"line 2, column 1: '\(1,5\)' is not a number"),
         ("1_0,2", "'1_0' is not a number"),
         ("0,1\n1.5,-2\n250,4", "line 1: .*column numbers"),
         ("a,b\n", "line 1: expected numbers"),
@@ -187,6 +181,16 @@ def test_named_arrays(tmp_path, suffix):
         read_matrix(path)
     with pytest.raises(ValueError, match="no numeric array named 'u'"):
         read_matrix(path, name="u")
+
+
+@pytest.mark.skipif(np.longdouble("1e-400") == 0, reason="long double is no wider than double")
+def test_long_doubles_must_fit(tmp_path):
+    np.save(tmp_path / "a.npy", A.astype(np.longdouble))
+    assert_array_equal(read_matrix(tmp_path / "a.npy"), A, strict=True)
+    for scale, end in (("1e-400", "smallest"), ("1e400", "largest")):
+        np.save(tmp_path / "a.npy", A * np.longdouble(scale))
+        with pytest.raises(ValueError, match=f"{end} entries do not fit in float64"):
+            read_matrix(tmp_path / "a.npy")
 
 
 def test_sparse_files_are_made_dense_if_they_fit(tmp_path):

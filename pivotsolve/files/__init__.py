@@ -5,23 +5,33 @@
 | .mtx, .mm | Matrix Market |
 | .npy, .npz | NumPy, and `scipy.sparse.save_npz`; never unpickled |
 | .mat | MATLAB, up to -v7 |
+| .rua, .rb, .hb | Harwell-Boeing; input only |
 | .csv, .tsv, .txt, .dat | delimited text; also what any other extension is read as |
 
-Matrix Market and text may be gzipped, with a further .gz. Errors are `ValueError`, `MemoryError` and
-`OSError`, and name the file, the line where there is one, and the cause.
+All but the binary formats may be gzipped, with a further .gz. Errors are `ValueError`, `MemoryError` and
+`OSError`. They name the file, the line where there is one, the cause, and the command's option that helps.
 """
 
 from ._atomic import check_destination, replacing
-from ._read import read_matrix, read_rhs, require_finite
+from ._common import ARCHIVES, Options, extension
+from ._read import array_names, read_matrix, read_rhs, rhs_beside, stored_shape
+from ._values import converted, require_finite
 from ._write import check_output, write_arrays, write_matrix
 
 __all__ = [
+    "ARCHIVES",
+    "Options",
+    "array_names",
     "check_destination",
     "check_output",
+    "converted",
+    "extension",
     "read_matrix",
     "read_rhs",
     "replacing",
     "require_finite",
+    "rhs_beside",
+    "stored_shape",
     "write_arrays",
     "write_matrix",
 ]

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,8 +17,9 @@ def check_destination(path: Path) -> None:
         raise IsADirectoryError(errno.EISDIR, "Is a folder", str(path))
     if not path.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "No such folder", str(path.parent))
-    if path.exists() and not path.is_file():
-        raise OSError(errno.EINVAL, "Not a regular file", str(path))
+    with contextlib.suppress(FileNotFoundError):  # unlike `exists`, `stat` tells of a loop of links
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", str(path))
     if not os.access(folder := path.resolve().parent, os.W_OK):
         raise PermissionError(errno.EACCES, "The folder is not writable", str(folder))
 

@@ -1,23 +1,38 @@
-"""What the formats share: file names, lines of text, the spelling of numbers and the size limit."""
+"""What the formats share: options, file names, lines of text and the size limit."""
 
 import gzip
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TextIO, TypedDict
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 PathLike = str | os.PathLike[str]
 
 MARKET = (".mtx", ".mm")
-BINARY = (".npy", ".npz", ".mat")
+HARWELL_BOEING = (".hb", ".rb", ".rua", ".rra", ".rsa", ".rza", ".cua", ".csa", ".cha", ".pua", ".psa")
+ARCHIVES = (".npz", ".mat")
+BINARY = (".npy", *ARCHIVES)
 
-# Match with re.ASCII | re.IGNORECASE. A Fortran double writes its exponent with D.
-UNSIGNED = r"(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[ed][+-]?\d+)?|inf(?:inity)?|nan)"
-REAL = rf"[+-]?{UNSIGNED}"
+
+class Options(TypedDict, total=False):
+    """What settles a file that could mean two things. Without the option, such a file is a `ValueError`."""
+
+    decimal: str | None  # "." or ","
+    header: bool | None  # with False, a line of text as wide as the data is an error
+    row_labels: bool | None
+    pages: str | None  # "first" or "last": where the batch stands in an array of a .mat file
+
+
+class Variable(NamedTuple):
+    """A named array of a .npz or .mat file."""
+
+    shape: tuple[int, ...]
+    load: Callable[[], Array]
 
 
 def is_gzipped(path: Path) -> bool:
@@ -32,11 +47,14 @@ def extension(path: Path) -> str:
     return suffix
 
 
+def open_text(path: Path) -> TextIO:
+    """Only titles and comments can survive a replaced character."""
+    return (gzip.open if is_gzipped(path) else open)(path, "rt", encoding="utf-8-sig", errors="replace")
+
+
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank. Only titles and comments can survive a replaced character."""
-    with (gzip.open if is_gzipped(path) else open)(
-        path, "rt", encoding="utf-8-sig", errors="replace"
-    ) as file:
+    """The lines that are not blank."""
+    with open_text(path) as file:
         for number, line in enumerate(file, 1):
             if "\0" in line:
                 raise ValueError(f"line {number}: this is binary or UTF-16; save it as UTF-8 text")
@@ -47,6 +65,16 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
 def quote(text: str) -> str:
     """Part of a file, short enough for a message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def dense(matrix: Any) -> Array:
+    """An array as it is, or a sparse matrix written out."""
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    require_memory(matrix.shape, matrix.dtype.itemsize)
+    if matrix.format in ("csr", "csc", "bsr"):
+        matrix.check_format(full_check=True)  # toarray trusts the indices
+    return np.asarray(matrix.toarray())
 
 
 def require_memory(shape: Sequence[int], itemsize: int) -> None:

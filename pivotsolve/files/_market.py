@@ -1,7 +1,7 @@
 """Read Matrix Market files.
 
-`scipy.io.mmread` ignores whatever follows the first thing on a line that looks like a number, and sums
-repeated entries. So every line is checked here, and SciPy is handed a clean copy.
+`scipy.io.mmread` ignores whatever follows the first thing on a line that looks like a number. So every line
+is checked here, and SciPy is handed a clean copy. It sums the values of a repeated entry.
 """
 
 import io
@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import scipy.io
 
-from ._common import REAL, Array, numbered_lines, quote, require_memory
+from ._common import Array, dense, numbered_lines, quote, require_memory
+from ._numbers import FLAGS, REAL, to_real
 
 VALUES = {  # field: the numbers that make up one entry's value
     "real": ["value"],
@@ -35,13 +36,13 @@ def read_market(path: Path) -> Array:
     sparse = layout == "coordinate"
     parts = (["row", "column"] if sparse else []) + VALUES[field]
     numbers = (r"\d{1,18}" if part in ("row", "column") else REAL for part in parts)
-    entry = re.compile(r"\s+".join(numbers), re.ASCII | re.IGNORECASE)
+    entry = re.compile(r"\s+".join(numbers), FLAGS)
     clean = io.BytesIO()
     kind = field if field in ("complex", "pattern") else "real"  # an integer may not fit in 64 bits
     sizes = f"{m} {n} {count}" if sparse else f"{m} {n}"
     clean.write(f"%%MatrixMarket matrix {layout} {kind} {symmetry}\n{sizes}\n".encode())
 
-    seen: dict[int, int] = {}
+    seen: dict[tuple[int, int], int] = {}
     found = 0
     for found, (number, text) in enumerate(content, 1):
         if found > count:
@@ -49,18 +50,25 @@ def read_market(path: Path) -> Array:
         if not entry.fullmatch(text):
             hint = "; Matrix Market uses spaces and decimal points, never commas" if "," in text else ""
             raise ValueError(f"line {number}: expected '{' '.join(parts)}', found {quote(text)}{hint}")
-        words = text.lower().replace("d", "e").replace("+", "").split()
-        if sparse:
-            _check_position(number, words, (m, n), symmetry, seen)
-        clean.write(" ".join(words).encode() + b"\n")
+        words = text.split()
+        place = words[:2] if sparse else []
+        try:
+            values = [to_real(word) for word in words[len(place) :]]
+            if sparse:
+                position = int(place[0]), int(place[1])
+                _check_entry(position, values, (m, n), symmetry, seen)
+                if symmetry != "general":
+                    seen[position] = number
+        except ValueError as error:
+            raise ValueError(f"line {number}: {error}") from None
+        clean.write(" ".join([*place, *map(repr, values)]).encode() + b"\n")
     if found < count:
         raise ValueError(f"the file is truncated: it declares {count} entries but holds {found}")
     if count == 0:
         return np.zeros((m, n), complex if field == "complex" else float)
 
     clean.seek(0)
-    matrix = scipy.io.mmread(clean, spmatrix=False)
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    return dense(scipy.io.mmread(clean, spmatrix=False))
 
 
 def _banner(number: int, line: str) -> tuple[str, str, str]:
@@ -101,18 +109,21 @@ def _sizes(content: Iterator[tuple[int, str]], layout: str, symmetry: str) -> tu
     return m, n, count[0] if count else triangle
 
 
-def _check_position(
-    number: int, words: list[str], shape: tuple[int, int], symmetry: str, seen: dict[int, int]
+def _check_entry(
+    position: tuple[int, int],
+    values: list[float],
+    shape: tuple[int, int],
+    symmetry: str,
+    seen: dict[tuple[int, int], int],
 ) -> None:
-    """Check one entry's row and column, and note its line in `seen`."""
-    m, n = shape
-    i, j = int(words[0]), int(words[1])
+    """`seen` has the line of each earlier entry that stands for its mirror image too."""
+    (i, j), (m, n) = position, shape
     if not (1 <= i <= m and 1 <= j <= n):
-        raise ValueError(f"line {number}: entry ({i}, {j}) is outside a {m} x {n} matrix; indices start at 1")
-    if i == j and symmetry == "skew-symmetric" and any(map(float, words[2:])):
-        raise ValueError(f"line {number}: a skew-symmetric matrix must have a zero diagonal")
-    mirrored = symmetry != "general"
-    earlier = seen.setdefault(j * n + i if mirrored and i < j else i * n + j, number)
-    if earlier != number:
-        hint = f"; a {symmetry} file stores only one triangle" if mirrored and i != j else ""
-        raise ValueError(f"line {number}: entry ({i}, {j}) was already given on line {earlier}{hint}")
+        raise ValueError(f"entry ({i}, {j}) is outside a {m} x {n} matrix; indices start at 1")
+    if i == j and symmetry == "skew-symmetric" and any(values):
+        raise ValueError("a skew-symmetric matrix must have a zero diagonal")
+    if i != j and (j, i) in seen:
+        raise ValueError(
+            f"entry ({i}, {j}) was already given on line {seen[j, i]}; "
+            f"a {symmetry} file stores only one triangle"
+        )

@@ -1,43 +1,45 @@
-"""Pick the reader, and put the file's name on whatever goes wrong."""
+"""Pick the reader and the array, and put the file's name on whatever goes wrong."""
 
+import contextlib
 import gzip
+import math
+import warnings
 import zlib
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import Unpack
 
-import numpy as np
-
-from ._binary import read_mat, read_npy, read_npz
-from ._common import BINARY, MARKET, Array, PathLike, extension, require_memory
+from . import _matlab as matlab
+from ._common import HARWELL_BOEING, MARKET, Array, Options, PathLike, Variable, extension, require_memory
+from ._harwell_boeing import read_harwell_boeing
 from ._market import read_market
+from ._numpy import npz_variables, read_npy
 from ._text import read_text
+from ._values import converted
+
+WORKING_TYPES = {"e": "f", "f": "f", "F": "F", "D": "D", "G": "D"}  # by dtype.char; the rest become float64
 
 
 def read_matrix(
-    path: PathLike, *, name: str | None = None, decimal: str | None = None, header: bool | None = None
+    path: PathLike, *, name: str | None = None, augmented: bool = False, **options: Unpack[Options]
 ) -> Array:
     """Read a dense floating-point matrix, or a batch of them from a binary format.
 
-    The options settle what a file leaves open; without them, an ambiguous file is a `ValueError`.
-
-    - `name`: which array of a .npz or .mat file. By default the only one, or the one called "a" or "A".
-    - `decimal`: "." or ",", the decimal mark of a text file.
-    - `header`: whether a text file starts with a header, which matters when that is made of numbers.
-      With False, a line of text as wide as the data is an error.
+    `name` picks an array of a .npz or .mat file: by default the only one, or the one called "a" or "A".
+    `augmented` says that [A | B] is expected.
     """
-    a = _read(Path(path), name, decimal, header, rhs_rows=None)
+    a = _read(Path(path), name, options, None, lambda m, n: m < n if augmented else m == n)
     if a.ndim < 2:
         raise ValueError(f"{path}: expected a matrix, found an array of shape {a.shape}")
     return a
 
 
-def read_rhs(
-    path: PathLike, n: int, *, name: str | None = None, decimal: str | None = None, header: bool | None = None
-) -> Array:
+def read_rhs(path: PathLike, n: int, *, name: str | None = None, **options: Unpack[Options]) -> Array:
     """Read b for a matrix of n rows: shape (n,) from one row or one column, else (..., n, k).
 
-    The options are `read_matrix`'s, except that the default array is the one called "b" or "B".
+    The default array is the only one, or the one called "b" or "B".
     """
-    b = _read(Path(path), name, decimal, header, rhs_rows=n)
+    b = _read(Path(path), name, options, n, lambda rows, _: rows == n)
     if b.shape in ((n,), (n, 1), (1, n)) or (n == 1 and b.ndim == 0):
         return b.reshape(n)
     if b.ndim < 2 or b.shape[-2] != n:
@@ -45,30 +47,94 @@ def read_rhs(
     return b
 
 
-def require_finite(array: Array, path: PathLike) -> None:
-    """The readers let NaN and inf through; this refuses them, naming the first."""
-    if not (finite := np.isfinite(array)).all():
-        at = np.unravel_index(finite.argmin(), array.shape)
-        place = ", ".join(str(i + 1) for i in at)
-        raise ValueError(
-            f"{path}: entry ({place}), counted from 1, is {array[at]}; every entry must be finite"
-        )
+def rhs_beside(path: Path, name: str | None, n: int) -> str | None:
+    """The name of the b that a file holds beside its matrix `name`, of n rows. Warns of other candidates."""
+    with _naming(path):
+        if not (others := _variables(path, name)):
+            return None
+        matrix = _choose(others, name, "a")
+        del others[matrix]
+        struct = matrix[: matrix.rfind(".") + 1]
+        if usual := [other for other in others if other in (f"{struct}b", f"{struct}B")]:
+            return _choose(usual, None, "b")
+    if unused := [other for other, (shape, _) in others.items() if n in shape and math.prod(shape) < n * n]:
+        message = f"{path} also holds {', '.join(unused)}. If that is the right-hand side, call it b"
+        warnings.warn(f"{message}, or give `solve` the option --rhs-name", RuntimeWarning, stacklevel=2)
+    return None
+
+
+def array_names(path: Path) -> set[str]:
+    with _naming(path):
+        return set(_variables(path, None) or ())
+
+
+def stored_shape(path: Path) -> tuple[int, ...]:
+    """The shape of a file's one array, read as `write_matrix` writes it: with no header and no labels."""
+    return _read(
+        path, None, Options(decimal=".", header=False, row_labels=False), None, lambda *_: True
+    ).shape
 
 
 def _read(
-    path: Path, name: str | None, decimal: str | None, header: bool | None, rhs_rows: int | None
+    path: Path, name: str | None, options: Options, rhs_rows: int | None, fits: Callable[[int, int], bool]
 ) -> Array:
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
-    try:
+    if (decimal := options.get("decimal")) not in (None, ".", ","):
+        raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}")
+    with _naming(path):
         suffix = extension(path)
-        if name is not None and suffix not in (".npz", ".mat"):
-            raise ValueError(f"only .npz and .mat files hold named arrays, so {name!r} cannot be chosen")
-        if suffix in MARKET:
-            return read_market(path)
-        if suffix in BINARY:
-            return _floating(_read_binary(path, suffix, name, "a" if rhs_rows is None else "b"))
-        return read_text(path, decimal, header, rhs_rows)
+        if (variables := _variables(path, name)) is not None:
+            with _blaming_damage(suffix):
+                array = variables[_choose(variables, name, "a" if rhs_rows is None else "b")].load()
+            if suffix == ".mat":
+                array = matlab.batch_first(array, options.get("pages"), fits)
+        elif name is not None:
+            raise ValueError(
+                f"only .npz and binary .mat files name their arrays, so {name!r} cannot be chosen"
+            )
+        elif suffix == ".npy":
+            with path.open("rb") as file, _blaming_damage(suffix):
+                array = read_npy(file)
+        elif suffix in MARKET:
+            array = read_market(path)
+        elif suffix in HARWELL_BOEING:
+            array = read_harwell_boeing(path)
+        else:
+            array = read_text(path, options, rhs_rows)
+        if array.dtype.kind not in "biufc":
+            raise ValueError(f"expected numbers, found an array of dtype {array.dtype}")
+        if array.dtype.kind in "biu":
+            require_memory(array.shape, 8)
+    return converted(array, WORKING_TYPES.get(array.dtype.char, "d"), path)
+
+
+def _variables(path: Path, name: str | None) -> dict[str, Variable] | None:
+    """The named arrays of a file; None if its format has no names."""
+    suffix = extension(path)
+    if suffix != ".npz" and (suffix != ".mat" or matlab.is_text(path)):
+        return None
+    with _blaming_damage(suffix):
+        return (npz_variables if suffix == ".npz" else matlab.mat_variables)(path, name)
+
+
+def _choose(names: Collection[str], name: str | None, usual_name: str) -> str:
+    """The array asked for, else the only one, else the one with the usual name in either case."""
+    if not names:
+        raise ValueError("it holds no numeric array (cells and nested structs are not searched)")
+    if name is not None:
+        if name not in names:
+            raise ValueError(f"it has no numeric array named {name!r}, only {', '.join(names)}")
+        return name
+    candidates = [n for n in names if len(names) == 1 or n.rpartition(".")[2].lower() == usual_name]
+    if len(candidates) != 1:
+        flag = "--name" if usual_name == "a" else "--rhs-name"
+        raise ValueError(f"it holds several arrays ({', '.join(names)}); choose one with {flag}")
+    return candidates[0]
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path}: the gzip data is truncated or damaged ({error})") from error
     except ValueError as error:
@@ -77,22 +143,12 @@ def _read(
         raise MemoryError(f"{path}: {str(error) or 'out of memory'}") from error
 
 
-def _read_binary(path: Path, suffix: str, name: str | None, usual_name: str) -> Array:
-    with path.open("rb") as file:
-        try:
-            if suffix == ".npy":
-                return read_npy(file)
-            return (read_npz if suffix == ".npz" else read_mat)(file, name, usual_name)
-        except (ValueError, MemoryError):
+@contextlib.contextmanager
+def _blaming_damage(suffix: str) -> Iterator[None]:
+    """NumPy and SciPy meet damage with a dozen kinds of exception."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ValueError | MemoryError) or getattr(error, "filename", None):
             raise
-        except Exception as error:  # NumPy and SciPy meet damage with a dozen kinds of exception
-            raise ValueError(f"it is truncated, damaged or not a {suffix} file ({error})") from error
-
-
-def _floating(array: Array) -> Array:
-    if array.dtype.kind in "fc":
-        return array.astype(array.dtype.newbyteorder("="), copy=False)
-    if array.dtype.kind not in "biu":
-        raise ValueError(f"expected numbers, found an array of dtype {array.dtype}")
-    require_memory(array.shape, 8)
-    return array.astype(np.float64)
+        raise ValueError(f"it is truncated, damaged or not a {suffix} file ({error})") from error

@@ -11,9 +11,8 @@ import scipy.io
 from numpy.typing import ArrayLike
 
 from ._atomic import check_destination, replacing
-from ._common import BINARY, MARKET, Array, PathLike, extension, is_gzipped
+from ._common import ARCHIVES, BINARY, MARKET, Array, PathLike, extension, is_gzipped
 
-ARCHIVES = (".npz", ".mat")
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": " ", ".dat": " "}
 
 
