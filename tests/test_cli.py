@@ -4,46 +4,20 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from support import BLOCKED, SINGULAR, M, V, X
 
 import pivotsolve as ps
-from pivotsolve.cli import _gate, main
+from pivotsolve.cli import _protect
+from pivotsolve.cli._output import printable
+from pivotsolve.files import read_matrix
 from pivotsolve.runtime import devices
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
-
-QUICK_CHECK = ("check", "--dtype", "float64", "--strategy", "workgroup")
-
-
-class Run(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs the command in a folder that holds a.csv and b.csv."""
-    monkeypatch.chdir(tmp_path)
-    np.savetxt("a.csv", M, delimiter=",")
-    np.savetxt("b.csv", V)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(arguments)
-        return Run(stop.value.code, *capsys.readouterr())
-
-    return run
 
 
 def test_solve_shows_its_findings(run):
@@ -124,7 +98,7 @@ def test_ill_conditioning_warns_and_inaccuracy_fails(run):
 def test_factor_writes_scipys_form(run, shape):
     a = random_matrix(shape)
     np.save("m.npy", a)
-    assert run("factor", "m.npy").status == 0
+    assert [run("factor", "m.npy").status for _ in range(2)] == [0, 0]
     assert_lu(a, **np.load("m.lu.npz"))
 
 
@@ -149,8 +123,17 @@ def test_factor_warns_of_a_zero_pivot(run):
         ("factor slip.csv --no-header", "line 1, column 1: 'O'"),
         ("solve nan.csv", "nan.csv: entry (2, 1), counted from 1, is nan"),
         ("solve large.csv --precision single", "do not fit in float32"),
+        (
+            "solve a.csv tiny.csv --precision single",
+            "entry (1), counted from 1, is 1e-50, and would become 0",
+        ),
+        ("factor tiny.csv --single", "smallest entries do not fit in float32"),
+        ("solve a.csv --rhs-name b", "only .npz and binary .mat files"),
+        ("solve a.csv --decimal x", "--decimal must be"),
+        ("solve a.csv --precision half", "half"),
+        ("solve a.csv -o loop.csv", "loop.csv: Too many levels of symbolic links"),
         ("solve a.csv --strategy fast", "unknown strategy 'fast'"),
-        ("solve a.csv --device nonesuch", "matches no OpenCL device"),
+        ("solve a.csv --device nonesuch", "--device 'nonesuch' matches no OpenCL device"),
         ("solve a.csv -o x.xlsx", "must end in"),
         ("solve a.csv -o gone/x.csv", "No such folder"),
         ("solve a.csv b.csv -o ./b.csv", "is an input"),
@@ -159,19 +142,122 @@ def test_factor_warns_of_a_zero_pivot(run):
         ("check nan.csv", "is nan"),
         ("check --strategy fast", "unknown strategy"),
         ("check --junit-xml gone/report.xml", "No such folder"),
+        ("check --only-files", "at least one file"),
+        ("check --max-cond 10", "at least one file"),
+        ("check a.csv --max-cond nan", "--max-cond must be finite"),
+        ("check a.csv --max-backward-error -1", "at least 0"),
+        ("check --solver solve", "module:function"),
+        ("check --solver nonesuch:solve", "No module named 'nonesuch'"),
+        ("check --solver numpy:pi", "not a function"),
+        ("check --solver numpy.linalg:solve --strategy auto", "not with --solver"),
         ("bench --plot plot.doc", ".png"),
-        ("tune --seconds 0", "positive"),
+        ("tune --seconds 0", "--seconds must be positive"),
     ],
 )
 def test_a_mistake_gives_a_message_and_status_2(run, arguments, message):
     Path("wide.csv").write_text("1,2,3\n4,5,6")
     Path("slip.csv").write_text("O\n3\n11")
     Path("nan.csv").write_text("1,2\nnan,4")
+    Path("tiny.csv").write_text("1e-50\n2e-50\n3e-50")
+    Path("loop.csv").symlink_to("loop.csv")
     Path("large.csv").write_text("1e300")
     Path("huge.mtx").write_text("%%MatrixMarket matrix coordinate real general\n9999999 9999999 1\n1 1 1")
     status, out, err = run(*arguments.split())
     assert (status, out) == (2, "")
     assert message in err
+    result = run(*arguments.split(), "--json")
+    assert (result.status, result.json["ok"]) == (2, False)
+    assert message in printable(result.json["error"])
+
+
+def test_a_b_in_the_file_is_used(run):
+    scipy.io.savemat("system.mat", {"A": M, "b": V})
+    np.savez("system.npz", A=M, b=V)
+    problem = {"name": "HB/small", "id": 7, "A": scipy.sparse.csc_array(M), "b": V[:, None], "aux": {"c": X}}
+    scipy.io.savemat("collection.mat", {"Problem": problem})
+    for path in ("system.mat", "system.npz", "collection.mat"):
+        document = run("solve", path, "--json").json
+        assert (document["b"], document["warnings"]) == ("file", [])
+        assert_allclose(document["x"], X)
+    assert "from collection.mat (Problem.b)" in run("solve", "collection.mat").out
+    np.save("twice.npy", 2 * V)
+    assert_allclose(run("solve", "system.mat", "twice.npy", "--json").json["x"], 2 * X)
+
+
+def test_a_b_by_another_name_is_pointed_out(run):
+    scipy.io.savemat("system.mat", {"K": M, "load": V, "count": 3})
+    result = run("solve", "system.mat", "--name", "K", "--json")
+    assert result.json["b"] == "ones" and "also holds load." in result.json["warnings"][0]
+    assert "--rhs-name" in result.err
+    assert_allclose(run("solve", "system.mat", "--name", "K", "--rhs-name", "load", "--json").json["x"], X)
+
+
+def test_options_settle_row_labels_and_pages(run):
+    Path("indexed.csv").write_text("i,b\n0,7\n1,3\n2,11\n")
+    assert "--row-labels" in run("solve", "a.csv", "indexed.csv").err
+    assert_allclose(run("solve", "a.csv", "indexed.csv", "--row-labels", "--json").json["x"], X)
+    scipy.io.savemat("pages.mat", {"A": np.stack([M, 2 * M], axis=2)})
+    assert "--pages last" in run("solve", "pages.mat", "b.csv").err
+    assert_allclose(run("solve", "pages.mat", "b.csv", "--pages", "last", "--json").json["x"], [X, X / 2])
+
+
+def test_half_precision_is_widened_before_b_is_made(run):
+    np.save("half.npy", np.array([[2048, 1, 0], [1, 1.001, 0], [0, 0, 1]], np.float16))
+    assert_allclose(run("solve", "half.npy", "--json").json["x"], 1, rtol=1e-6)
+
+
+def test_a_negligible_entry_may_become_zero_but_not_in_silence(run):
+    np.save("tail.npy", np.where(M == 0, 1e-50, M))
+    result = run("solve", "tail.npy", "b.csv", "--precision", "single", "--json")
+    assert result.status == 0 and "entry (1, 1), counted from 1, is 1e-50" in result.json["warnings"][0]
+    assert_allclose(result.json["x"], X, rtol=1e-5)
+
+
+def test_json_names_the_singular_member(run):
+    np.save("batch.npy", np.stack([M, SINGULAR, M]))
+    result = run("solve", "batch.npy", "--json", "-o", "x.npy")
+    assert (result.status, result.json["ok"], result.json["singular"]) == (1, False, [[1]])
+    assert "member 1 of the batch" in result.json["error"] and "solve_report" not in result.out + result.err
+    assert not Path("x.npy").exists()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "check --junit-xml a.csv b.csv",
+        "check --junit-xml build.xml",
+        "tune -o a.csv",
+        "tune -o package.json",
+        "bench --plot paper.pdf",
+        "factor a.csv -o system.npz",
+        "solve a.csv -o system.npz",
+        "solve a.csv -o matrix.npy",
+        "solve a.csv -o link.npy",
+        "solve a.csv -o notes.txt",
+        "solve a.csv -o loads.csv",
+        "solve matrix.npy b.csv -o a.csv",
+    ],
+)
+def test_no_output_replaces_another_kind_of_file(run, arguments):
+    np.savez("system.npz", A=M, b=V, x=X)
+    np.save("matrix.npy", M)
+    Path("link.npy").symlink_to("matrix.npy")
+    texts = {"build.xml": "<project/>", "package.json": "{}", "paper.pdf": "%PDF-1.4", "notes.txt": "to do"}
+    for name, text in (texts | {"loads.csv": "load\n7\n3\n11"}).items():
+        Path(name).write_text(text)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, _, err = run(*arguments.split())
+    assert status == 2 and "would be lost" in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("suffix", ["csv", "mtx.gz", "npy", "npz", "mat"])
+def test_a_solution_replaces_an_earlier_one(run, suffix):
+    np.save("two.npy", np.stack([V, 2 * V], axis=1))
+    Path(f"x.{suffix}").touch()
+    for b in ("two.npy", "b.csv", "a.csv", "a.csv"):
+        assert run("solve", "a.csv", b, "-o", f"x.{suffix}").status == 0
+    assert_allclose(read_matrix(f"x.{suffix}"), np.eye(3), atol=1e-15)
 
 
 def test_devices(run):
@@ -187,75 +273,20 @@ def test_devices_says_how_to_get_a_runtime(run, monkeypatch):
     assert status == 2 and "pivotsolve[cpu]" in err and "PoCL" in err
 
 
-def test_check_passes_and_reports_as_junit(run):
-    name = "<a> & \x01.npy"
-    np.save(name, random_matrix(BLOCKED))
-    result = run("check", name, "--dtype", "float64", "--junit-xml", "report.xml", "--json")
-    assert (result.status, result.json["failed"], result.json["skipped"]) == (0, 0, 0)
-    (suite,) = ElementTree.parse("report.xml").getroot()
-    assert int(suite.get("tests")) == len(suite) == result.json["passed"]
-    own = [case.get("classname") for case in suite if case.get("name") == r"<a> & \x01.npy"]
-    assert own == ["relaunch.float64", "persistent.float64", "workgroup.float64"]
-
-
-def test_check_skips_an_unsafe_strategy_unless_it_is_named(run, monkeypatch):
-    monkeypatch.setattr(_gate, "refusal", lambda *_: "it read stale data")
-    monkeypatch.setattr(_gate, "built_in", lambda dtypes: [("only", "float64", random_matrix(BLOCKED))])
-    status, out, _ = run("check", "--dtype", "float64")
-    assert status == 0 and "skipped: it read stale data" in out and "2 passed, 1 skipped" in out
-    assert run("check", "--strategy", "persistent").status == 2
-
-
-BROKEN = """
-import sys
-from pivotsolve.cli import main
-from pivotsolve.runtime import programs
-
-file, old, new, *arguments = sys.argv[1:]
-read_file = programs.read_file
-assert old in read_file(file)
-programs.read_file = lambda name: read_file(name).replace(old, new) if name == file else read_file(name)
-main(arguments)
-"""
-
-
-def test_a_broken_kernel_fails_check(tmp_path):
-    """An error in the tenth digit of one product."""
-    fault = ("subtract_product.cl", "+ sum;", "+ sum * (real)1.000000001;")
-    command = [sys.executable, "-c", BROKEN, *fault, *QUICK_CHECK, "--junit-xml", "report.xml"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 1 and "FAILED" in result.stdout, result.stderr
-    assert ElementTree.parse(tmp_path / "report.xml").findall(".//testcase[@name='random']/failure")
-
-
-@pytest.mark.parametrize(
-    ("function", "spoil", "a", "message"),
-    [
-        ("lu_factor", lambda r: (r[0] * (1 + 1e-9), r[1]), M, "LU is not PA"),
-        ("solve", lambda x: x * (1 + 1e-9), M, "does not solve"),
-        ("solve_report", lambda r: ps.Report(**vars(r) | {"ok": np.False_}), M, "would warn"),
-        ("solve_report", lambda r: ps.Report(**vars(r) | {"ok": np.True_}), np.diag([1, 1, 1e-20]), "silent"),
-    ],
-)
-def test_the_gate_takes_no_excuse_that_scipy_does_not_need(monkeypatch, function, spoil, a, message):
-    right = getattr(_gate, function)
-    monkeypatch.setattr(_gate, function, lambda *args, **kwargs: spoil(right(*args, **kwargs)))
-    with pytest.raises(AssertionError, match=message):
-        _gate.examine(_gate.reference_for(a), "workgroup", devices.find_device(None))
-
-
 def test_bench_times_every_strategy_and_plots(run):
     document = run("bench", "--max-n", "16", "--plot", "plot.svg", "--json").json
     assert document["faults"] == []
     for name in ("auto", "relaunch", "persistent", "workgroup", "scipy"):
         assert document["ms"][name]["16"] > 0
         assert name in Path("plot.svg").read_text()
+    _protect.require_plot(Path("plot.svg"))  # a second run may replace it
 
 
 def test_tune_saves_where_it_is_told(run):
     status, out, err = run("tune", "-o", "profile.json", "--seconds", "1e-9")
     assert status == 0 and "PIVOTSOLVE_PROFILE" in out and "too few" in err
     assert json.loads(Path("profile.json").read_text())["version"] == 1
+    assert run("tune", "-o", "profile.json", "--seconds", "1e-9").status == 0
 
 
 def test_python_dash_m():

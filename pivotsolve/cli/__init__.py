@@ -13,7 +13,7 @@ from ..errors import DeviceError
 from ._bench import bench
 from ._check import check
 from ._devices import devices, tune
-from ._output import BAD_INPUT, NUMERICAL_FAILURE, complain
+from ._output import BAD_INPUT, NUMERICAL_FAILURE, complain, print_json_error
 from ._solve import factor, solve
 
 __all__ = ["main"]
@@ -44,12 +44,25 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Always ends in `SystemExit`."""
+    """Always ends in `SystemExit`. Commands print their JSON last, so after an error there is none yet."""
+    as_json = "--json" in (sys.argv[1:] if arguments is None else arguments)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
         try:
             _app(arguments, prog_name="pivotsolve")
-        except (OSError, ValueError, TypeError, MemoryError, DeviceError) as error:
+        except SystemExit as stop:
+            usage_error = stop.__context__  # which Typer has shown; its class depends on Typer's version
+            if as_json and usage_error and hasattr(usage_error, "format_message"):
+                print_json_error(usage_error.format_message())
+            raise
+        except Exception as error:
             named = isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
-            complain("error", named or str(error) or "out of memory")
+            message = (
+                named or str(error) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
+            )
+            if as_json:
+                print_json_error(message)
+            if not isinstance(error, OSError | ValueError | TypeError | MemoryError | DeviceError):
+                raise
+            complain("error", message)
             sys.exit(NUMERICAL_FAILURE if isinstance(error, np.linalg.LinAlgError) else BAD_INPUT)

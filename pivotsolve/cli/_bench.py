@@ -18,6 +18,7 @@ from ..runtime.devices import find_device
 from ..runtime.programs import no_float64
 from ..tuning.profiles import dtypes_of
 from . import _options as options
+from . import _protect as protect
 from ._gate import unsafe_strategies
 from ._output import NUMERICAL_FAILURE, complain, print_json, print_table, say
 
@@ -74,6 +75,8 @@ def bench(
     )
     data = "data on the device" if on_device else "NumPy in and out"
     title = f"{target.name}: {dtype}, {f'batches of {batch}, ' if batch > 1 else ''}{data}, check=False"
+    if plot:
+        _draw(plot, times, marks, title)
     if as_json:
         case = {"dtype": dtype, "batch": batch, "on_device": on_device}
         results = {"ms": times, "crossovers": [mark._asdict() for mark in marks], "faults": faults}
@@ -84,8 +87,6 @@ def bench(
         print_table(["n", *times], rows, f"{title}; milliseconds")
         for mark in marks:
             say(f"{mark.faster} overtakes {mark.slower} near n = {mark.n}")
-    if plot:
-        _draw(plot, times, marks, title)
     for fault in faults:
         complain("warning", "{name} at n = {n}: {message}".format_map(fault))
     if any(fault["name"] not in peers for fault in faults):
@@ -95,7 +96,7 @@ def bench(
 def _check_plot(path: Path) -> None:
     if path.suffix.lower() not in PLOT_FORMATS:
         raise ValueError(f"{path}: the name of a plot must end in one of {', '.join(PLOT_FORMATS)}")
-    files.check_destination(path)
+    protect.require_plot(path)
     if importlib.util.find_spec("matplotlib") is None:
         raise ValueError("--plot needs Matplotlib: pip install 'pivotsolve[plot]'")
 

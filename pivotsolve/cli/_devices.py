@@ -13,6 +13,7 @@ from ..strategies.admission import refusal
 from ..tuning import profiles, tuner
 from ..tuning.settings import settings_for
 from . import _options as options
+from . import _protect as protect
 from ._output import print_fields, print_json, print_table, say
 
 
@@ -75,6 +76,8 @@ def tune(
     as_json: options.Json = False,
 ) -> None:
     """Measure strategies, barriers and block sizes on a device, and save them for `auto`."""
+    if output:
+        protect.require_profile(output)
     target = runtime.find_device(device)
     path = tuner.tune(target, output, seconds=seconds)
     settings = profiles.read(path, target)

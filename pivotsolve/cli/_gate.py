@@ -80,15 +80,31 @@ class Reference(NamedTuple):
     rcond: Array
     error: Array  # the backward error without refinement; NaN if there is no solution
 
+    @property
+    def stable(self) -> Array:
+        return self.error < 30 / CLEAR  # the acceptance rule allows 30
 
-def reference_for(a: Array) -> Reference:
+    @property
+    def easy(self) -> Array:
+        return self.stable & (self.rcond > CLEAR)
+
+    @property
+    def cond(self) -> float:
+        """The worst matrix's condition number in the 1-norm."""
+        rcond = float(self.rcond.min()) * float(np.finfo(self.a.dtype).eps)
+        return math.nan if self.b is None else 1 / rcond if rcond > 0 else math.inf
+
+
+def reference_for(a: Array, b: Array | None = None) -> Reference:
+    """`b` is a stack of matrices, one for each of a's. Without it, a square `a` is given one."""
     *batch, m, n = a.shape
     rcond, error, overflows = np.ones(batch), np.zeros(batch), False
     eps = float(np.finfo(a.dtype).eps)
     lapack: Any = scipy.linalg.get_lapack_funcs(("getrf", "gecon", "getrs"), (a,))
     getrf, gecon, getrs = lapack
     with np.errstate(all="ignore"):
-        b = a @ (np.cos(np.arange(n)) / n).astype(a.dtype)[:, None] if m == n else None  # cannot overflow
+        if b is None and m == n:
+            b = a @ (np.cos(np.arange(n)) / n).astype(a.dtype)[:, None]  # cannot overflow
         for at in np.ndindex(*batch):
             lu, piv, info = getrf(a[at])
             overflows |= not np.isfinite(lu).all()
@@ -98,31 +114,49 @@ def reference_for(a: Array) -> Reference:
     return Reference(a, b, overflows, rcond, error)
 
 
-def examine(reference: Reference, strategy: str, device: Device) -> None:
-    """Raises `AssertionError`. A warning excuses a bad answer only where SciPy has trouble too."""
-    a, b, overflows, rcond, error = reference
+class Answer(NamedTuple):
+    """What a solver made of a stack of systems."""
+
+    x: Array
+    silent: Array  # for each matrix: it neither warned nor raised
+    solved: Array  # for each matrix: it gave an x
+    remark: str  # what it said
+
+
+def examine(reference: Reference, strategy: str, device: Device) -> float:
+    """Test pivotsolve. Returns the worst backward error, or raises `AssertionError`."""
+    a, b = reference.a, reference.b
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", scipy.linalg.LinAlgWarning)
-        if not overflows:
+        if not reference.overflows:
             assert_lu(a, *lu_factor(a, strategy=strategy, device=device))
     if b is None:
-        return
+        return math.nan
     report = solve_report(a, b, strategy=strategy, device=device)
-    stable = error < 30 / CLEAR  # the acceptance rule allows 30
-    easy = stable & (rcond > CLEAR)
-    due = report.ok | (stable & (report.info == 0) & (rcond > 0))
-    if due.all():
-        assert_solves(a, report.x, b)
-    elif due.any():
-        assert_solves(a[due], report.x[due], b[due])
-    if (easy & ~report.ok).any():
-        raise AssertionError(
-            f"SciPy solves this system without trouble, but solve would warn or raise: info {report.info}, "
-            f"rcond {report.rcond}, backward error {report.backward_error}"
-        )
-    if (report.ok & ((rcond == 0) & np.isnan(error) | stable & (rcond < 1 / CLEAR**2))).any():
-        raise AssertionError(
-            f"SciPy finds the matrix singular to working precision, but solve is silent: rcond {report.rcond}"
-        )
-    if easy.all():  # refinement must not be covering for a faulty solve
+    remark = f"info {report.info}, rcond {report.rcond}, backward error {report.backward_error}"
+    error = judge(reference, Answer(report.x, report.ok, report.info == 0, remark))
+    if reference.easy.all():  # refinement must not be covering for a faulty solve
         assert_solves(a, solve(a, b, strategy=strategy, device=device, check=False), b)
+    return error
+
+
+def judge(reference: Reference, answer: Answer) -> float:
+    """The rules for any solver: a warning excuses a bad answer only where SciPy has trouble too."""
+    a, b, _, rcond, error = reference
+    x, silent, solved, remark = answer
+    assert b is not None
+    due = silent | (reference.stable & solved & (rcond > 0))
+    if due.all():
+        assert_solves(a, x, b)
+    elif due.any():
+        assert_solves(a[due], x[due], b[due])
+    if (reference.easy & ~silent).any():
+        raise AssertionError(
+            f"SciPy solves this system without trouble, but the solver would warn or raise: {remark}"
+        )
+    if (silent & ((rcond == 0) & np.isnan(error) | reference.stable & (rcond < 1 / CLEAR**2))).any():
+        raise AssertionError(
+            "SciPy finds the matrix singular to working precision, but the solver is silent: it neither "
+            "warns nor raises"
+        )
+    return float(backward_error(a, x, b).max()) if solved.all() else math.nan

@@ -1,8 +1,6 @@
 """The options that several commands share."""
 
-from collections.abc import Iterable
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,6 +15,11 @@ class DTypeName(StrEnum):
     float32 = "float32"
     complex128 = "complex128"
     complex64 = "complex64"
+
+
+class PageOrder(StrEnum):
+    first = "first"
+    last = "last"
 
 
 Device = Annotated[
@@ -42,8 +45,15 @@ Header = Annotated[
         "--header/--no-header", help="Whether text files start with a header.", rich_help_panel=_READING
     ),
 ]
-
-
-def protect_inputs(output: Path, inputs: Iterable[Path | None]) -> None:
-    if output.exists() and any(path and output.samefile(path) for path in inputs):
-        raise ValueError(f"{output} is an input, and would be lost. Name another file for the output")
+RowLabels = Annotated[
+    bool | None,
+    typer.Option(
+        "--row-labels/--no-row-labels",
+        help="Whether the first column of text files labels the rows.",
+        rich_help_panel=_READING,
+    ),
+]
+Pages = Annotated[
+    PageOrder | None,
+    typer.Option(help="Which axis of a .mat file's array counts its matrices.", rich_help_panel=_READING),
+]

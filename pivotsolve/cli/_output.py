@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,22 @@ from rich.table import Column, Table
 from rich.text import Text
 
 NUMERICAL_FAILURE, BAD_INPUT = 1, 2
+
+# The library's advice is for Python. These put it in the command's terms.
+IN_FLAGS = {
+    r"\b(device|strategy)=(?=['\"\d])": r"--\1 ",
+    r"^seconds must": "--seconds must",
+    r"try double precision": "try --precision double",
+    r"Convert the arrays to float32 or complex64": "Ask for single precision (see --help)",
+    r"a QR solver such as scipy\.linalg\.lstsq": "a QR solver",
+    r"pivotsolve\.dask": "the library's Dask module",
+}
+
+
+def in_flags(message: str) -> str:
+    for python, flag in IN_FLAGS.items():
+        message = re.sub(python, flag, message)
+    return message
 
 
 def printable(text: str) -> str:
@@ -25,7 +42,7 @@ def say(text: str) -> None:
 
 def complain(level: str, message: str) -> None:
     label = (f"{level}: ", "bold red" if level == "error" else "bold yellow")
-    Console(stderr=True).print(Text.assemble(label, printable(message)), soft_wrap=True)
+    Console(stderr=True).print(Text.assemble(label, printable(in_flags(message))), soft_wrap=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
@@ -52,6 +69,10 @@ def print_fields(fields: Mapping[str, str]) -> None:
 
 def print_json(document: Any) -> None:
     print(json.dumps(_plain(document), allow_nan=False))
+
+
+def print_json_error(message: str, **details: Any) -> None:
+    print_json(details | {"ok": False, "error": in_flags(message)})
 
 
 def _plain(value: Any) -> Any:

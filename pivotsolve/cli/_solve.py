@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
-from scipy.linalg import LinAlgWarning
 
 from .. import factorization, files, linalg, verdicts
 from ..accuracy import error_limit
@@ -16,7 +15,8 @@ from ..bench.progress import progress
 from ..runtime.devices import Device, find_device
 from ..runtime.transfer import Array
 from . import _options as options
-from ._output import NUMERICAL_FAILURE, complain, print_fields, print_json
+from . import _protect as protect
+from ._output import NUMERICAL_FAILURE, complain, in_flags, print_fields, print_json, print_json_error
 
 
 class Precision(StrEnum):
@@ -34,7 +34,8 @@ Matrix = Annotated[
 def solve(
     a_path: Matrix,
     b_path: Annotated[
-        Path | None, typer.Argument(metavar="B", help="The right-hand sides. Without it, b = A·1.")
+        Path | None,
+        typer.Argument(metavar="B", help="The right-hand sides. Default: a b in A's file, or A·1."),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Where to write x; the extension names the format.")
@@ -50,23 +51,27 @@ def solve(
     rhs_name: options.RhsName = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
+    row_labels: options.RowLabels = None,
+    pages: options.Pages = None,
 ) -> None:
     """Solve Ax = b, and show how far to trust x."""
-    if augmented and b_path:
-        raise ValueError("--augmented takes one file, which holds both A and B")
-    if rhs_name and not b_path:
-        raise ValueError("--rhs-name needs the file B, which may be the same file as A")
+    if augmented and (b_path or rhs_name):
+        raise ValueError("--augmented takes one file, with one array that holds both A and B")
     if output:
         files.check_output(output)
-        options.protect_inputs(output, [a_path, b_path])
+        protect.require_no_input(output, [a_path, b_path])
     target = find_device(device)
-    with progress() as show:
+    reading = files.Options(decimal=decimal, header=header, row_labels=row_labels, pages=pages)
+    with progress() as show, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
         show("reading", 0)
-        a = _prepared(files.read_matrix(a_path, name=name, decimal=decimal, header=header), a_path, precision)
+        a = _prepared(files.read_matrix(a_path, name=name, augmented=augmented, **reading), a_path, precision)
         a, b = _split(a, a_path, augmented)
+        if not (b_path or augmented):
+            rhs_name = rhs_name or files.rhs_beside(a_path, name, a.shape[-1])
+            b_path = a_path if rhs_name else None
         if b_path:
-            b = files.read_rhs(b_path, a.shape[-1], name=rhs_name, decimal=decimal, header=header)
-            b = _prepared(b, b_path, precision)
+            b = _prepared(files.read_rhs(b_path, a.shape[-1], name=rhs_name, **reading), b_path, precision)
 
         show(f"solving on {target.name}", 0)
         mixed = "mixed" if precision is Precision.mixed else None
@@ -74,19 +79,32 @@ def solve(
         start = time.perf_counter()
         report = linalg.solve_report(a, b, **arguments)
         seconds = time.perf_counter() - start
-        doubts = [] if report.ok.all() else _doubts(a, b, arguments)
+        singular = np.asarray(report.info) != 0
+        if not (report.ok.all() or singular.any()):
+            linalg.solve(a, b, **arguments)  # a report has only figures; this puts the trouble into words
+    doubts = list(dict.fromkeys(in_flags(str(warning.message)) for warning in caught))
+    for doubt in doubts:
+        complain("warning", doubt)
 
     x, error = report.x, report.backward_error.max(initial=0)
-    accurate = bool(error < error_limit(x.dtype, a.shape[-1]))
-    if output:
-        files.write_matrix(output, x)
     source = "augmented" if augmented else "file" if b_path else "ones"
     document, fields = _summary(a.shape, x.dtype, target, report.strategy, seconds)
     document |= {"b": source, "rcond": report.rcond.min(initial=1), "backward_error": error}
     document |= {"refinements": report.refinements.max(initial=0), "ok": report.ok.all(), "warnings": doubts}
+    if singular.any():
+        message = verdicts.zero_pivot(np.asarray(report.info), singular.shape)
+        if as_json:
+            print_json_error(message, **document, singular=np.argwhere(singular))
+        complain("error", message)
+        raise typer.Exit(NUMERICAL_FAILURE)
+
+    if output:
+        protect.require_solution(output, x.shape)
+        files.write_matrix(output, x)
     worst = " (the worst of the batch)" if x.ndim > 2 else ""
     fields |= {"rcond": f"{document['rcond']:.3g}{worst}", "backward error": f"{error:.3g}{worst}"}
     fields["b"] = f"{' x '.join(map(str, b.shape))}, from {b_path or f'the last columns of {a_path}'}"
+    fields["b"] += f" ({rhs_name})" if rhs_name else ""
     if source == "ones":
         distance = np.abs(x - 1).max(initial=0)
         fields["b"] = f"none was given, so b = A·1; the largest |x - 1| is {distance:.3g}"
@@ -95,9 +113,7 @@ def solve(
     else:
         shown = np.array2string(x, max_line_width=64, precision=8, threshold=24)
         print_fields(fields | {"x": f"written to {output}" if output else shown})
-    for doubt in doubts:
-        complain("warning", doubt)
-    if not accurate:
+    if not error < error_limit(x.dtype, a.shape[-1]):
         raise typer.Exit(NUMERICAL_FAILURE)
 
 
@@ -114,15 +130,19 @@ def factor(
     name: options.Name = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
+    row_labels: options.RowLabels = None,
+    pages: options.Pages = None,
 ) -> None:
     """Factor any m×n matrix, and write `lu` and `piv` as SciPy's `lu_factor` returns them."""
     output = output or Path(Path(a_path.name.removesuffix(".gz")).stem + ".lu.npz")
     files.check_output(output, several=True)
-    options.protect_inputs(output, [a_path])
+    protect.require_no_input(output, [a_path])
+    protect.require_arrays(output, "lu", "piv")
     target = find_device(device)
+    reading = files.Options(decimal=decimal, header=header, row_labels=row_labels, pages=pages)
     with progress() as show:
         show("reading", 0)
-        a = files.read_matrix(a_path, name=name, decimal=decimal, header=header)
+        a = files.read_matrix(a_path, name=name, **reading)
         a = _prepared(a, a_path, Precision.single if single else None)
         show(f"factoring on {target.name}", 0)
         start = time.perf_counter()
@@ -149,11 +169,7 @@ def _prepared(array: Array, path: Path, precision: Precision | None) -> Array:
     if precision is None:
         return array
     real, complex_ = "fF" if precision is Precision.single else "dD"
-    with np.errstate(over="ignore"):
-        converted = array.astype(complex_ if array.dtype.kind == "c" else real, copy=False)
-    if not np.isfinite(converted).all():
-        raise ValueError(f"{path}: its largest entries do not fit in {converted.dtype}")
-    return converted
+    return files.converted(array, complex_ if array.dtype.kind == "c" else real, path)
 
 
 def _split(array: Array, path: Path, augmented: bool) -> tuple[Array, Array]:
@@ -165,19 +181,11 @@ def _split(array: Array, path: Path, augmented: bool) -> tuple[Array, Array]:
         advice = "If it holds [A | B], add --augmented. " if n > m else ""
         raise ValueError(
             f"{path} is {m} x {n}, and only a square matrix has one solution. {advice}`pivotsolve factor` "
-            "takes any shape, and scipy.linalg.lstsq gives a least-squares solution"
+            "takes any shape"
         )
     with np.errstate(over="ignore"):  # the solve refuses it
         b = array[..., m:] if augmented else array.sum(axis=-1, keepdims=True)
     return array[..., :m], b[:, 0] if b.shape == (m, 1) else b
-
-
-def _doubts(a: Array, b: Array, arguments: dict[str, Any]) -> list[str]:
-    """A report has only figures. `solve` puts the trouble into words, and raises for a singular matrix."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", LinAlgWarning)
-        linalg.solve(a, b, **arguments)
-    return [str(warning.message) for warning in caught]
 
 
 def _summary(
