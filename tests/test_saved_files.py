@@ -78,6 +78,13 @@ def test_a_square_matrix_keeps_a_first_column_that_counts(save, heading, row_lab
     assert read_matrix(path, row_labels=row_labels)[:, 0].tolist() == [1, 2, 3]
 
 
+def test_row_labels_moved_to_the_end_are_refused(save):
+    path = save("b.csv", '"x",""\n7.5,"1"\n3,"2"\n11,"3"\n')
+    with pytest.raises(ValueError, match="line 2: the last column has no name and counts"):
+        read_rhs(path, 3)
+    assert read_rhs(path, 3, row_labels=False).shape == (3, 2)
+
+
 def test_bare_numbers_keep_a_first_column_that_counts(save):
     assert read_matrix(save("ab.txt", "1 2 1 7\n2 1 -1 3\n3 -3 5 11\n")).shape == (3, 4)
     assert read_rhs(save("b.txt", "1 4\n2 5\n3 6\n"), 3).shape == (3, 2)
@@ -151,6 +158,9 @@ def test_a_struct_of_the_suitesparse_collection(tmp_path):
     scipy.io.savemat(path, {"Problem": problem, "K": 2 * M})
     assert_array_equal(read_matrix(path), 2 * M)
     assert_array_equal(read_matrix(path, name="Problem.A"), M)
+    scipy.io.savemat(path, {"model": {"id": 7, "parts": {"K": M}}})
+    with pytest.raises(ValueError, match="nested structs are not searched"):
+        read_matrix(path)
 
 
 RUA = f"""{"A small matrix":72}SMALL

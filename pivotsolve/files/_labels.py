@@ -78,6 +78,15 @@ def has_row_labels(names: list[str], rows: list[Row], told: bool | None, is_rhs:
             "as .mtx, .mat or .npz; if this is a dense one, give --no-row-labels"
         )
     complete = len(rows) == (1 if is_rhs else width)
+    if (
+        not (complete or told)
+        and len(names) == width - 1
+        and _steps(rows, width - 1) == {1} != _steps(rows, 0)
+    ):
+        raise ValueError(
+            f"line {rows[0].line}: the last column has no name and counts the rows. Remove it if it labels "
+            "them, or else give --no-row-labels"
+        )
     corner = names[0] if len(names) == width else ""
     if not (INDEX_NAME.fullmatch(corner) or (not complete and _looks_like_an_index(names, rows, is_rhs))):
         return bool(told) and not complete
@@ -106,13 +115,17 @@ def _integers(rows: list[Row], column: int) -> list[int]:
     return list(map(int, cells)) if len(cells) == len(rows) else []
 
 
+def _steps(rows: list[Row], column: int) -> set[int]:
+    return {after - before for before, after in itertools.pairwise(_integers(rows, column))}
+
+
 def _looks_like_an_index(names: list[str], rows: list[Row], is_rhs: bool) -> bool:
     """A first column that counts, with a second sign. A b of several columns is rare, so there gaps count."""
-    index = _integers(rows, 0)
-    steps = {after - before for before, after in itertools.pairwise(index)}
+    steps = _steps(rows, 0)
     if not (steps == {1} or (is_rhs and min(steps, default=0) > 0)):
         return False
-    return bool(names) or (len(rows) > 2 and (_no_integers(rows, margin=1) or (is_rhs and index[0] == 0)))
+    stands_out = _no_integers(rows, margin=1) or (is_rhs and rows[0].cells[0] == "0")
+    return bool(names) or (len(rows) > 2 and stands_out)
 
 
 def _are_triplets(names: list[str], rows: list[Row]) -> bool:

@@ -43,11 +43,12 @@ def mat_variables(path: Path, name: str | None) -> dict[str, Variable]:
 
 
 def _fields(name: str, struct: Any) -> dict[str, Variable]:
+    """A lone number in a struct is a parameter, unless it is called A or b."""
     values = {field: struct[field][0, 0] for field in struct.dtype.names or ()}
     return {
         f"{name}.{field}": Variable(value.shape, functools.partial(dense, value))
         for field, value in values.items()
-        if value.dtype.kind in "biufc"
+        if value.dtype.kind in "biufc" and (value.shape != (1, 1) or field.lower() in ("a", "b"))
     }
 
 
