@@ -20,6 +20,7 @@ lint: $(VENV)/.installed-lint
 	$(RUN) -m ruff check . .ci
 	$(RUN) -m ruff format --check . .ci
 	$(RUN) -m mypy
+	"$(VENV)/bin/lint-imports" --no-cache
 
 clean:
 	rm -rf "$(VENV)" build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache

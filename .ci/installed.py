@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import pivotsolve as ps
-from pivotsolve.runtime.opencl.programs import KERNEL_FOLDER
+from pivotsolve.runtime.source import KERNEL_FOLDER
 
 for path in (Path(ps.__file__), KERNEL_FOLDER):
     assert path.resolve().is_relative_to(Path(sys.argv[1]).resolve()), path

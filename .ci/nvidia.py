@@ -17,7 +17,7 @@ import cards
 
 from pivotsolve.runtime import trials
 from pivotsolve.runtime.capabilities import BuildError
-from pivotsolve.runtime.opencl.programs import Kernel, source
+from pivotsolve.runtime.source import Kernel, source
 
 CLANG = (
     "clang-15 -x cl -cl-std=CL1.2 -target nvptx64--nvidiacl -march=sm_75 -O3 -w -S -o - - "

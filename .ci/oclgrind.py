@@ -20,8 +20,10 @@ from scipy.linalg import LinAlgWarning
 
 import pivotsolve as ps
 from pivotsolve.algorithms.fused import medium
-from pivotsolve.runtime.opencl.programs import KERNEL_FOLDER, DType
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.plan import Plan
+from pivotsolve.runtime.source import KERNEL_FOLDER
+from pivotsolve.runtime.targets import stream_for
+from pivotsolve.runtime.views import DType
 from pivotsolve.strategies.selftest import exchange
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
 from pivotsolve.tuning.settings import Tiling, override, settings_for
@@ -30,7 +32,15 @@ BARRIERS = ("counter", "tree", "lockfree")
 TILING = Tiling(rows=32, cols=16, warp_rows=16, warp_cols=16, depth=8, stages=2)
 BLOCKS = {"width": 8, "outer": 16, "tail": 0, "block": 16, "small": 36, "medium": range(0), "resident": 3}
 STYLES = {
-    "gpu": BLOCKS | {"threads": TILING.threads, "group_rows": 32, "round": 4, "wide": TILING, "thin": TILING},
+    "gpu": BLOCKS
+    | {
+        "threads": TILING.threads,
+        "group_rows": 32,
+        "tall_threads": 0,
+        "round": 4,
+        "wide": TILING,
+        "thin": TILING,
+    },
     "cpu": BLOCKS | {"group_rows": 32},
 }
 FAULTY = """kernel void faulty(global int *a) {
@@ -61,9 +71,8 @@ def reports() -> Iterator[list[str]]:
 def require_detection(device: ps.Device) -> None:
     stream = stream_for(device)
     with reports() as found:
-        cl.Program(stream.context, FAULTY).build().faulty(
-            stream.queue, (2,), (2,), stream.allocate(16)
-        ).wait()
+        faulty = cl.Program(stream.context.handle, FAULTY).build().faulty
+        faulty(stream.queue.handle, (2,), (2,), stream.allocate(16)).wait()
     for fault in ("data race", "Invalid write", "divergence"):
         assert fault in "".join(found), f"Oclgrind did not report a planted fault: {fault}"
 
@@ -77,7 +86,7 @@ def panels(device: ps.Device, dtype: DType) -> None:
     with override(tagged=False, strip_rows=0):  # also without look-ahead
         a = random_matrix((67, 21), dtype)
         assert_lu(a, *ps.lu_factor(a, strategy="persistent:lockfree", device=device))
-        exchange(stream_for(device), settings_for(device, dtype), "lockfree", 2, 3, 8)
+        exchange(stream_for(device), settings_for(stream_for(device).target, dtype), "lockfree", 2, 3, 8)
 
 
 def large_solves(device: ps.Device, dtype: DType) -> None:
@@ -140,12 +149,13 @@ def main(cache: str) -> int:
         "XDG_CACHE_HOME": cache,  # reports from a cached binary would quote no source
     }
     warnings.simplefilter("ignore", LinAlgWarning)
+    Plan.finish = lambda plan, outputs: outputs  # a buffer for each temporary, so that an overrun shows
     simulator = stream_for("oclgrind").device
     require_detection(simulator)
     ran, failed = set(), False
     for kind, changes in STYLES.items():
         device = dataclasses.replace(simulator, kind=kind)
-        stream_for(device).trace = trace = []
+        stream_for(device).queue.trace = trace = []
         for dtype in map(np.dtype, sys.argv[1:] or ("float64", "complex64")):
             for case in (panels, large_solves, small_solves, medium_solves, the_rest):
                 print(f"{kind} kernels, {dtype}, {case.__name__}:", end=" ", flush=True)

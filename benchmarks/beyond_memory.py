@@ -23,8 +23,8 @@ from rich.table import Table
 import pivotsolve as ps
 from pivotsolve.bench.machine import describe
 from pivotsolve.dask.workers import widest_panel
-from pivotsolve.runtime.stream import stream_for
-from pivotsolve.runtime.transfer import Array
+from pivotsolve.runtime.targets import stream_for
+from pivotsolve.runtime.views import Array
 from pivotsolve.testing import assert_solves
 
 

@@ -17,7 +17,7 @@ from session import Case, Row, Session
 import pivotsolve as ps
 from pivotsolve.bench.problems import Problem, faults
 from pivotsolve.bench.timing import Timing
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.targets import stream_for
 
 # A kernel belongs to the first phase that has a part of its name. A launch that does two jobs counts once:
 # "panel" includes the update that runs beside it, and "swap" the solve with the panel's own triangle.
@@ -94,7 +94,7 @@ def memory(session: Session) -> Iterator[Row]:
 
 def breakdown(session: Session) -> Iterator[Row]:
     """Where one solve's milliseconds go, on a profiling queue; idle is the rest of the wall-clock time"""
-    context = stream_for(session.device).context
+    context = stream_for(session.device).context.handle
     queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     for case in map(Case, (256, 1024, 4096, 8192)):
         yield _traced(session, queue, case, resident=True, check=False)
@@ -108,11 +108,11 @@ def _traced(session: Session, queue: cl.CommandQueue, case: Case, resident: bool
     for _ in range(6):
         queue.finish()
         trace: list[tuple[str, cl.Event]] = []
-        stream.trace, start = trace, time.perf_counter()
+        stream.queue.trace, start = trace, time.perf_counter()
         x = ps.solve(a, b, device=queue, strategy="auto", check=check)
         queue.finish()
         runs.append((time.perf_counter() - start, trace))
-    stream.trace = None
+    stream.queue.trace = None
     seconds, trace = sorted(runs[1:], key=lambda run: run[0])[2]
 
     kernels: dict[str, float] = defaultdict(float)

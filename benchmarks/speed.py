@@ -11,7 +11,7 @@ from session import Case, Row, Session, fastest, ratio
 from pivotsolve.bench.libraries import FAMILIES
 from pivotsolve.bench.timing import Task, median_time
 from pivotsolve.runtime.devices import find_device
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.strategies import NAMES
 from pivotsolve.tuning.settings import STYLES
 
@@ -69,7 +69,7 @@ def reuse(session: Session) -> Iterator[Row]:
 
 def _copy_rate(session: Session) -> float:
     """Bytes read plus bytes written in a second, by the driver's copy between two buffers."""
-    queue = stream_for(session.device).queue
+    queue = stream_for(session.device).queue.handle
     size = min(2**30, session.device.cl_device.max_mem_alloc_size // 2) // session.shrink // 4 * 4
     source, target = (cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size) for _ in range(2))
     cl.enqueue_fill_buffer(queue, source, np.uint32(1), 0, size)

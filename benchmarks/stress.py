@@ -24,7 +24,8 @@ import numpy as np
 from record import save
 
 import pivotsolve as ps
-from pivotsolve.runtime.stream import Stream, stream_for
+from pivotsolve.runtime.stream import Stream
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.strategies.selftest import exchange
 from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning.settings import settings_for
@@ -43,7 +44,7 @@ def cross(
 ) -> dict[str, Any]:
     """A launch counts only if `least` groups took part and none timed out."""
     barrier = "lockfree" if name == UNTAGGED else name
-    settings = settings_for(stream.device, np.dtype(np.float32))
+    settings = settings_for(stream.target, np.dtype(np.float32))
     settings = dataclasses.replace(
         settings,
         fence=fence or settings.fence,

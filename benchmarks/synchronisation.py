@@ -20,10 +20,11 @@ from rich.console import Console
 from rich.table import Table
 
 from pivotsolve.arrays import layouts
-from pivotsolve.runtime.opencl.programs import DType, Kernel, kernel
 from pivotsolve.runtime.plan import Plan
-from pivotsolve.runtime.stream import Stream, stream_for
-from pivotsolve.runtime.views import View
+from pivotsolve.runtime.source import Kernel, kernel
+from pivotsolve.runtime.stream import Stream
+from pivotsolve.runtime.targets import stream_for
+from pivotsolve.runtime.views import DType
 from pivotsolve.strategies.selftest import exchange
 from pivotsolve.tuning.settings import Settings, override, settings_for
 
@@ -43,12 +44,11 @@ def median_time(action: Callable[[], object]) -> float:
     return statistics.median(times[1:])
 
 
-def launches(plan: Plan, *arguments: Any) -> list[View]:
+def launches(plan: Plan, *arguments: Any) -> None:
     """The arguments are the buffers, then the kernel, its groups, and a (step, count) for each launch."""
     *buffers, function, groups, jobs = arguments
     for job in jobs:
         plan.launch(function, groups, buffers, job, buffers[0], work=0)
-    return []
 
 
 class Bench:
@@ -56,21 +56,21 @@ class Bench:
         """`stream` is for wall-clock times; its twin also records the time of each kernel on the device."""
         self.stream, self.device = stream, stream.device
         profiling = cl.command_queue_properties.PROFILING_ENABLE
-        self.profiled = stream_for(cl.CommandQueue(stream.context, properties=profiling))
+        self.profiled = stream_for(cl.CommandQueue(stream.context.handle, properties=profiling))
         self.dtype: DType = np.dtype(np.float64) if self.device.float64 else FLOAT
-        self.settings = settings_for(self.device, FLOAT)
+        self.settings = settings_for(self.stream.target, FLOAT)
         with override(style="portable"):
-            self.threads = settings_for(self.device, FLOAT).threads
+            self.threads = settings_for(self.stream.target, FLOAT).threads
 
     def kernel(self, name: str, ptx: int = 0, subgroups: bool = False) -> Kernel:
         return kernel(f"{SOURCE}#{name}", self.dtype, self.threads, PTX=ptx, SUBGROUPS=subgroups)
 
     def device_time(self, *arguments: Any) -> float:
         """The median time of a launch, in microseconds. The arguments are those of `launches`."""
-        self.profiled.trace = trace = []
+        self.profiled.queue.trace = trace = []
         self.profiled.run(launches, arguments[:-3], *arguments[-3:])
         self.profiled.queue.finish()
-        self.profiled.trace = None
+        self.profiled.queue.trace = None
         return statistics.median((event.profile.end - event.profile.start) / 1e3 for _, event in trace)
 
     def step_time(self, function: Kernel, groups: int) -> tuple[float, Any]:
@@ -136,7 +136,7 @@ class Bench:
         if self.settings.ptx:
             ways["warp shuffles"] = self.kernel("search", ptx=self.settings.ptx)
         with override(style="portable"):
-            if settings_for(self.device, FLOAT).subgroups:
+            if settings_for(self.stream.target, FLOAT).subgroups:
                 ways["sub-groups"] = self.kernel("search", subgroups=True)
         times = {}
         for name, function in ways.items():

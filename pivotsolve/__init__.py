@@ -10,8 +10,9 @@ from .api.factorization import Factorization, factor
 from .api.solvers import inv, lu_solve, solve, solve_report
 from .arrays.placement import to_device
 from .errors import DeviceError, FallbackWarning
-from .runtime.devices import Device, devices
-from .runtime.stream import release_memory
+from .runtime.device import Device
+from .runtime.devices import devices
+from .runtime.targets import release_memory
 
 if TYPE_CHECKING:
     from . import testing as testing

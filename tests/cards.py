@@ -1,14 +1,13 @@
 """Plans for cards that are not there. A plan sees no data, and knows its device only by its capabilities."""
 
-import itertools
 from unittest import mock
 
 import numpy as np
 
-from pivotsolve.algorithms import gesv, getrs
-from pivotsolve.runtime import stream
+from pivotsolve.algorithms.gesv import gesv
+from pivotsolve.algorithms.getrs import solve_unpivoted
 from pivotsolve.runtime.capabilities import Capabilities
-from pivotsolve.runtime.devices import Device
+from pivotsolve.runtime.device import Device
 from pivotsolve.runtime.plan import Plan
 from pivotsolve.runtime.views import contiguous
 from pivotsolve.strategies import selftest
@@ -23,27 +22,29 @@ SOLVES = [  # members, n, right-hand sides, strategy, check
     (1000, 9, 1, "auto", False),  # through the tile
     (1000, 8, 1, "auto", False),  # straight into registers
 ]
-_indices = itertools.count(100)
 
 
 def nvidia(ptx, kilobytes, fast_float64):
     return Capabilities("gpu", 132, 1024, 1024 * kilobytes, "ptx", True, ptx, fast_float64)
 
 
+class Imagined:
+    """Stands in for a Target."""
+
+    def __init__(self, able):
+        self.capabilities = able
+        self.device = Device(-1, "imagined", able.kind, "", "0", able.compute_units, 2**36, True, None)
+
+
 def launches(able, dtype, solves=SOLVES):
     """Those of the solves, as if every self-test had passed."""
-    dtype = np.dtype(dtype)
-    device = Device(next(_indices), "imagined", able.kind, "", "0", able.compute_units, 2**36, True, None)
-    with (
-        mock.patch.object(selftest, "_examine", return_value=""),
-        mock.patch.dict(stream._capabilities, {device: able}),
-    ):
-        plan = Plan(device, 2)
+    plan, dtype = Plan(Imagined(able), 2), np.dtype(dtype)
+    with mock.patch.object(selftest, "_examine", return_value=""):
         for members, n, columns, strategy, check in solves:
             a, b = contiguous(2, dtype, members, n, n), contiguous(3, dtype, members, n, columns)
-            gesv.solve(plan, a, b, strategy, False, check)
+            gesv(plan, a, b, strategy, False, check)
             if not check:  # no small solve launches small_substitute
-                getrs.solve_unpivoted(plan, a, b, trans=1)
+                solve_unpivoted(plan, a, b, trans=1)
     return plan.launches
 
 

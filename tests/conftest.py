@@ -15,7 +15,8 @@ import platformdirs
 import pytest
 from hypothesis import HealthCheck, settings
 
-from pivotsolve.runtime.stream import forget_plans
+from pivotsolve.runtime.bindings import forget_plans
+from pivotsolve.runtime.devices import find_device
 from pivotsolve.strategies import selftest
 
 COMPILER_CACHES = (
@@ -45,6 +46,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE") or "quick")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: only a GPU reaches the code that this test is about")
     config.addinivalue_line("markers", "huge: needs tens of gigabytes; deselected unless -m names it")
 
     # Tests and their subprocesses neither see nor change the user's profiles, but keep compiled kernels.
@@ -65,6 +67,11 @@ def pytest_collection_modifyitems(config, items):
     if "huge" not in config.option.markexpr:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("huge")])
         items[:] = [item for item in items if not item.get_closest_marker("huge")]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and find_device(None).kind != "gpu":
+        pytest.skip("needs a GPU")
 
 
 @pytest.fixture(autouse=True)

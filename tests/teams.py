@@ -8,9 +8,8 @@ import pytest
 
 from pivotsolve.algorithms import getrf
 from pivotsolve.arrays import layouts
-from pivotsolve.runtime.opencl import programs
-from pivotsolve.runtime.plan import Status
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime import source
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.strategies.selftest import exchange
 from pivotsolve.tuning.settings import override, settings_for
 
@@ -32,24 +31,23 @@ class Factored(NamedTuple):
 
 
 def current_settings(dtype=np.float64):
-    return settings_for(stream_for(None).device, np.dtype(dtype))
+    return settings_for(stream_for(None).target, np.dtype(dtype))
 
 
 def _factor(plan, a, strategy):
-    return [a, getrf.factor(plan, a, a.cols, strategy).piv]
+    piv, info = getrf.allocate_pivots(plan, a)
+    getrf.blocked(plan, a, piv, info, strategy)
+    return {"lu": a, "piv": piv}
 
 
 def factor_once(a, strategy, device=None):
     """The driver's own result, with no second attempt by relaunch."""
     stream = stream_for(device)
-    (lu, piv), status, ran = stream.run(_factor, [layouts.upload(stream, a[None], a.dtype)], strategy)
-    assert ran == (strategy,)
-    return Factored(
-        layouts.download(stream, lu)[0],
-        layouts.download(stream, piv)[0, :, 0],
-        max(status[Status.LARGEST_TEAM], 1),
-        bool(status[Status.TIMED_OUT]),
-    )
+    with override(report_teams=True):
+        result = stream.run(_factor, [layouts.upload(stream, a[None], a.dtype)], strategy)
+    assert result.strategies == (strategy,)
+    lu, piv = (layouts.download(stream, result[name])[0] for name in ("lu", "piv"))
+    return Factored(lu, piv[:, 0], result.status.largest_team, bool(result.status.timed_out))
 
 
 def _until_groups_meet(attempt):
@@ -75,18 +73,11 @@ def exchange_by_team(barrier, groups, crossings):
     )
 
 
-def edited_reader(file, edit):
-    """A stand-in for `programs.read_file` that passes one kernel file through `edit`."""
-    read = programs.read_file
-
-    def reader(name):
-        text = read(name)
-        if name != file:
-            return text
-        assert edit(text) != text, f"the fault no longer fits {file}"
-        return edit(text)
-
-    return reader
+def with_fault(name):
+    """A stand-in for `source.read_file` that turns on one of the kernels' FAULT_ hooks."""
+    read = source.read_file
+    assert any(name in path.read_text() for path in source.KERNEL_FOLDER.rglob("*.*"))
+    return lambda file: f"#ifndef {name}\n#define {name}\n#endif\n{read(file)}"
 
 
 def _reporting_failures(function, *arguments):

@@ -9,7 +9,8 @@ import pytest
 from teams import BARRIERS, current_settings, exchange_by_team, factor_by_team, factor_once
 
 import pivotsolve as ps
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.targets import stream_for
+from pivotsolve.strategies.persistent import INBOX
 from pivotsolve.strategies.selftest import unsupported_reason
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 from pivotsolve.tuning.settings import override
@@ -36,10 +37,12 @@ def test_barriers_give_the_same_bits(barrier, reference):
     assert factor_by_team(A, f"persistent:{barrier}").bits == reference
 
 
+@pytest.mark.gpu
 def test_barriers_agree_in_a_large_team():
-    """On a GPU, too many groups for each to fetch every other's row."""
+    """Too many groups for each to fetch every other's row."""
     a = random_matrix((20_000, 40), seed=5)
     first, *others = (factor_by_team(a, f"persistent:{barrier}") for barrier in BARRIERS)
+    assert min(result.team for result in (first, *others)) > INBOX
     assert_lu(a, first.lu, first.piv)
     assert [other.bits == first.bits for other in others] == [True, True]
 
@@ -105,10 +108,10 @@ def test_epoch_wraps_around(barrier, epoch, reference):
 )
 def test_primitives_of_other_devices_are_right_or_refused(barrier, changes, reference):
     """The other tests use the device's strongest fence. Every device can also run these."""
-    device = stream_for(None).device
+    target = stream_for(None).target
     with override(**changes):
-        if unsupported_reason(device, current_settings(), barrier):
-            assert device.kind != "cpu" and "fence" in changes
+        if unsupported_reason(target, current_settings(), barrier):
+            assert target.device.kind != "cpu" and "fence" in changes
             with pytest.raises(ps.DeviceError, match="self-test"):
                 ps.lu_factor(A, strategy=f"persistent:{barrier}")
         else:

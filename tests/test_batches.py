@@ -12,7 +12,7 @@ from scipy.linalg import LinAlgWarning
 from support import BLOCKED, SINGULAR, M, V, shrunken
 
 import pivotsolve as ps
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, backward_error, random_matrix, wilkinson
 
 LIMIT = 400_000

@@ -39,12 +39,12 @@ def test_check_skips_an_unsafe_strategy_unless_it_is_named(run, monkeypatch):
 BROKEN = """
 import sys
 from pivotsolve.cli import main
-from pivotsolve.runtime.opencl import programs
+from pivotsolve.runtime import source
 
 file, old, new, *arguments = sys.argv[1:]
-read_file = programs.read_file
+read_file = source.read_file
 assert old in read_file(file)
-programs.read_file = lambda name: read_file(name).replace(old, new) if name == file else read_file(name)
+source.read_file = lambda name: read_file(name).replace(old, new) if name == file else read_file(name)
 main(arguments)
 """
 

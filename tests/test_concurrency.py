@@ -14,7 +14,8 @@ from teams import BARRIERS, DEADLINE, in_new_processes
 
 import pivotsolve as ps
 from pivotsolve.runtime import plan
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.bindings import forget_plans
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore::pivotsolve.FallbackWarning")
@@ -24,7 +25,7 @@ A, B = random_matrix(400, seed=1), random_matrix((400, 1), seed=2)
 
 
 def new_queue():
-    return cl.CommandQueue(stream_for(None).context)
+    return cl.CommandQueue(stream_for(None).context.handle)
 
 
 @pytest.mark.parametrize("queue", [lambda: None, new_queue], ids=["one queue", "a queue each"])
@@ -132,19 +133,19 @@ def test_ctrl_c_leaves_the_library_usable(strategy):
     stream = stream_for(queue)
 
     def count_commands():
-        stream.trace = []
+        stream.queue.trace = []
         ps.solve_report(singular, B, strategy=strategy, device=queue)
-        return len(stream.trace)
+        return len(stream.queue.trace)
 
     commands = min(count_commands() for _ in range(5))  # a time-out adds some
     for last in (1, 1 + commands // 4, 1 + commands // 2):
-        stream.trace = Watched(
+        stream.queue.trace = Watched(
             lambda trace, last=last: len(trace) == last and signal.raise_signal(signal.SIGINT)
         )
         with pytest.raises(KeyboardInterrupt):
             ps.solve(singular, B, strategy=strategy, device=queue)
-        assert len(stream.trace) == last
-        stream.trace = None
+        assert len(stream.queue.trace) == last
+        stream.queue.trace = None
         assert_solves(A, ps.solve(A, B, strategy=strategy, device=queue), B)
 
 
@@ -165,21 +166,23 @@ def test_the_host_never_runs_far_ahead(monkeypatch):
     """What is queued cannot be cancelled, so this is what makes Ctrl-C prompt. The device is held back
     here until the host has had ample time to queue everything."""
     monkeypatch.setattr(plan, "WORK_PER_UNIT", 1e7 / stream_for(None).device.compute_units)
+    forget_plans()
     queue = new_queue()
     stream, a, b = stream_for(queue), ps.to_device(A, queue), ps.to_device(B, queue)
-    stream.trace = []
+    stream.queue.trace = []
     ps.solve(a, b, strategy="relaunch", check=False)
-    commands, stream.trace = len(stream.trace), []
+    commands, stream.queue.trace = len(stream.queue.trace), []
 
-    gate = cl.UserEvent(stream.context)
+    gate = cl.UserEvent(queue.context)
     cl.enqueue_barrier(queue, wait_for=[gate])
     with ThreadPoolExecutor(1) as pool:
         solving = pool.submit(ps.solve, a, b, strategy="relaunch", check=False)
         try:
             with pytest.raises(TimeoutError):
                 solving.result(0.5)
-            queued = len(stream.trace)
+            queued = len(stream.queue.trace)
         finally:
             gate.set_status(cl.command_execution_status.COMPLETE)
         assert_solves(A, solving.result(DEADLINE), B)
+    forget_plans()
     assert 0 < queued < commands / 4

@@ -22,10 +22,10 @@ from scipy.linalg import LinAlgWarning
 from support import numerical_warnings
 
 import pivotsolve as ps
-from pivotsolve.drivers import solving
+from pivotsolve.drivers import factoring
 from pivotsolve.errors import warn
 from pivotsolve.runtime import transfer
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
 
 
@@ -56,7 +56,7 @@ def test_pivots_cross_chunks():
 
 
 def test_the_named_strategy_factors_every_panel(strategy, monkeypatch, recwarn):
-    ran, factor = [], solving.factor
+    ran, factor = [], factoring.factor
 
     def recorded(*arguments):
         outcome = factor(*arguments)
@@ -64,7 +64,7 @@ def test_the_named_strategy_factors_every_panel(strategy, monkeypatch, recwarn):
         return outcome
 
     a = random_matrix(136)
-    monkeypatch.setattr(solving, "factor", recorded)
+    monkeypatch.setattr(factoring, "factor", recorded)
     lu, piv = dask.compute(*ps.dask.lu_factor(da.from_array(a, chunks=50), strategy=strategy, panel_width=64))
     assert_lu(a, lu, piv)
     assert_array_equal(piv, scipy.linalg.lu_factor(a)[1])

@@ -19,7 +19,7 @@ from scipy.linalg import LinAlgWarning
 import pivotsolve as ps
 from pivotsolve.dask.workers import _lowest_free_seat, device_of_worker
 from pivotsolve.files import read_matrix
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
 
 FOLDER = os.environ.get("PIVOTSOLVE_MATRICES")

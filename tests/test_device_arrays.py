@@ -12,7 +12,6 @@ from pyopencl.array import Array
 from support import BLOCKED, M, V, X, device_view
 
 import pivotsolve as ps
-from pivotsolve.api import shortcut
 from pivotsolve.runtime import transfer
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
@@ -289,7 +288,7 @@ def test_an_unchecked_solve_is_whole_and_still_names_a_singular_member(n):
     a, b = random_matrix((2, 3, n, n)), random_matrix((2, 3, n, 2), seed=1)
     on_b = ps.to_device(b)
     x = ps.solve(ps.to_device(a), on_b, check=False)
-    assert x.queue is on_b.queue and x.events and x.flags.c_contiguous
+    assert x.queue == on_b.queue and x.events and x.flags.c_contiguous
     assert_solves(a, x.get(), b)
     a[1, 2, :, 1] = 0
     with pytest.raises(np.linalg.LinAlgError, match=r"member \(1, 2\) .* column 1 "):
@@ -297,11 +296,11 @@ def test_an_unchecked_solve_is_whole_and_still_names_a_singular_member(n):
     assert_solves(a[0], ps.solve(ps.to_device(a[0]), on_b[0], check=False).get(), b[0])
 
 
-def test_naming_the_operands_device_keeps_the_shortcut(context):
+def test_naming_the_operands_device(context):
     queue, device = cl.CommandQueue(context), find_device(None)
     a, b = ps.to_device(M, queue), ps.to_device(V, queue)
     for name in (None, queue, device, device.index, device.kind):
-        assert_allclose(shortcut.solve_unchecked(a, b, "auto", name).get(), X)
+        assert_allclose(ps.solve(a, b, check=False, device=name).get(), X)
     other = cl.CommandQueue(context)
     assert ps.solve(a, b, check=False, device=other).queue == other
     with pytest.raises(ValueError, match="conflicts"):

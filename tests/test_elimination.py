@@ -10,10 +10,9 @@ from support import BLOCKED, DTYPES, M, V, numerical_warnings, shrunken
 
 import pivotsolve as ps
 from pivotsolve.arrays import layouts
-from pivotsolve.drivers import solving
+from pivotsolve.drivers import factoring
 from pivotsolve.runtime.devices import find_device
-from pivotsolve.runtime.plan import Status
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, hard_matrices, matrices, random_matrix, systems
 
 batches = st.sampled_from([(), (), (3,), (2, 2)])
@@ -82,11 +81,11 @@ def test_planted_zero_pivots_get_lapacks_info(strategy, a):
 def test_several_groups_exchange_pivots(team_strategy, a):
     stream = stream_for(None)
     waiting = {"spin_limit": 2**30} if stream.device.kind == "cpu" else {}
-    with shrunken(poll_window=2**24, **waiting):
-        outcome = solving.factor(stream, layouts.upload(stream, a[None], a.dtype), team_strategy)
-    assert outcome.strategies == (team_strategy,)
-    assert outcome.status[Status.LARGEST_TEAM] >= 2
-    lu, piv = (layouts.download(stream, view) for view in outcome.views[:2])
+    with shrunken(poll_window=2**24, report_teams=True, **waiting):
+        result = factoring.factor(stream, layouts.upload(stream, a[None], a.dtype), team_strategy)
+    assert result.strategies == (team_strategy,)
+    assert result.status.largest_team >= 2
+    lu, piv = (layouts.download(stream, result[name]) for name in ("lu", "piv"))
     assert_lu(a, lu[0], piv.ravel())
 
 
@@ -173,3 +172,10 @@ def test_the_environment_sets_the_default_strategy(monkeypatch):
     monkeypatch.setenv("PIVOTSOLVE_STRATEGY", "relaunch")
     assert ps.solve_report(M, V).strategy == ("relaunch",)
     assert ps.solve_report(M, V, strategy="workgroup").strategy == ("workgroup",)
+
+
+def test_choose_and_its_result_are_strategies():
+    a, b = random_matrix(BLOCKED), np.ones(BLOCKED)
+    choice = ps.choose(a.shape, a.dtype)
+    for strategy in (ps.choose, choice):
+        assert ps.solve_report(a, b, strategy=strategy).strategy == (choice.strategy,)

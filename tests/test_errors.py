@@ -15,7 +15,7 @@ from support import SINGULAR, M, V, X
 import pivotsolve as ps
 from pivotsolve.runtime import devices
 from pivotsolve.runtime.devices import find_device
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.targets import stream_for
 
 SOLVERS = {
     "solve": ps.solve,
@@ -240,3 +240,8 @@ def test_double_precision_goes_to_a_device_that_has_it(monkeypatch):
     assert_allclose(ps.solve(ps.to_device(M), V).get(), X)
     assert capable.name in repr(ps.factor(M)) and capable.name in ps.choose((3, 3), float).reason
     assert "Lacking" in repr(ps.factor(M.astype(np.float32)))
+
+
+def test_matrices_of_different_sizes():
+    with pytest.raises(ValueError, match="group them by size"):
+        ps.inv([np.eye(2), np.eye(3)])

@@ -10,7 +10,7 @@ from numpy.linalg import LinAlgError
 from support import BLOCKED, SINGULAR, V
 
 import pivotsolve as ps
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import random_matrix
 
 

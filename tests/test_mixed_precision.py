@@ -110,3 +110,12 @@ def test_other_errors_and_warnings_are_those_of_double():
 def test_single_precision_input_is_solved_as_usual():
     a, b = M.astype(np.float32), V.astype(np.float32)
     assert_array_equal(ps.solve(a, b, precision="mixed"), ps.solve(a, b), strict=True)
+
+
+def test_a_nan_in_a_device_b_does_not_cost_the_single_factors():
+    a, b = random_matrix(N), np.ones((N, 2))
+    b[3, 0] = np.nan
+    f = ps.factor(a, precision="mixed")
+    x = f.solve(ps.to_device(b)).get()
+    assert np.isnan(x[:, 0]).all() and f.lu.dtype == np.float32
+    assert_solves(a, x[:, 1], b[:, 1])

@@ -12,10 +12,12 @@ from support import DTYPES, portable_kernels
 from teams import BARRIERS, current_settings
 
 import pivotsolve as ps
-from pivotsolve.runtime import stream, trials
+from pivotsolve.runtime import source, trials
+from pivotsolve.runtime.bindings import forget_plans
 from pivotsolve.runtime.capabilities import BuildError, Capabilities, plainer
 from pivotsolve.runtime.devices import find_device
-from pivotsolve.runtime.opencl import programs, quirks
+from pivotsolve.runtime.opencl import quirks
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.strategies import selftest
 from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning.settings import STYLES
@@ -91,19 +93,17 @@ def test_what_is_given_up_after_each_failed_build():
 @pytest.fixture
 def fresh_queue(monkeypatch):
     """In a context with no programs yet. What the test makes the device give up is restored."""
-    device = find_device(None)
-    monkeypatch.setitem(stream._capabilities, device, stream.capabilities_of(device))
-    context = cl.Context([device.cl_device])
+    target = stream_for(None).target
+    monkeypatch.setattr(target, "_capabilities", target.capabilities)
+    context = cl.Context([target.device.cl_device])
     yield cl.CommandQueue(context)
-    stream.forget_plans()
+    forget_plans()
 
 
 def test_a_failed_build_falls_back_to_portable_kernels(fresh_queue, monkeypatch):
-    device, read = find_device(None), programs.read_file
-    stream._capabilities[device] = dataclasses.replace(
-        stream.capabilities_of(device), ptx=75, local_memory=2**15
-    )
-    monkeypatch.setattr(programs, "read_file", lambda name: "#if PTX\n#error refused\n#endif\n" + read(name))
+    target, read = stream_for(None).target, source.read_file
+    target._capabilities = dataclasses.replace(target.capabilities, ptx=75, local_memory=2**15)
+    monkeypatch.setattr(source, "read_file", lambda name: "#if PTX\n#error refused\n#endif\n" + read(name))
     a, b = random_matrix(3), np.ones(3)
     with pytest.warns(ps.FallbackWarning, match=r"(?s)could not build.*Plainer"):
         assert_solves(a, ps.solve(a, b, device=fresh_queue), b)
@@ -126,7 +126,7 @@ def test_groups_meet_through_device_scope_atomics_where_the_language_has_them(ba
         pytest.skip("this device's language has only the atomics of OpenCL 1.x")
     kernel = selftest._kernel(settings, barrier)
     old = r"\batom(ic)?_(inc|add|or|max|xchg|cmpxchg)\("
-    text = re.sub(old, "only_for_a_work_group(", programs.source(kernel.file, kernel.defines))
+    text = re.sub(old, "only_for_a_work_group(", source.source(kernel.file, kernel.defines))
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
         program = cl.Program(fresh_queue.context, text).build(quirks.build_options(device))
     assert program.kernel_names == "selftest"

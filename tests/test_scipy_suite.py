@@ -3,14 +3,16 @@
 They are imported, not copied. The classes below inherit them; a fixture swaps the functions.
 """
 
-import math
 import warnings
 
 import hypothesis
+import numpy as np
 import pytest
+from scipy.linalg import LinAlgWarning
 from support import shrunken
 
 import pivotsolve as ps
+from pivotsolve.testing import assert_lu, assert_solves
 
 _profile = hypothesis.settings.get_current_profile_name()
 with warnings.catch_warnings(action="ignore", category=pytest.PytestUnknownMarkWarning):
@@ -72,13 +74,12 @@ class TestLUSolve(test_decomp_lu.TestLUSolve):
     pass
 
 
-def test_the_expected_failures_are_at_most_one_in_a_hundred():
-    cases = {
-        f"{suite.__name__}.{name}": math.prod(
-            len(mark.args[1]) for mark in getattr(test, "pytestmark", []) if mark.name == "parametrize"
-        )
-        for suite in (TestSolve, TestInv, TestDet, TestLU, TestLUFactor, TestLUSolve)
-        for name in dir(suite)
-        if name.startswith("test_") and (test := getattr(suite, name))
-    }
-    assert sum(cases[name] for name in EXPECTED_FAILURES) <= 0.01 * sum(cases.values())
+def test_what_happens_where_scipys_tests_are_expected_to_fail():
+    indefinite, b = np.diag([1.0, -2, 3]), np.ones(3)
+    assert_solves(indefinite, ps.solve(indefinite, b, assume_a="pos"), b)
+    assert_solves(indefinite, ps.inv(indefinite, assume_a="pos"), np.eye(3))
+    with pytest.raises(ValueError, match="not a recognized matrix structure"):
+        ps.inv(indefinite, assume_a="kaboom")
+    for wide in (np.arange(1, 13.0).reshape(3, 4), 1j * np.arange(1, 13).reshape(3, 4)):
+        with warnings.catch_warnings(action="ignore", category=LinAlgWarning):
+            assert_lu(wide, *ps.lu_factor(wide))

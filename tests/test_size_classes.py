@@ -17,8 +17,11 @@ from support import DTYPES, device_view, numerical_warnings, portable_kernels
 
 import pivotsolve as ps
 from pivotsolve.algorithms.fused.small import tile_groups_for
+from pivotsolve.algorithms.routing import route
 from pivotsolve.runtime.devices import find_device
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime.plan import NULL, Plan
+from pivotsolve.runtime.targets import stream_for
+from pivotsolve.runtime.views import contiguous
 from pivotsolve.testing import assert_lu, assert_solves, backward_error, matrices, random_matrix, wilkinson
 from pivotsolve.tuning.settings import override, settings_for
 
@@ -143,22 +146,24 @@ def test_trouble_in_a_medium_matrix_is_never_silent(style):
 @pytest.mark.parametrize(("n", "name"), [(34, "small_solve"), (MEDIUM, "medium_solve")])
 def test_a_checked_solve_is_one_launch(style, n, name, monkeypatch):
     a, b = ps.to_device(random_matrix((5, n, n))), ps.to_device(random_matrix((5, n, 1), seed=1))
-    monkeypatch.setattr(stream_for(None), "trace", trace := [])
+    ps.solve(a, b)  # leaves the status clear
+    monkeypatch.setattr(stream_for(None).queue, "trace", trace := [])
     ps.solve(a, b)
-    assert [launched for launched, _ in trace] == [name]
-    assert "one launch" in ps.choose(a.shape, a.dtype).reason
+    assert [launched for launched, _ in trace] == [name, "transfer"]  # of the status
 
 
 def test_few_of_the_largest_medium_matrices_go_to_the_blocked_driver():
     with override(style="portable", medium=range(65, 513), solo_rows=512, resident=100, local_memory=2**17):
-        reasons = [ps.choose((m, n, n), np.float64).reason for m, n in ((100, 480), (100, 481), (101, 481))]
-    assert ["one launch" in reason for reason in reasons] == [True, False, True]
+        plan, double = Plan(stream_for(None).target, 0), np.dtype(np.float64)
+        batches = [contiguous(NULL, double, m, n, n) for m, n in ((100, 480), (100, 481), (101, 481))]
+        kinds = [route(plan, a, a.col_range(0, 1), "auto", False).kind for a in batches]
+    assert kinds == ["medium", "blocked", "medium"]
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(dtype) for dtype in DTYPES])
 def test_warp_instructions_get_whole_warps(dtype):
     with override(style="portable", ptx=90, threads=128, small=72):
-        gpu = settings_for(find_device(None), dtype)
+        gpu = settings_for(stream_for(None).target, dtype)
     for kilobytes, n, members, lean in itertools.product((48, 227), range(1, 73), (1, 10**6), (False, True)):
         crews = tile_groups_for(
             dataclasses.replace(gpu, local_memory=1024 * kilobytes), dtype, n, members, lean

@@ -6,25 +6,16 @@ import warnings
 import numpy as np
 import pyopencl as cl
 import pytest
-from teams import BARRIERS, edited_reader, factor_once, in_new_processes
+from teams import BARRIERS, current_settings, exchange_by_team, factor_once, in_new_processes, with_fault
 
 import pivotsolve as ps
-from pivotsolve.runtime import plan
-from pivotsolve.runtime.opencl import programs
-from pivotsolve.runtime.stream import stream_for
+from pivotsolve.runtime import plan, source
+from pivotsolve.runtime.bindings import forget_plans
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 from pivotsolve.tuning.settings import override
 
 A, B = random_matrix(600, seed=1), random_matrix((600, 2), seed=2)
-
-
-def _desert(text):
-    """The second group is counted as present, whether it came or not, and never reaches a barrier."""
-    return text.replace(
-        "if (team.size == 0) return;",
-        "if (team.size == 0 || team.rank == 1) return;\n"
-        "team.size = max(team.size, min((int)job.panel.team.groups, 2));",
-    )
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +27,7 @@ def _spare_queue():
 @pytest.fixture
 def deserted(_spare_queue, monkeypatch):
     """A queue on which every team loses a group. Programs belong to a context, so no other is affected."""
-    monkeypatch.setattr(programs, "read_file", edited_reader("panel/factor_panel.cl", _desert))
+    monkeypatch.setattr(source, "read_file", with_fault("FAULT_DESERTER"))
     return _spare_queue
 
 
@@ -106,8 +97,7 @@ def test_a_singular_matrix_is_still_reported_after_a_time_out(deserted, impatien
 
 
 def _on_a_device_that_loses_writes():
-    fault = "\n#if SYNC > 1\n#define device_store(word, value)\n#endif\n"
-    programs.read_file = edited_reader("sync/fence.h", lambda text: text + fault)
+    source.read_file = with_fault("FAULT_LOST_WRITES")
     with override(team_strategy="persistent", barrier="counter", solo_rows=64):
         factors, choice = ps.factor(A, check=False), ps.choose(A.shape, A.dtype)
         with pytest.raises(ps.DeviceError) as refused:
@@ -124,19 +114,22 @@ def test_a_failed_self_test_rules_persistent_out():
 
 
 def test_auto_uses_persistent_after_a_passed_self_test():
-    with override(team_strategy="persistent", barrier="counter", solo_rows=64):
+    assert exchange_by_team(current_settings().barrier, 2, 50).stale_reads == 0
+    with override(solo_rows=64, spin_limit=2**30):
         assert ps.choose(A.shape, A.dtype).strategy == "persistent"
+        assert ps.factor(A).strategy == ("persistent", "workgroup")
 
 
-@pytest.mark.filterwarnings("ignore::pivotsolve.FallbackWarning")
 @pytest.mark.parametrize("shape", [(600, 600), (5, 300, 300), (3000, 4, 4)], ids=str)
 def test_long_launches_are_cut(strategy, shape, monkeypatch):
     a, b = random_matrix(shape, seed=3), random_matrix((*shape[:-1], 1), seed=4)
 
     def solve_and_count():
-        queue = cl.CommandQueue(stream_for(None).context)  # its stream has recorded no plan yet
-        stream_for(queue).trace = trace = []
-        report = ps.solve_report(a, b, strategy=strategy, device=queue)
+        forget_plans()
+        monkeypatch.setattr(stream_for(None).queue, "trace", trace := [])
+        with override(spin_limit=2**31 - 1):
+            report = ps.solve_report(a, b, strategy=strategy)
+        forget_plans()
         return report, collections.Counter(name for name, _ in trace)
 
     whole, few = solve_and_count()
@@ -144,10 +137,10 @@ def test_long_launches_are_cut(strategy, shape, monkeypatch):
     cut, many = solve_and_count()
     assert_solves(a, cut.x, b)
     assert not np.any(cut.refinements)
-    if cut.strategy == whole.strategy:  # unless just one of them timed out
-        assert many.total() > few.total()
-        np.testing.assert_array_equal(cut.x, whole.x)
-        np.testing.assert_array_equal(cut.rcond, whole.rcond)
+    assert cut.strategy == whole.strategy == (strategy,)
+    assert many.total() > few.total()
+    np.testing.assert_array_equal(cut.x, whole.x)
+    np.testing.assert_array_equal(cut.rcond, whole.rcond)
 
 
 def test_a_time_out_is_recorded_by_the_kernel(deserted, impatient):

@@ -7,22 +7,24 @@ import numpy as np
 import pytest
 
 import pivotsolve as ps
+from pivotsolve.arrays.operands import as_operand
 from pivotsolve.arrays.placement import to_host
 from pivotsolve.runtime import transfer
 from pivotsolve.runtime.devices import find_device
-from pivotsolve.runtime.opencl import prebuild, quirks
+from pivotsolve.runtime.opencl import prebuild
+from pivotsolve.runtime.targets import stream_for
 
 
 @pytest.mark.parametrize("size", [1, 4096, 4097, 1_000_003])
 def test_staged_transfers_are_exact(monkeypatch, size):
-    monkeypatch.setattr(quirks, "has_own_memory", lambda device: True)
+    monkeypatch.setattr(stream_for(None).context, "has_own_memory", True)
     monkeypatch.setattr(transfer, "CHUNK", 4096)
     monkeypatch.setattr(transfer, "STAGED_FROM", 1)
     monkeypatch.setattr(transfer, "_staging", transfer._Staging)
     data = np.random.default_rng(size).integers(256, size=size, dtype=np.uint8)
     resident = ps.to_device(data)
     assert np.array_equal(resident.get(), data)
-    assert np.array_equal(to_host(resident), data)
+    assert np.array_equal(to_host(as_operand(resident, "a")), data)
 
 
 def test_children_build_each_source_once_and_may_fail(monkeypatch):

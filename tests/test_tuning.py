@@ -15,6 +15,7 @@ from pivotsolve.bench.libraries import host_peers
 from pivotsolve.errors import warn
 from pivotsolve.runtime.capabilities import Capabilities
 from pivotsolve.runtime.devices import find_device
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning import profiles
 from pivotsolve.tuning.settings import settings_for
@@ -49,17 +50,17 @@ def install(path, content):
 
 
 def test_version_1_opens_and_overlays_the_defaults(device):
-    before = {dtype: settings_for(device, np.dtype(dtype)) for dtype in profiles.DTYPES}
+    before = {dtype: settings_for(stream_for(device).target, np.dtype(dtype)) for dtype in profiles.DTYPES}
     document = frozen_for(device)
     origin = f"the profile {install(profiles.own_path(device), document)}"
     for dtype, defaults in before.items():
         values = document["settings"].get(dtype)
         expected = dataclasses.replace(defaults, **values, origin=origin) if values else defaults
-        assert settings_for(device, np.dtype(dtype)) == expected
+        assert settings_for(stream_for(device).target, np.dtype(dtype)) == expected
 
 
 def test_a_profile_changes_what_auto_runs(device, tmp_path, monkeypatch):
-    a, b, width = random_matrix(70), np.ones(70), settings_for(device, DOUBLE).width
+    a, b, width = random_matrix(70), np.ones(70), settings_for(stream_for(device).target, DOUBLE).width
     assert ps.solve_report(a, b).strategy == ("workgroup",)
     install(profiles.own_path(device), frozen_for(device, solo_rows=1000))
     monkeypatch.setenv(
@@ -100,10 +101,10 @@ def test_a_profile_changes_what_auto_runs(device, tmp_path, monkeypatch):
     ],
 )
 def test_a_bad_profile_gives_one_warning_and_the_defaults(device, damage, message):
-    defaults = settings_for(device, DOUBLE)
+    defaults = settings_for(stream_for(device).target, DOUBLE)
     install(profiles.own_path(device), damage(frozen_for(device)))
     with pytest.warns(RuntimeWarning, match=message) as caught:
-        assert [settings_for(device, DOUBLE) for _ in range(2)] == [defaults] * 2
+        assert [settings_for(stream_for(device).target, DOUBLE) for _ in range(2)] == [defaults] * 2
     assert len(caught) == 1
 
 
@@ -137,7 +138,7 @@ def test_tuning_the_real_device(device, monkeypatch):
     document = json.loads(path.read_text())
     assert document["milliseconds"]["float64"]["barrier"]["1x256"].keys() <= {"counter", "tree", "lockfree"}
     assert document["milliseconds"]["float64"]["team_strategy"]["1x256"]["relaunch"] > 0
-    settings = settings_for(device, DOUBLE)
+    settings = settings_for(stream_for(device).target, DOUBLE)
     assert settings.origin == f"the profile {path}"
     assert document["settings"]["float64"] == {field: getattr(settings, field) for field in profiles.ALLOWED}
     a, b = random_matrix(300), np.ones(300)
@@ -153,7 +154,7 @@ def scripted(device, monkeypatch):
 
         def solve(a, b):
             x = np.linalg.solve(a, b)
-            clock.append(script(settings_for(device, a.dtype), a.shape, x))
+            clock.append(script(settings_for(stream_for(device).target, a.dtype), a.shape, x))
             return x
 
         def median_time(call, wait, box):

@@ -6,9 +6,9 @@
 //   solve with FLAT and with ALTERNATING probes
 //   ESTIMATE_STEPS times:  solve the conjugate transpose with the signs of the last solution,
 //                          solve with the unit vector at that result's largest entry
+//
+// ESTIMATE_STEPS and ERROR_LIMIT, in units of EPSILON, come from pivotsolve/algorithms/checks.py.
 #include "common/launch.h"
-
-#define ESTIMATE_STEPS 2
 
 // The columns of a matrix's row of statistics.
 enum { NORM, LARGEST_IN_A, RCOND, LARGEST_IN_U };
@@ -51,7 +51,6 @@ INLINE void judge_rcond(global uint *status, real rcond, uint member) {
     device_max(status + FIRST_ILL_CONDITIONED, ~member);
 }
 
-// The limit is that of pivotsolve/accuracy.py.
 INLINE void judge_backward_error(global uint *status, real error, int n) {
-    if (!(error < 27 * EPSILON * fmax(1, (real)n / 4096))) report(status, INACCURATE);
+    if (!(error < ERROR_LIMIT * EPSILON * fmax(1, (real)n / 4096))) report(status, INACCURATE);
 }

@@ -1,15 +1,28 @@
-// Reports what would make a solve with a caller's factors meaningless. A work-item to a column.
+// Reports what would make a solve with a caller's factors meaningless, and recovers `info`.
 #include "common/launch.h"
 
 typedef struct {
     long first_group;
-    View lu, piv;
+    View lu, piv, info;
     long batch_count, n;
+    long lanes;  // work-items for each matrix: a power of two that divides THREADS
 } Job;
 
-KERNEL check_factors(global const scalar *lu, global const int *piv, global uint *status, Job job) {
-    long index = (long)GROUP(job) * THREADS + ITEM, member = index / job.n, j = index - member * job.n;
-    if (member >= job.batch_count) return;
-    if (key_of(lu[at(job.lu, member, j, j)]) == 0) report(status, SINGULAR);
-    if ((uint)piv[at(job.piv, member, j, 0)] >= job.n) report(status, BAD_PIVOT);
+KERNEL check_factors(global const scalar *lu, global const int *piv, global int *info, global uint *status, Job job) {
+    local int firsts[THREADS];
+    int lanes = job.lanes, first = INT_MAX;
+    long member = ((long)GROUP(job) * THREADS + ITEM) / lanes;
+    _Pragma("unroll 8") for (int j = ITEM % lanes; j < (member < job.batch_count ? job.n : 0); j += lanes) {
+        bool zero = key_of(lu[at(job.lu, member, j, j)]) == 0, bad = (uint)piv[at(job.piv, member, j, 0)] >= job.n;
+        if (zero | bad) {
+            report(status, bad ? BAD_PIVOT : SINGULAR);
+            first = min(first, j + 1);
+        }
+    }
+    firsts[ITEM] = first;
+    barrier(CLK_LOCAL_MEM_FENCE);  // each work-item's first, to the matrix's first work-item
+    if (ITEM % lanes == 0 && member < job.batch_count) {
+        for (int other = 1; other < lanes; other++) first = min(first, firsts[ITEM + other]);
+        info[at(job.info, member, 0, 0)] = first == INT_MAX ? 0 : first;
+    }
 }

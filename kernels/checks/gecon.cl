@@ -1,4 +1,4 @@
-// The steps between the solves of a condition estimate, and the backward error of a solution.
+// The steps between the solves of a condition estimate.
 #include "checks/accuracy.h"
 #include "common/pivot.h"
 
@@ -56,27 +56,5 @@ KERNEL gecon(global scalar *probes, global real *stats, global const int *info, 
         x[i * step] = size * (stage == START         ? from_real(flat_probe(n))
                               : stage == UNIT_VECTOR ? from_real(i == peak)
                                                      : sign_of(x[i * step]));
-    }
-}
-
-typedef struct {
-    long first_group;
-    View errors, sizes, stats, info, x;
-    long batch_count, n, columns;
-} BackwardErrorJob;
-
-// A work-item to a right-hand side. `errors` comes in as the residuals' 1-norms and leaves as backward
-// errors; `sizes` holds the solutions' 1-norms. A singular matrix's solutions become NaN.
-KERNEL backward_error(global real *errors, global const real *sizes, global const real *stats, global const int *info,
-               global scalar *x, global uint *status, BackwardErrorJob job) {
-    long index = (long)GROUP(job) * THREADS + ITEM, member = index / job.columns, j = index - member * job.columns;
-    if (member >= job.batch_count) return;
-    errors += at(job.errors, member, 0, j);
-    if (info[at(job.info, member, 0, 0)]) {
-        *errors = NAN;
-        for (int i = 0; i < job.n; i++) x[at(job.x, member, i, j)] = (scalar)NAN;
-    } else {
-        *errors = backward_error_of(*errors, stats[at(job.stats, member, 0, NORM)], sizes[at(job.sizes, member, 0, j)]);
-        judge_backward_error(status, *errors, job.n);
     }
 }

@@ -3,7 +3,8 @@
 //   THREADS   work-items in a group
 //
 // A kernel takes its buffers, then one Job struct made of longs and Views. A Job starts with
-// `first_group`, because the host cuts a long launch into several short ones.
+// `first_group`, because the host cuts a long launch into several short ones. Every buffer but the status
+// is reached through a View, since temporaries share one workspace.
 #include "common/atomics.h"
 
 #if THREADS == 1  // the hint spares a CPU compiler from vectorising across work-items that do not exist
@@ -16,7 +17,7 @@
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 
-// A stack of matrices inside a buffer: entry (member, i, j) is at
+// A batch of matrices inside a buffer: entry (member, i, j) is at
 // offset + member * batch_stride + i * row_stride + j * col_stride, in elements. Strides may be zero or negative.
 typedef struct {
     long offset, batch_stride, row_stride, col_stride;

@@ -3,6 +3,10 @@
 //   SUBGROUPS   1: cl_khr_subgroups. With neither those nor PTX, the search goes through local memory.
 #include "common/lanes.h"
 
+#ifndef SUBGROUPS
+#define SUBGROUPS 0
+#endif
+
 typedef struct ALIGNED {
     Key key;   // key_of the entry
     uint row;  // where the row stands now, after the swaps so far

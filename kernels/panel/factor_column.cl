@@ -17,7 +17,7 @@ KERNEL factor_column(global scalar *a, global int *piv, global int *info, global
     int j = job.column;
     Candidate mine;
     if (j == 0) {
-        record_team(&team);
+        record_team(job.panel.team, &team);
         mine = first_candidate(p, own);
     } else {
         mine = eliminate(p, own, &team, &storage, j - 1, collect(p, own, &team, &storage, j - 1));

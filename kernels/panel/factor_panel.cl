@@ -50,7 +50,11 @@ KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global 
     if (SYNC != ALONE && in_team) {
         team = resident_team(job.panel.team, group, scratch, status, rank_and_size);
         if (team.size == 0) return;
-        record_team(&team);
+#ifdef FAULT_DESERTER  // for tests: the second group counts as present, and never reaches a barrier
+        if (team.rank == 1) return;
+        team.size = max(team.size, min((int)job.panel.team.groups, 2));
+#endif
+        record_team(job.panel.team, &team);
     }
     bool on_chip = ROWS && (SYNC == ALONE || p.rows <= team.size * CAPACITY);
 

@@ -62,6 +62,6 @@ INLINE void record_pivot(Panel p, const Team *team, int j, Candidate best) {
     }
 }
 
-INLINE void record_team(const Team *team) {
-    if (team->size > 1 && team->rank == 0 && ITEM == 0) device_max(team->status + LARGEST_TEAM, (uint)team->size);
+INLINE void record_team(TeamJob job, const Team *team) {
+    if (job.reported && team->rank == 0 && ITEM == 0) device_max(team->status + LARGEST_TEAM, (uint)team->size);
 }

@@ -10,7 +10,7 @@
 
 typedef struct {
     long first_group;
-    View t, b, x;
+    View t, b, x, mail;
     long size, columns, conjugate, spin_limit;
 } Job;
 
@@ -25,7 +25,7 @@ KERNEL trsv_chain(global const scalar *t, global const scalar *b, global scalar 
     local int gave_up[2];
     int size = job.size, blocks = (size + WIDTH - 1) / WIDTH, own = GROUP(job) % blocks, spin_limit = job.spin_limit;
     uint system = GROUP(job) / blocks, member = system / (uint)job.columns, column = system % (uint)job.columns;
-    Mailbox box = {0, mail + (long)system * blocks * BLOCK_WORDS, 1};
+    Mailbox box = {0, mail + at(job.mail, system, 0, 0), 1};
     bool along = rows_are_dense(job.t);
     int row = along ? ITEM / SLICES : ITEM % WIDTH, slice = along ? ITEM % SLICES : ITEM / WIDTH;
     t += at(job.t, member, 0, 0);

@@ -38,7 +38,8 @@ INLINE uint peek(global uint *word) {
 
 // Data that one group writes before a grid barrier and another reads after it.
 INLINE void device_store(global uint *word, uint value) {
-#if FENCE == FENCE_ATOMICS
+#if defined(FAULT_LOST_WRITES) && FENCE != FENCE_WEAK  // for tests of the self-test
+#elif FENCE == FENCE_ATOMICS
     device_exchange(word, value);
 #else
     *word = value;

@@ -5,6 +5,7 @@
 typedef struct {
     long first_group;
     TeamJob team;
+    View result;
     long phases;
     long entries;  // of a row, sent and checked at each phase
 } Job;
@@ -37,6 +38,7 @@ KERNEL selftest(global uint *scratch, global uint *status, global uint *result, 
         stale += ITEM == 0 && (best.key != 2 * (Key)phase + 1 || best.row != winner);
         for (int c = ITEM; c < job.entries; c += THREADS) stale += modulus(row[c]) != message(phase, winner, c);
     }
+    result += job.result.offset;
     if (stale) device_add(result + STALE_READS, min(stale, 4096u));  // capped, so that the sum cannot wrap to 0
     if (ITEM == 0) device_max(result + TEAM_SIZE, (uint)team.size);
 }

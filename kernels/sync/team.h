@@ -24,12 +24,13 @@
 #define TREE_FAN 8
 
 typedef struct {
+    View scratch;          // a row of 32-bit words for each member, its mailboxes first
     long groups;           // launched for each member
-    long control, mail;    // where member 0's control block and mailboxes start, in 32-bit words
-    long stride;           // words from one member's to the next's
+    long control;          // where in the row this launch's control block starts
     long epoch;
     long poll_window;      // reads of the poll before a team closes it with groups missing
-    long spin_limit;         // fruitless reads that a work-item may spend in one launch
+    long spin_limit;       // fruitless reads that a work-item may spend in one launch
+    long reported;         // whether to report the team's size, for tests
 } TeamJob;
 
 typedef struct {
@@ -47,8 +48,8 @@ INLINE Team launched_team(TeamJob job, uint group, global uint *scratch, global 
     team.epoch = job.epoch;
     team.phases = 0;
     team.spin_limit = job.spin_limit;
-    team.control = scratch + job.control + group / team.size * job.stride;
-    team.mail = scratch + job.mail + group / team.size * job.stride;
+    team.mail = scratch + at(job.scratch, group / team.size, 0, 0);
+    team.control = team.mail + job.control;
     team.status = status;
     return team;
 }

@@ -4,7 +4,7 @@
 
 typedef struct {
     long first_group;
-    View lu, piv;
+    View fractions, exponents, lu, piv;
     long batch_count, n;
 } Job;
 
@@ -30,6 +30,6 @@ KERNEL determinant(global scalar *fractions, global long *exponents, global cons
         bool swapped = piv[at(job.piv, member, j, 0)] != j;
         fraction = normalise(minus_product(ZERO, fraction, swapped ? factor : -factor), &exponent);
     }
-    fractions[member] = fraction;
-    exponents[member] = exponent;
+    fractions[at(job.fractions, member, 0, 0)] = fraction;
+    exponents[at(job.exponents, member, 0, 0)] = exponent;
 }

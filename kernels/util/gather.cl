@@ -8,12 +8,13 @@
 
 typedef struct {
     long first_group;
-    long size, offset, axes;
+    View out, in;
+    long size, axes;
     long extent[MAX_AXES], stride[MAX_AXES];  // fastest axis first
 } Job;
 
 KERNEL gather(global TARGET *out, global const uchar *in, Job job) {
-    long index = (long)GROUP(job) * THREADS + ITEM, rest = index, place = job.offset;
+    long index = (long)GROUP(job) * THREADS + ITEM, rest = index, place = job.in.offset;
     if (index >= job.size) return;
     UNROLL for (int axis = 0; axis < MAX_AXES; axis++) if (axis < job.axes) {
         place += rest % job.extent[axis] * job.stride[axis];
@@ -25,5 +26,5 @@ KERNEL gather(global TARGET *out, global const uchar *in, Job job) {
     } entry;
     UNROLL for (int k = 0; k < sizeof(entry); k++) entry.bytes[k] = in[place + k];
     UNROLL for (int p = 0; p < TARGET_PARTS; p++)
-        out[index * TARGET_PARTS + p] = p < SOURCE_PARTS ? (TARGET)entry.parts[p % SOURCE_PARTS] : 0;
+        out[(job.out.offset + index) * TARGET_PARTS + p] = p < SOURCE_PARTS ? (TARGET)entry.parts[p % SOURCE_PARTS] : 0;
 }

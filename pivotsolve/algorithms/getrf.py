@@ -1,4 +1,4 @@
-"""Blocked Gaussian elimination: the one driver under every strategy.
+"""LU factorization, and blocked Gaussian elimination: the one driver under every strategy.
 
 Columns are factored in panels, and panels are grouped into outer blocks. Inside a block, each panel
 updates only the block. The rest of the matrix is then updated once, with a product deep enough to
@@ -13,35 +13,65 @@ run near the device's peak.
       +---+-------+---+------+------------+
 """
 
-from typing import NamedTuple
-
 from ..runtime.plan import Plan
-from ..runtime.views import View
+from ..runtime.views import ALIGNMENT, INT, DType, View, round_up
 from ..strategies import Panels
-from . import steps
+from ..strategies.panel import PanelUpdate
+from ..tuning.settings import settings_of
+from .blas.gemm import gemm
+from .blas.lacpy import allocate_padded, copy
+from .blas.trsm import apply_update, laswp_trsm, trsm
+from .checks import allocate_stats, norms
+from .fused import medium, small
+from .gecon import gecon
+from .routing import route
 
 
-class Pivots(NamedTuple):
-    piv: View  # members x min(rows, columns) x 1
-    info: View  # members x 1 x 1
+def getrf(
+    plan: Plan, a: View, strategy: str, dtype: DType, overwrite: bool, check: bool, estimate: bool
+) -> dict[str, View]:
+    """Returns `lu` in `dtype`, `piv` and `info`.
+
+    `check` reports NaN and inf, and returns `stats` with the norms; `estimate` adds rcond and the growth.
+    """
+    nothing, rounded = plan.null(dtype), a._replace(dtype=dtype)
+    stats, (piv, info) = allocate_stats(plan, rounded, check), allocate_pivots(plan, a)
+    kind = route(plan, rounded, nothing, strategy, overwrite and a.dtype == dtype).kind
+    fused = kind in ("small", "medium")
+    if kind == "in place" or (fused and a.dtype == dtype):
+        w = a
+    elif fused or (a.cols * dtype.itemsize % ALIGNMENT == 0 and not settings_of(plan, a).cpu):
+        w = copy(plan, plan.allocate_like(rounded), a)
+    else:
+        w = copy(plan, allocate_padded(plan, dtype, *a.shape), a)
+    if check and not (fused and estimate):
+        norms(plan, w, stats)
+
+    if kind == "medium":
+        w = medium.solve(plan, w, nothing, nothing, piv, info, stats if estimate else nothing, nothing)
+    elif kind == "small":
+        source, w = w, plan.allocate_like(w) if w is a else w
+        small.solve(plan, source, nothing, nothing, w, piv, info, stats if estimate else nothing, nothing)
+    else:
+        blocked(plan, w, piv, info, strategy)
+        if estimate:
+            gecon(plan, w, info, stats)
+    return {"lu": w, "piv": piv, "info": info, "stats": stats}
 
 
-def allocate_pivots(plan: Plan, batch_count: int, count: int) -> Pivots:
-    return Pivots(
-        plan.allocate(steps.INT, batch_count, count, 1), plan.allocate(steps.INT, batch_count, 1, 1)
-    )
+def allocate_pivots(plan: Plan, a: View) -> tuple[View, View]:
+    """piv and info."""
+    return plan.allocate(INT, a.batch_count, min(a.rows, a.cols), 1), plan.allocate(INT, a.batch_count, 1, 1)
 
 
-def factor(plan: Plan, w: View, columns: int, strategy: str, keep_lower: bool = True) -> Pivots:
-    """Factor the first `columns` columns of w in place. The columns after them become inverse(L) P B.
+def blocked(plan: Plan, w: View, piv: View, info: View, strategy: str, keep_lower: bool = True) -> None:
+    """Factor as many columns of w in place as piv has rows. The columns after them become inverse(L) P B.
 
     Without `keep_lower`, later swaps may skip L, which is then of no use.
     """
-    settings = steps.settings_of(plan, w)
-    count = min(w.rows, columns)
-    piv, info = allocate_pivots(plan, w.batch_count, count)
+    settings, count = settings_of(plan, w), piv.rows
     panels = Panels(plan, w, piv, info, strategy)
-    outer = steps.round_up(settings.outer if w.batch_count == 1 else settings.outer // 4, settings.width)
+    outer = round_up(settings.outer if w.batch_count == 1 else settings.outer // 4, settings.width)
     tail = max(settings.tail if w.batch_count == 1 else 0, outer)
     for start in range(0, count, outer):
         if w.cols - start <= tail + settings.width:
@@ -51,16 +81,15 @@ def factor(plan: Plan, w: View, columns: int, strategy: str, keep_lower: bool = 
         _factor_block(panels, start, stop, start, stop)
         rows = w.row_range(start)
         swapped, hole = (rows, (start, stop)) if keep_lower else (rows.col_range(stop), (0, 0))
-        steps.swap_solve(plan, swapped, piv.row_range(start, stop), start, hole=hole)
+        laswp_trsm(plan, swapped, piv.row_range(start, stop), start, hole=hole)
         eliminate(plan, rows.col_range(start, stop), rows.col_range(stop))
-    return Pivots(piv, info)
 
 
 def eliminate(plan: Plan, l: View, rest: View) -> None:
     """Apply the factored columns `l`, from their diagonal down, to columns whose rows are already swapped."""
     top = rest.row_range(0, l.cols)
-    steps.solve_triangular(plan, l.row_range(0, l.cols), top, lower=True, unit=True)
-    steps.update(plan, rest.row_range(l.cols), l.row_range(l.cols), top)
+    trsm(plan, l.row_range(0, l.cols), top, lower=True, unit=True)
+    gemm(plan, rest.row_range(l.cols), l.row_range(l.cols), top)
 
 
 def _factor_block(panels: Panels, start: int, stop: int, left: int | None, right: int) -> None:
@@ -72,7 +101,7 @@ def _factor_block(panels: Panels, start: int, stop: int, left: int | None, right
         panels.factor(j, end, pending)
         rows = w.row_range(j)
         beside = rows.col_range(end, right), rows.col_range(j if left is None else left, j)
-        pending = steps.PanelUpdate(*beside, rows.col_range(j, end), panels.piv.row_range(j, end), j)
+        pending = PanelUpdate(*beside, rows.col_range(j, end), panels.piv.row_range(j, end), j)
         if end == stop or not panels.looks_ahead(end):  # otherwise the next panel's launch does it
-            steps.apply_step(plan, pending)
+            apply_update(plan, pending)
             pending = None

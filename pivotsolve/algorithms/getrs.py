@@ -1,31 +1,58 @@
-"""Solving with factors, as steps of a plan."""
+"""Solving with factors."""
 
-from ..runtime.plan import Plan
-from ..runtime.views import View
-from . import steps
+from ..runtime.plan import MEMORY_COST, STATUS, Plan
+from ..runtime.source import kernel
+from ..runtime.views import ALIGNMENT, INT, View, ceil_div, power_of_two
+from ..tuning.settings import settings_of
+from .blas.lacpy import allocate_padded, compact, copy, permute
+from .blas.trsm import trsm
+from .checks import check_finite
 from .fused import small
+
+
+def getrs(plan: Plan, lu: View, order: View, b: View, trans: int) -> View:
+    """Returns x, contiguous, for the matrix whose rows `order` are L U."""
+    padded = b.cols > 16 and b.cols * lu.dtype.itemsize % ALIGNMENT
+    x = allocate_padded(plan, lu.dtype, *b.shape) if padded else plan.allocate(lu.dtype, *b.shape)
+    solve_unpivoted(plan, lu, copy(plan, x, b) if trans else permute(plan, x, b, order), trans)
+    return unpermuted(plan, x, order) if trans else compact(plan, x)
 
 
 def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int) -> None:
     """x = inverse(L U) @ x in place; with the transpose of L U for trans 1, its conjugate for 2."""
-    conjugate = trans == 2 and lu.dtype.kind == "c"
-    if small.suits(plan, lu, x.cols):
+    conjugate, settings = trans == 2 and lu.dtype.kind == "c", settings_of(plan, x)
+    if small.suits(settings, lu, x.cols):
         small.substitute(plan, lu, x, 2 if conjugate else min(trans, 1))
         return
     t = lu.transposed() if trans else lu
-    few = x.cols <= steps.settings_of(plan, x).few_columns
-    halfway = plan.allocate_like(x) if few else x
-    steps.solve_triangular(plan, t, x, lower=True, unit=not trans, conjugate=conjugate, out=halfway)
-    steps.solve_triangular(plan, t, halfway, lower=False, unit=bool(trans), conjugate=conjugate, out=x)
+    halfway = plan.allocate_like(x) if x.cols <= settings.few_columns else x
+    trsm(plan, t, x, lower=True, unit=not trans, conjugate=conjugate, out=halfway)
+    trsm(plan, t, halfway, lower=False, unit=bool(trans), conjugate=conjugate, out=x)
 
 
-def substitute(plan: Plan, lu: View, order: View, b: View, trans: int) -> list[View]:
-    """Returns x, contiguous, for the matrix whose rows `order` are L U."""
-    shape = (lu.dtype, b.batch_count, b.rows, b.cols)
-    padded = b.cols > 16 and b.cols * lu.dtype.itemsize % 16
-    x = steps.allocate_padded(plan, *shape) if padded else plan.allocate(*shape)
-    if not trans:
-        solve_unpivoted(plan, lu, steps.permute(plan, x, b, order), trans)
-        return [steps.compact(plan, x)]
-    solve_unpivoted(plan, lu, steps.copy(plan, x, b), trans)
-    return [steps.permute(plan, plan.allocate(*shape), x, order, inverse=True)]
+def lu_solve(plan: Plan, lu: View, piv: View, b: View, trans: int, check: bool) -> dict[str, View]:
+    """A solve with factors that came from the caller. Returns `x`, and `info` as factoring gave it."""
+    views = (lu, piv, info := plan.allocate(INT, lu.batch_count, 1, 1))
+    threads = min(power_of_two(lu.rows), 64)
+    function = kernel("checks/check_factors", lu.dtype, 64)
+    groups, work = ceil_div(lu.batch_count * threads, 64), 64 * lu.rows // threads * MEMORY_COST
+    plan.launch(function, groups, (*views, STATUS), views, lu.shape[:2], threads, work=work)
+    if check:
+        check_finite(plan, b)
+    return {"x": getrs(plan, lu, row_order(plan, piv, lu.rows), b, trans), "info": info}
+
+
+def row_order(plan: Plan, piv: View, rows: int) -> View:
+    """The permutation that the swaps amount to: row i of PA is row order[i] of A."""
+    order = plan.allocate(INT, piv.batch_count, rows, 1)
+    function = kernel("solve/row_order", INT, 64)
+    groups = ceil_div(order.size, 64)
+    plan.launch(
+        function, groups, (order, piv), order, piv, piv.batch_count, rows, piv.rows, work=64 * 8 * piv.rows
+    )
+    return order
+
+
+def unpermuted(plan: Plan, rows: View, order: View) -> View:
+    """Returns P @ rows."""
+    return permute(plan, plan.allocate_like(rows), rows, order, inverse=True)

@@ -1,28 +1,22 @@
 """scipy.linalg's LU factorizations and determinants. docs/api.md describes the arguments they share."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from ..algorithms import gesv, steps
-from ..arrays import layouts
-from ..arrays.layouts import download
+from ..algorithms.factors import determinant, split
+from ..arrays.layouts import download, matrices
 from ..arrays.operands import Operand, as_operand, solve_type
-from ..arrays.placement import Placement, site_of
-from ..drivers import solving
-from ..drivers.streaming import Results, over_batch
+from ..arrays.placement import Placement, place
+from ..drivers.factoring import factor
+from ..drivers.streaming import over_batch
 from ..runtime.devices import DeviceLike
-from ..runtime.opencl.programs import DType
-from ..runtime.plan import Status
-from ..runtime.stream import Outcome, Stream
-from ..runtime.transfer import Array
-from ..runtime.views import View
+from ..runtime.stream import Result, Stream
+from ..runtime.views import INT, Array, DType, View, real_type
 from ..strategies import Strategy, resolve
 from . import determinants, diagnostics
+from .diagnostics import warn_numerical
 from .options import may_overwrite, prepare
-
-_Then: TypeAlias = Callable[[Stream, View, View, View], list[View]]
 
 
 def lu_factor(
@@ -34,20 +28,18 @@ def lu_factor(
     device: DeviceLike = None,
 ) -> tuple[Any, Any]:
     """Factor any m x n matrix, as `scipy.linalg.lu_factor`. A zero pivot gives a `LinAlgWarning`."""
-    a, dtype, site, name = prepare(a, False, strategy, device)
+    a, dtype, placement, name = prepare(a, False, strategy, device)
     piv_shape = (*a.shape[:-2], min(a.shape[-2:]))
     if a.size == 0:
-        return site.deliver_host(np.empty(a.shape, dtype)), site.deliver_host(np.empty(piv_shape, np.int32))
-    overwrite = bool(overwrite_a) and not check_finite and may_overwrite(a)  # a refused matrix stays intact
-    results = _factor_then(
-        site, a, dtype, name, overwrite, check_finite, lambda stream, lu, piv, info: [lu, piv, info]
-    )
-    lu, piv, info = results.stacks
-    if results.status[Status.SINGULAR]:
-        diagnostics.warn_numerical(
-            diagnostics.zero_pivot(download(site.stream, info), a.shape[:-2]) + " Singular matrix."
+        return placement.deliver_host(np.empty(a.shape, dtype)), placement.deliver_host(
+            np.empty(piv_shape, np.int32)
         )
-    return site.deliver(lu, a.shape), site.deliver(piv, piv_shape)
+    overwrite = bool(overwrite_a) and not check_finite and may_overwrite(a)  # a refused matrix stays intact
+    result = _factor(placement, a, dtype, name, check_finite, overwrite=overwrite)
+    if result.status.singular:
+        info = download(placement.stream, result["info"])
+        warn_numerical(diagnostics.zero_pivot(info, a.shape[:-2]) + " Singular matrix.")
+    return placement.deliver(result["lu"], a.shape), placement.deliver(result["piv"], piv_shape)
 
 
 def lu(
@@ -61,30 +53,22 @@ def lu(
     device: DeviceLike = None,
 ) -> tuple[Any, ...]:
     """P, L and U with a = P @ L @ U, as `scipy.linalg.lu`; or with `permute_l`, P @ L and U."""
-    a, dtype, site, name = prepare(_without_loss(a), False, strategy, device)
+    a, dtype, placement, name = prepare(_without_loss(a), False, strategy, device)
     *batch, m, n = a.shape
-    k, real = min(m, n), steps.real_type(dtype)
+    k, real = min(m, n), real_type(dtype)
     shapes = [(*batch, m, k), (*batch, k, n)]
     if a.size == 0:
         empty_p = np.empty((*batch, 0), np.int32) if p_indices else np.empty((*batch, 0, 0), real)
         empties = [np.empty(shape, dtype) for shape in shapes]
-        return tuple(map(site.deliver_host, empties if permute_l else [empty_p, *empties]))
-
-    def split(stream: Stream, lu: View, piv: View, info: View) -> list[View]:
-        l, u, order = stream.run(gesv.split_factors, (lu, piv), bool(permute_l)).views
-        if permute_l or p_indices:
-            return [l, u, order]
-        identity = layouts.identity(stream, real, lu.batch_count, m)
-        return [l, u, *stream.run(gesv.unpermuted, (identity, order)).views]
-
-    l, u, p = _factor_then(site, a, dtype, name, False, check_finite, split).stacks
-    factors = site.deliver(l, shapes[0]), site.deliver(u, shapes[1])
+        return tuple(map(placement.deliver_host, empties if permute_l else [empty_p, *empties]))
+    result = _factor(placement, a, dtype, name, check_finite, (split, bool(permute_l), bool(p_indices)))
+    factors = placement.deliver(result["l"], shapes[0]), placement.deliver(result["u"], shapes[1])
     if permute_l:
         return factors
     if p_indices:
-        indices = np.argsort(download(site.stream, p).reshape(*batch, m)).astype(np.int32)
-        return site.deliver_host(indices), *factors
-    return site.deliver(p, (*batch, m, m)), *factors
+        indices = np.argsort(download(placement.stream, result["p"]).reshape(*batch, m)).astype(INT)
+        return placement.deliver_host(indices), *factors
+    return placement.deliver(result["p"], (*batch, m, m)), *factors
 
 
 def det(
@@ -96,8 +80,8 @@ def det(
     device: DeviceLike = None,
 ) -> Any:
     """The determinant, as `scipy.linalg.det`. The product of the pivots cannot overflow on the way."""
-    a, dtype, site, name = prepare(_without_loss(a), True, strategy, device)
-    return site.deliver_host(determinants.value(*_determinant(site, a, dtype, name, check_finite)))
+    a, dtype, placement, name = prepare(_without_loss(a), True, strategy, device)
+    return placement.deliver_host(determinants.value(*_determinant(placement, a, dtype, name, check_finite)))
 
 
 def slogdet(a: Any, *, strategy: Strategy = None, device: DeviceLike = None) -> determinants.SlogdetResult:
@@ -106,36 +90,38 @@ def slogdet(a: Any, *, strategy: Strategy = None, device: DeviceLike = None) -> 
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(f"the last 2 dimensions of a must be square, but a has shape {a.shape}")
     dtype = solve_type(a.dtype, a.dtype)
-    site = site_of(device, dtype, a)
-    parts = _determinant(site, a, dtype, resolve(strategy, a.shape, dtype), False)
-    return determinants.SlogdetResult(*map(site.deliver_host, determinants.sign_and_log(*parts)))
+    placement = place(device, dtype, a)
+    parts = _determinant(placement, a, dtype, resolve(strategy, a.shape, dtype), False)
+    return determinants.SlogdetResult(*map(placement.deliver_host, determinants.sign_and_log(*parts)))
 
 
-def _factor_then(
-    site: Placement, a: Operand, dtype: DType, strategy: str, overwrite: bool, check_finite: bool, then: _Then
-) -> Results:
-    """The stacks are those of `then(stream, lu, piv, info)`."""
+def _factor(
+    placement: Placement,
+    a: Operand,
+    dtype: DType,
+    strategy: str,
+    check: bool,
+    then: Any = (),
+    overwrite: bool = False,
+) -> Result:
+    """The factors; or what `then`, a builder with its parameters, makes of lu and piv."""
 
-    def operation(stream: Stream, view: View) -> Outcome:
-        outcome = solving.factor(stream, view, strategy, overwrite=overwrite, norms=bool(check_finite))
-        return outcome._replace(views=then(stream, *outcome.views[:3]))
+    def operation(stream: Stream, view: View) -> Result:
+        result = factor(stream, view, strategy, overwrite, bool(check))
+        if then:
+            result.arrays = stream.run(then[0], (result["lu"], result["piv"]), *then[1:]).arrays
+        result.arrays.pop("stats", None)
+        return result
 
-    results = over_batch(site, operation, [layouts.matrices(site.stream, a, dtype)], [dtype])
-    if results.status[Status.NOT_FINITE]:
+    result = over_batch(placement, operation, [matrices(placement.stream, a, dtype)], [dtype])
+    if result.status.not_finite:
         raise diagnostics.not_finite(a=a)
-    return results
+    return result
 
 
-def _determinant(site: Placement, a: Operand, dtype: DType, strategy: str, check_finite: bool) -> list[Array]:
-    batch = a.shape[:-2]
-    if a.size == 0:
-        return [np.ones(batch, dtype), np.zeros(batch, np.int64)]
-
-    def multiply(stream: Stream, lu: View, piv: View, info: View) -> list[View]:
-        return stream.run(gesv.determinant, (lu, piv)).views
-
-    results = _factor_then(site, a, dtype, strategy, False, check_finite, multiply)
-    return [download(site.stream, stack).reshape(batch) for stack in results.stacks]
+def _determinant(placement: Placement, a: Operand, dtype: DType, strategy: str, check: bool) -> list[Array]:
+    result = _factor(placement, a, dtype, strategy, check, (determinant,)) if a.size else None
+    return determinants.parts(placement.stream, result, a.shape[:-2], dtype)
 
 
 def _without_loss(a: Any) -> Operand:

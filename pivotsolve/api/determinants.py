@@ -4,13 +4,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.transfer import Array
+from ..arrays.layouts import download
+from ..runtime.stream import Result, Stream
+from ..runtime.views import Array, DType, Shape
 from .diagnostics import first_member, warn_numerical
 
 
 class SlogdetResult(NamedTuple):
     sign: Any
     logabsdet: Any
+
+
+def parts(stream: Stream, result: Result | None, batch: Shape, dtype: DType) -> list[Array]:
+    """The fractions and the exponents on the host. No result stands for empty matrices."""
+    if result is None:
+        return [np.ones(batch, dtype), np.zeros(batch, np.int64)]
+    return [download(stream, result[name]).reshape(batch) for name in ("fractions", "exponents")]
 
 
 def _warn_of_overflow(fractions: Array) -> None:
@@ -26,10 +35,10 @@ def value(fractions: Array, exponents: Array) -> Array:
     """In double precision, as SciPy gives it."""
     _warn_of_overflow(fractions)
     result = fractions.astype(np.promote_types(fractions.dtype, np.float64))
-    parts = result.reshape(-1, 1).view(np.float64)
+    reals = result.reshape(-1, 1).view(np.float64)
     with np.errstate(over="ignore", under="ignore"):
-        np.ldexp(parts, exponents.reshape(-1, 1).clip(-9999, 9999).astype(np.int32), out=parts)
-    parts += 0.0  # a singular matrix's determinant has no sign
+        np.ldexp(reals, exponents.reshape(-1, 1).clip(-9999, 9999).astype(np.int32), out=reals)
+    reals += 0.0  # a singular matrix's determinant has no sign
     return result
 
 

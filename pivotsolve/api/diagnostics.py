@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..algorithms.gecon import Stat
-from ..arrays.operands import Operand, Shape
-from ..drivers.refinement import error_limit
+from ..algorithms.checks import Stat, error_limit
+from ..arrays.operands import Operand
 from ..errors import warn
-from ..runtime.opencl.programs import DType
-from ..runtime.transfer import Array
+from ..runtime.views import INT, Array, DType, Shape, real_type
 
 
 @dataclass(frozen=True)
@@ -27,18 +25,20 @@ class Report:
     strategy: tuple[str, ...]
 
 
-def empty_report(x: Any, batch: Shape, n: int) -> Report:
+def empty_report(x: Any, dtype: DType, batch: Shape, n: int) -> Report:
     """With nothing to solve for, nothing is factored: only a 0 x 0 matrix has a known rcond and growth."""
-    real = np.finfo(x.dtype).dtype
+    real = real_type(dtype)
     rcond, growth = (np.full(batch, np.nan if n else 1, real)[()] for _ in range(2))
-    info, errors, counts = (np.zeros(batch, dtype)[()] for dtype in (np.int32, real, np.int32))
+    info, errors, counts = (np.zeros(batch, kind)[()] for kind in (INT, real, INT))
     return Report(x, info == 0, info, rcond, errors, growth, counts, ())
 
 
 def warn_numerical(message: str) -> None:
-    from scipy.linalg import LinAlgWarning  # importing scipy.linalg takes longer than a first solve
+    """Nothing happens for an empty message."""
+    if message:
+        from scipy.linalg import LinAlgWarning  # importing scipy.linalg takes longer than a first solve
 
-    warn(message, LinAlgWarning)
+        warn(message, LinAlgWarning)
 
 
 def first_member(flagged: Array, batch: Shape) -> tuple[int, str, str]:
@@ -120,9 +120,13 @@ def ill_conditioned_member(row: Array, member: int, count: int, batch: Shape) ->
     )
 
 
-def inaccurate(errors: Array, stats: Array, batch: Shape, dtype: DType, n: int) -> str:
-    """The warning for each member's worst backward error, where one is too large; else empty."""
-    if not (flagged := ~(errors < error_limit(dtype, n))).any():
+def doubts(stats: Array, errors: Array, batch: Shape, n: int) -> str:
+    """All that is to be said against a checked solution, given each member's worst backward error."""
+    return " ".join(filter(None, [ill_conditioned(stats, batch), _inaccurate(errors, stats, batch, n)]))
+
+
+def _inaccurate(errors: Array, stats: Array, batch: Shape, n: int) -> str:
+    if not (flagged := ~(errors < error_limit(stats.dtype, n))).any():
         return ""
     member, name, others = first_member(flagged, batch)
     error, growth = errors.flat[member], growth_of(stats).flat[member]

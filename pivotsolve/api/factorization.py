@@ -1,39 +1,29 @@
 """Factors that stay on the device, to solve with many times."""
 
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
-from pyopencl.array import Array as DeviceArray
 
-from ..algorithms import gecon, gesv
-from ..algorithms.gecon import Stat
-from ..algorithms.getrs import substitute
-from ..arrays import layouts
-from ..arrays.layouts import Batch, converted, download, upload
-from ..arrays.operands import Shape, as_operand, lapack_type, pair, require_matrices
-from ..arrays.placement import Placement, follow, site_on
-from ..drivers import solving
-from ..drivers.streaming import Results, over_columns, require_room
+from ..algorithms.blas.lacpy import clone
+from ..algorithms.checks import Stat, check_finite
+from ..algorithms.factors import determinant
+from ..algorithms.gecon import gecon
+from ..algorithms.getrs import getrs
+from ..arrays.broadcast import pair
+from ..arrays.layouts import converted, download, matrices, right_sides, unfolded, upload
+from ..arrays.operands import as_operand, lapack_type, require_matrices
+from ..arrays.placement import Placement, place, place_results
+from ..arrays.strided import Strided
+from ..drivers import factoring, mixed
+from ..drivers.refinement import order_of
+from ..drivers.streaming import over_columns, require_room
 from ..runtime.devices import DeviceLike, refuse_after_fork
-from ..runtime.opencl.programs import DType
-from ..runtime.plan import Status
-from ..runtime.stream import ALL_CLEAR, Stream
-from ..runtime.transfer import Array
-from ..runtime.views import View
+from ..runtime.stream import Result, Stream
+from ..runtime.views import INT, DType, Shape, View, real_type
 from ..strategies import Strategy
 from . import determinants, diagnostics
+from .diagnostics import warn_numerical
 from .options import is_mixed, may_overwrite, prepare, trans_of
-
-
-class _Factors(NamedTuple):
-    lu: View
-    piv: View
-    info: View
-    stats: View
-    order: View
-    status: list[int]
-    strategies: tuple[str, ...]
-    warning: str  # what `solve` warns about
 
 
 def factor(
@@ -50,40 +40,38 @@ def factor(
     A singular matrix is recorded in `info` and raises only when solving. With `check`, NaN and inf are
     refused, and solving warns if the matrix is ill-conditioned or its pivots grew dangerously.
     """
-    a, dtype, site, name = prepare(a, False, strategy, device)
-    stream, mixed = site.stream, is_mixed(precision, dtype)
-    result = Factorization(site if site.queue else site_on(stream, device), a.shape, dtype, name, bool(check))
+    a, dtype, placement, name = prepare(a, False, strategy, device)
+    stream, refines = placement.stream, is_mixed(precision, dtype)
+    result = Factorization(
+        place_results(device, dtype) if placement.on_host else placement, a.shape, dtype, name, bool(check)
+    )
     if a.size:
-        view = upload(stream, layouts.matrices(stream, a, dtype), dtype)
+        view = upload(stream, matrices(stream, a, dtype), dtype)
         overwrite = bool(overwrite_a) and may_overwrite(a)
-        # Factoring scans too, but by then a refused matrix would be overwritten, or rounded to inf.
-        if (
-            check
-            and (overwrite or mixed)
-            and stream.run(gesv.check_finite, (view,)).status[Status.NOT_FINITE]
-        ):
+        # Factoring checks too, but by then a refused matrix would be overwritten.
+        if check and overwrite and stream.run(check_finite, [view]).status.not_finite:
             raise diagnostics.not_finite(a=a)
-        if mixed and view.rows == view.cols:
-            result._start_mixed(layouts.copied(stream, view) if isinstance(a, DeviceArray) else view)
-        else:
-            result._factors = result._factor(view, dtype, overwrite)
-            if check and result._factors.status[Status.NOT_FINITE]:
-                raise diagnostics.not_finite(a=a)
+        if refines and view.rows == view.cols and (rough := mixed.factor(stream, view, name)):
+            result._keep(rough, estimated=True)
+            result._matrix = stream.compute(clone, [view]) if isinstance(a, Strided) else view
+        elif result._factor(view, overwrite).status.not_finite and check:
+            raise diagnostics.not_finite(a=a)
     return result
 
 
 class Factorization:
     """The result of `factor`. `shape` and `dtype` are the matrix's."""
 
-    def __init__(self, site: Placement, shape: Shape, dtype: DType, strategy: str, check: bool) -> None:
+    def __init__(self, placement: Placement, shape: Shape, dtype: DType, strategy: str, check: bool) -> None:
         self.shape, self.dtype = shape, dtype
-        self._site, self._strategy, self._check = site, strategy, check
-        self._factors: _Factors | None = None  # None for an empty matrix
-        self._matrix: View | None = None  # kept for mixed precision
-        self._estimated = False  # whether the factors' figures hold rcond
+        self._placement, self._strategy, self._check = placement, strategy, check
+        self._factors: Result | None = None  # None for an empty matrix
+        self._matrix: View | None = None  # kept for as long as the factors are in single precision
+        self._estimated = False  # whether the factors' statistics hold rcond
+        self._warning = ""
 
     def __repr__(self) -> str:
-        return f"<Factorization of {self.shape} {self.dtype} on {self._site.stream.device.name}>"
+        return f"<Factorization of {self.shape} {self.dtype} on {self._placement.stream.device.name}>"
 
     @property
     def strategy(self) -> tuple[str, ...]:
@@ -98,130 +86,100 @@ class Factorization:
     @property
     def piv(self) -> Any:
         """The row swaps, as a device array."""
-        return self._on_device("piv", (*self.shape[:-2], min(self.shape[-2:])), np.dtype(np.int32))
+        return self._on_device("piv", (*self.shape[:-2], min(self.shape[-2:])), INT)
 
     @property
     def info(self) -> Any:
         """For each matrix 0, or the first column with a zero pivot, counted from 1."""
         factors, batch = self._factors, self.shape[:-2]
-        return (
-            download(self._stream, factors.info).reshape(batch) if factors else np.zeros(batch, np.int32)
-        )[()]
+        return (download(self._stream, factors["info"]).reshape(batch) if factors else np.zeros(batch, INT))[
+            ()
+        ]
 
     def solve(self, b: Any, trans: int = 0) -> Any:
         """Solve with the matrix, its transpose (`trans` 1) or its conjugate transpose (2).
 
         The result is b's kind of array. With a device b, and not in mixed precision, nothing waits.
         """
-        b, trans, stream = as_operand(b, "b"), trans_of(trans), self._stream
-        pairing, dtype = pair(self.shape, b.shape), lapack_type(self.dtype, b.dtype)
-        site = Placement(stream, None)
-        if isinstance(b, DeviceArray):
-            follow(stream, b)
-            site = Placement(stream, b.queue or stream.queue)
-        require_room(site, pairing.shape, dtype)
-        if site.queue is None and self._check and not np.isfinite(b).all():
+        b, trans = as_operand(b, "b"), trans_of(trans)
+        broadcast, dtype = pair(self.shape, b.shape), lapack_type(self.dtype, b.dtype)
+        stream, _ = placement = place(None, dtype, b, home=self._stream)
+        require_room(placement, broadcast.shape, dtype)
+        if self._check and isinstance(b, np.ndarray) and not np.isfinite(b).all():
             raise diagnostics.not_finite(b=b)
-        if self._factors is None or 0 in pairing.shape:
-            return site.deliver_host(np.empty(pairing.shape, dtype))
-
-        def run(columns: Batch) -> Results:
-            view = upload(stream, columns, dtype)
-            return Results(
-                [self._solve_mixed(view, trans) or self._solve_directly(view, trans)], ALL_CLEAR, ()
-            )
-
-        (stack,) = over_columns(site, run, layouts.right_sides(stream, b, dtype, pairing)).stacks
-        if isinstance(b, DeviceArray):
-            stream.keep_alive(b.base_data)
-        x = site.deliver(layouts.unfolded(stream, stack, pairing), pairing.shape)
-        if (
-            self._factors.warning and self._factors.lu.dtype == self.dtype
-        ):  # refined solutions are above doubt
-            diagnostics.warn_numerical(self._factors.warning)
-        elif self._check and site.queue is None and not np.isfinite(x).all():
-            diagnostics.warn_numerical("The solution overflowed: scale the system.")
+        if self._factors is None or 0 in broadcast.shape:
+            return placement.deliver_host(np.empty(broadcast.shape, dtype))
+        result = over_columns(
+            placement,
+            lambda columns: self._solve(stream, upload(stream, columns, dtype), trans),
+            right_sides(stream, b, dtype, broadcast),
+        )
+        if isinstance(b, Strided):
+            stream.keep_alive(b.data)  # lest another queue's pool reuse it
+        x = placement.deliver(unfolded(stream, result["x"], broadcast), broadcast.shape)
+        overflowed = self._check and placement.on_host and not np.isfinite(x).all()
+        warn_numerical(self._warning or ("The solution overflowed: scale the system." if overflowed else ""))
         return x
 
     def rcond(self) -> Any:
         """An estimate of each matrix's reciprocal condition number in the 1-norm; 0 if it is singular."""
         require_matrices(self.shape, square=True)
-        factors, stream = self._factors, self._stream
+        factors, batch, real = self._factors, self.shape[:-2], real_type(self.dtype)
         if factors is None:
-            return np.ones(self.shape[:-2], np.finfo(self.dtype).dtype)[()]
+            return np.ones(batch, real)[()]
         if not self._estimated:
-            stream.run(gecon.condition, (factors.lu, factors.info, factors.stats))
+            self._stream.run(gecon, (factors["lu"], factors["info"], factors["stats"]))
             self._estimated = True
-        rcond = download(stream, factors.stats)[..., Stat.RCOND]
-        return rcond.reshape(self.shape[:-2]).astype(np.finfo(self.dtype).dtype)[()]
+        return download(self._stream, factors["stats"])[..., Stat.RCOND].reshape(batch).astype(real)[()]
 
     def slogdet(self) -> determinants.SlogdetResult:
         """As `numpy.linalg.slogdet`, on the host. In mixed precision this factors in double first."""
         require_matrices(self.shape, square=True)
-        batch, stream = self.shape[:-2], self._stream
-        parts: list[Array] = [np.ones(batch, self.dtype), np.zeros(batch, np.int64)]
-        if self._factors:
-            views = stream.run(gesv.determinant, self._exact()[:2]).views
-            parts = [download(stream, view).reshape(batch) for view in views]
+        factors = self._factor(self._matrix) if self._matrix else self._factors
+        result = self._stream.run(determinant, (factors["lu"], factors["piv"])) if factors else None
+        parts = determinants.parts(self._stream, result, self.shape[:-2], self.dtype)
         return determinants.SlogdetResult(*(part[()] for part in determinants.sign_and_log(*parts)))
 
     @property
     def _stream(self) -> Stream:
         refuse_after_fork()
-        return self._site.stream
+        return self._placement.stream
 
-    def _on_device(self, field: str, shape: Shape, dtype: DType) -> Any:
+    def _on_device(self, name: str, shape: Shape, dtype: DType) -> Any:
         refuse_after_fork()
-        if self._factors is None:
-            return self._site.deliver_host(np.empty(shape, dtype))
-        return self._site.deliver(getattr(self._factors, field), shape)
-
-    def _factor(self, a: View, dtype: DType, overwrite: bool = False) -> _Factors:
-        stream, square = self._stream, a.rows == a.cols
-        estimate = square and (self._check or self._matrix is not None)
-        (lu, piv, info, stats), status, ran = solving.factor(
-            stream, a, self._strategy, dtype, overwrite, True, estimate
+        return self._placement.deliver(
+            self._factors[name] if self._factors else np.empty(shape, dtype), shape
         )
-        self._estimated, warning = estimate, ""
-        if square and self._check and not status[Status.SINGULAR]:
-            rows = download(stream, stats)
-            warning = diagnostics.ill_conditioned(rows, self.shape[:-2]) or diagnostics.unstable(
-                rows, self.shape[:-2], a.rows
+
+    def _factor(self, a: View, overwrite: bool = False) -> Result:
+        """In the matrix's own precision; from here on, those are the factors that are used."""
+        estimate, batch = self._check and a.rows == a.cols, self.shape[:-2]
+        factors = factoring.factor(self._stream, a, self._strategy, overwrite, True, estimate)
+        if estimate and not factors.status.singular:
+            stats = download(self._stream, factors["stats"])
+            self._warning = diagnostics.ill_conditioned(stats, batch) or diagnostics.unstable(
+                stats, batch, a.rows
             )
-        return _Factors(
-            lu, piv, info, stats, solving.row_order(stream, piv) if square else piv, status, ran, warning
+        self._keep(factors, estimate)
+        self._matrix = None
+        return factors
+
+    def _keep(self, factors: Result, estimated: bool) -> None:
+        if self.shape[-1] == self.shape[-2]:
+            order_of(self._stream, factors)
+        self._factors, self._estimated = factors, estimated
+
+    def _solve(self, stream: Stream, b: View, trans: int) -> Result:
+        factors, a = cast(Result, self._factors), self._matrix
+        if a and factors["lu"].dtype != self.dtype:
+            if refined := mixed.solve(stream, a, b, factors, trans):
+                return refined
+            if stream.run(check_finite, [b]).status.not_finite:  # no fault of the factors, so they stay
+                factors = factoring.factor(stream, a, self._strategy)
+            else:
+                factors = self._factor(a)
+        if factors.status.singular:
+            raise diagnostics.singular(download(stream, factors["info"]), self.shape[:-2])
+        return stream.run(
+            getrs, (converted(stream, factors["lu"], b.dtype), order_of(stream, factors), b), trans
         )
-
-    def _start_mixed(self, a: View) -> None:
-        self._matrix = a
-        self._factors = self._factor(a, solving.single_type(a.dtype))
-        if not solving.serves_mixed(self._factors.status):
-            self._exact()
-
-    def _exact(self) -> _Factors:
-        """The factors in the matrix's own precision; from here on, those are the ones used."""
-        assert self._factors is not None
-        if self._matrix is not None and self._factors.lu.dtype != self.dtype:
-            self._factors = self._factor(self._matrix, self.dtype)
-        return self._factors
-
-    def _solve_mixed(self, b: View, trans: int) -> View | None:
-        factors, stream = self._factors, self._stream
-        if self._matrix is None or factors is None or factors.lu.dtype == self.dtype:
-            return None
-        a, lu = (
-            converted(stream, self._matrix, b.dtype),
-            converted(stream, factors.lu, solving.single_type(b.dtype)),
-        )
-        if trans:
-            a = stream.run(gesv.conjugated, (a,)).views[0] if trans == 2 else a.transposed()
-        mixed = solving.refine_from_zero(stream, a, b, lu, factors.order, factors.info, trans)
-        return mixed.x if mixed else None
-
-    def _solve_directly(self, b: View, trans: int) -> View:
-        factors, stream = self._exact(), self._stream
-        if factors.status[Status.SINGULAR]:
-            raise diagnostics.singular(download(stream, factors.info), self.shape[:-2])
-        x = stream.run(substitute, (converted(stream, factors.lu, b.dtype), factors.order, b), trans).views[0]
-        stream.queue.flush()
-        return x

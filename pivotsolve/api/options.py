@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import pyopencl as cl
-
-from ..algorithms.steps import Rest
+from ..algorithms.blas.lacpy import Rest
 from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices
-from ..arrays.placement import Placement, site_of
+from ..arrays.placement import Placement, place
+from ..arrays.strided import Strided
 from ..runtime.devices import DeviceLike
-from ..runtime.opencl.programs import DType
+from ..runtime.views import DType, is_double
 from ..strategies import Strategy, resolve
 
 _GENERAL = (None, "gen", "general", "banded")
@@ -20,11 +19,11 @@ _MIRRORED = dict.fromkeys(("sym", "symmetric"), Rest.SYMMETRIC) | dict.fromkeys(
 def prepare(
     a: Any, square: bool, strategy: Strategy, device: DeviceLike
 ) -> tuple[Operand, DType, Placement, str]:
-    """For a function of one stack of matrices: the stack, the working dtype, the site and the strategy."""
+    """For a function of one batch of matrices: the batch, its working dtype, where, and the strategy."""
     operand = as_operand(a, "a")
     require_matrices(operand.shape, square)
     dtype = lapack_type(operand.dtype)
-    return operand, dtype, site_of(device, dtype, operand), resolve(strategy, operand.shape, dtype)
+    return operand, dtype, place(device, dtype, operand), resolve(strategy, operand.shape, dtype)
 
 
 def structure_of(assume_a: str | None, lower: bool, n: int) -> tuple[int, int, Rest] | None:
@@ -49,7 +48,7 @@ def is_mixed(precision: str | None, dtype: DType) -> bool:
     """Single-precision input has nothing lower to be factored in."""
     if precision is not None and precision != "mixed":
         raise ValueError(f'precision must be None or "mixed", not {precision!r}')
-    return precision is not None and dtype.char in "dD"
+    return precision is not None and is_double(dtype)
 
 
 def trans_of(trans: Any) -> int:
@@ -60,5 +59,4 @@ def trans_of(trans: Any) -> int:
 
 def may_overwrite(a: Operand) -> bool:
     """Only a writable device buffer is ever reused; a host array is copied to the device anyway."""
-    buffer = getattr(a, "base_data", None)
-    return isinstance(buffer, cl.MemoryObjectHolder) and not buffer.flags & cl.mem_flags.READ_ONLY
+    return isinstance(a, Strided) and bool(a.adapter.is_writable(a.array))

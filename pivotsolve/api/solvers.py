@@ -1,39 +1,37 @@
 """scipy.linalg's solvers. docs/api.md describes the arguments that they share."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
-from pyopencl.array import Array as DeviceArray
 
-from ..algorithms import gesv, steps
-from ..algorithms.gecon import Stat
-from ..arrays import layouts
-from ..arrays.layouts import download
-from ..arrays.operands import (
-    Broadcast,
-    Operand,
-    Shape,
-    as_operand,
-    lapack_type,
-    pair,
-    require_matrices,
-    solve_type,
-)
-from ..arrays.placement import Placement, site_of, to_host
+from ..algorithms import getrs
+from ..algorithms.checks import Stat, error_limit
+from ..arrays.broadcast import Broadcast, pair
+from ..arrays.layouts import Batch, download, folded, matrices, right_sides, unfolded
+from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices, solve_type
+from ..arrays.placement import Placement, place, to_host
+from ..arrays.strided import Strided, broadcast_to, layout_of
 from ..drivers import solving
-from ..drivers.refinement import error_limit
-from ..drivers.streaming import Operation, Results, over_batch, over_columns, require_room
+from ..drivers.solving import Options
+from ..drivers.streaming import over_batch, over_columns, require_room
 from ..runtime.devices import DeviceLike
-from ..runtime.opencl.programs import DType
-from ..runtime.plan import Status
-from ..runtime.stream import ALL_CLEAR, Outcome, Stream
-from ..runtime.transfer import Array
-from ..runtime.views import View
+from ..runtime.status import CLEAR
+from ..runtime.stream import Result, Stream
+from ..runtime.views import INT, DType, Layout, Shape, View, new_view
 from ..strategies import Strategy, resolve
-from . import diagnostics, shortcut
-from .diagnostics import Report
+from . import diagnostics
+from .diagnostics import Report, warn_numerical
 from .options import is_mixed, may_overwrite, prepare, structure_of, trans_of
+
+
+class _System(NamedTuple):
+    """What follows from the operands' geometry and the options."""
+
+    broadcast: Broadcast
+    dtype: DType
+    options: Options
+    layouts: tuple[Layout, Layout] | None  # if device arrays of that geometry can be used as they lie
 
 
 def solve(
@@ -57,54 +55,42 @@ def solve(
     and a `LinAlgWarning` names any trouble that remains. A singular matrix raises `LinAlgError` either
     way. `precision="mixed"` factors in single precision and refines to double.
     """
-    plain = assume_a is None and precision is None and not (transposed or overwrite_a)
-    if plain and not check and type(a) is type(b) is DeviceArray and not callable(strategy):
-        x = shortcut.solve_unchecked(a, b, resolve(strategy, a.shape, a.dtype), device)
-        if x is not None:
-            return x
-    if plain and (ready := shortcut.prepare(a, b, device)):
-        site, shape, a_view, b_view, _uploads = ready
-        name = resolve(strategy, a.shape, a.dtype)
-        outcome = solving.solve(site.stream, a_view, b_view, name, False, bool(check), False)
-        if outcome.status is not ALL_CLEAR and any(outcome.status[: Status.TIMED_OUT]):
-            _raise_for_status(site, Results(*outcome), a, b, check and check_finite)
-        return site.deliver(outcome.views[0], shape)
-
-    a, b, pairing, dtype = _system(a, b, transposed)
-    site, name = site_of(device, dtype, a, b), resolve(strategy, a.shape, dtype)
-    structure, mixed = structure_of(assume_a, lower, pairing.n), is_mixed(precision, dtype)
-    if 0 in pairing.shape:
-        return site.deliver_host(np.empty(pairing.shape, dtype))
-    overwrite = bool(overwrite_a) and may_overwrite(a)
-    operation = functools.partial(_solve, structure, transposed, name, overwrite, bool(check), mixed)
-    results = _run_system(site, operation, a, b, pairing, dtype)
-    if any(results.status[: Status.TIMED_OUT]):
-        _raise_for_status(site, results, a, b, check and check_finite)
-    return site.deliver(layouts.unfolded(site.stream, results.stacks[0], pairing), pairing.shape)
+    a, b = _operands(a, b)
+    settings = (
+        bool(overwrite_a) and may_overwrite(a),
+        bool(check),
+        precision,
+        assume_a,
+        bool(lower),
+        bool(transposed),
+    )
+    placement, result = _solve(a, b, _bind(a, b, strategy, *settings), device)
+    if result.status is not CLEAR:
+        _raise_for_status(placement.stream, result, check and check_finite, a=a, b=b)
+    return result.delivered
 
 
 def solve_report(
     a: Any, b: Any, *, strategy: Strategy = None, device: DeviceLike = None, precision: str | None = None
 ) -> Report:
     """Solve with all checks, and return the findings instead of raising or warning about the numbers."""
-    a, b, pairing, dtype = _system(a, b, False)
-    site, name = site_of(device, dtype, a, b), resolve(strategy, a.shape, dtype)
-    operation = functools.partial(_solve, None, False, name, False, True, is_mixed(precision, dtype))
-    batch = pairing.shape[: max(len(pairing.shape) - min(b.ndim, 2), 0)]
-    if 0 in pairing.shape:
-        return diagnostics.empty_report(site.deliver_host(np.empty(pairing.shape, dtype)), batch, pairing.n)
-    stream, (stacks, _, strategies) = site.stream, _run_system(site, operation, a, b, pairing, dtype)
-    x = site.deliver(layouts.unfolded(stream, stacks[0], pairing), pairing.shape)
-    infos, stats, *columns = (download(stream, stack) for stack in stacks[1:])
+    a, b = _operands(a, b)
+    broadcast, dtype, *_ = system = _bind(a, b, strategy, False, True, precision, None, False, False)
+    (stream, _), result = _solve(a, b, system, device)
+    batch = broadcast.shape[: max(len(broadcast.shape) - min(b.ndim, 2), 0)]
+    if not result.arrays:
+        return diagnostics.empty_report(result.delivered, dtype, batch, broadcast.n)
+    stats = download(stream, result["stats"])
     info, rcond, growth = (
-        np.broadcast_to(field.reshape(pairing.own[: len(batch)]), batch).copy()
-        for field in (infos, stats[..., Stat.RCOND], diagnostics.growth_of(stats))
+        np.broadcast_to(field.reshape(broadcast.own[: len(batch)]), batch).copy()
+        for field in (download(stream, result["info"]), stats[..., Stat.RCOND], diagnostics.growth_of(stats))
     )
     errors, counts = (
-        download(stream, layouts.unfolded(stream, field, pairing)).reshape(*batch, -1).max(axis=-1)
-        for field in columns
+        download(stream, unfolded(stream, result[name], broadcast)).reshape(*batch, -1).max(axis=-1)
+        for name in ("errors", "refinements")
     )
-    ok = (info == 0) & (rcond >= np.finfo(dtype).eps) & (errors < error_limit(dtype, pairing.n))
+    ok = (info == 0) & (rcond >= np.finfo(dtype).eps) & (errors < error_limit(dtype, broadcast.n))
+    x, strategies = result.delivered, result.strategies
     return Report(x, ok[()], info[()], rcond[()], errors[()], growth[()], counts[()], strategies)
 
 
@@ -120,20 +106,15 @@ def inv(
     check: bool = True,
 ) -> Any:
     """The inverse, as `scipy.linalg.inv`. It is checked as the solution of a @ x = I."""
-    a, dtype, site, name = prepare(a, True, strategy, device)
+    a, dtype, placement, name = prepare(a, True, strategy, device)
     structure = structure_of(assume_a, lower, a.shape[-1])
     if a.size == 0:
-        return site.deliver_host(np.empty(a.shape, dtype))
-    overwrite = bool(overwrite_a) and may_overwrite(a)
-
-    def operation(stream: Stream, view: View) -> Outcome:
-        identity = layouts.identity(stream, dtype, view.batch_count, view.rows)
-        return _solve(structure, False, name, overwrite, bool(check), False, stream, view, identity, True)
-
-    results = over_batch(site, operation, [layouts.matrices(site.stream, a, dtype)], [dtype])
-    if any(results.status[: Status.TIMED_OUT]):
-        _raise_for_status(site, results, a, None, check and check_finite)
-    return site.deliver(results.stacks[0], a.shape)
+        return placement.deliver_host(np.empty(a.shape, dtype))
+    options = Options(name, bool(overwrite_a) and may_overwrite(a), bool(check), structure=structure)
+    operation = functools.partial(solving.solve, options)
+    result = over_batch(placement, operation, [matrices(placement.stream, a, dtype)], [dtype])
+    _raise_for_status(placement.stream, result, check and check_finite, a=a)
+    return placement.deliver(result["x"], a.shape)
 
 
 def lu_solve(
@@ -155,41 +136,50 @@ def lu_solve(
     except (TypeError, ValueError):
         raise TypeError("lu_and_piv must be the pair (lu, piv) that lu_factor returns") from None
     lu, piv, b = as_operand(lu, "lu"), as_operand(piv, "piv"), as_operand(b, "b")
-    pairing, dtype, trans = pair(lu.shape, b.shape), lapack_type(lu.dtype, b.dtype), trans_of(trans)
-    site, n = site_of(device, dtype, lu, piv, b), pairing.n
+    broadcast, dtype, trans = pair(lu.shape, b.shape), lapack_type(lu.dtype, b.dtype), trans_of(trans)
+    stream, _ = placement = place(device, dtype, lu, piv, b)
     resolve(strategy, lu.shape, dtype)
-    if b.shape[-min(b.ndim, 2)] != n:
+    if b.shape[-min(b.ndim, 2)] != broadcast.n:
         raise ValueError(f"Shapes of lu {lu.shape} and b {b.shape} are incompatible")
-    if 0 in pairing.shape:
-        return site.deliver_host(np.empty(pairing.shape, dtype))
-    require_room(site, pairing.shape, dtype)
-    stream = site.stream
-    factors = layouts.matrices(stream, lu, dtype), _pivots(stream, piv, lu.shape)
+    if 0 in broadcast.shape:
+        return placement.deliver_host(np.empty(broadcast.shape, dtype))
+    require_room(placement, broadcast.shape, dtype)
+    factors = matrices(stream, lu, dtype), _pivots(stream, piv, lu.shape)
 
-    def operation(stream: Stream, *views: View) -> Outcome:
-        return stream.run(gesv.lu_solve, views, trans, bool(check_finite))
+    def operation(stream: Stream, *views: View) -> Result:
+        return stream.run(getrs.lu_solve, views, trans, bool(check_finite))
 
-    results = over_columns(
-        site,
-        lambda columns: over_batch(site, operation, (*factors, columns), (dtype, steps.INT, dtype)),
-        layouts.right_sides(stream, b, dtype, pairing),
+    result = over_columns(
+        placement,
+        lambda columns: over_batch(placement, operation, (*factors, columns), (dtype, INT, dtype)),
+        right_sides(stream, b, dtype, broadcast),
     )
-    if results.status[Status.BAD_PIVOT]:
-        raise diagnostics.bad_pivots(n)
-    if results.status[Status.NOT_FINITE]:
+    if result.status.bad_pivot:
+        raise diagnostics.bad_pivots(broadcast.n)
+    if result.status.not_finite:
         raise diagnostics.not_finite(b=b)
-    if results.status[Status.SINGULAR]:
-        raise diagnostics.singular(_zeros_on_diagonal(stream, factors[0]), lu.shape[:-2])
-    return site.deliver(layouts.unfolded(stream, results.stacks[0], pairing), pairing.shape)
+    if result.status.singular:
+        raise diagnostics.singular(download(stream, result["info"]), lu.shape[:-2])
+    return placement.deliver(unfolded(stream, result["x"], broadcast), broadcast.shape)
 
 
-def _system(a: Any, b: Any, transposed: bool) -> tuple[Operand, Operand, Broadcast, DType]:
+def _operands(a: Any, b: Any) -> tuple[Operand, Operand]:
     a, b = as_operand(a, "a"), as_operand(b, "b")
     if len(a.shape) < 2:
         require_matrices((1, a.size), square=True)
         a = a.reshape((1, 1))
-    if not b.shape:
-        b = b.reshape((1,))
+    return a, b if b.shape else b.reshape((1,))
+
+
+def _bind(a: Operand, b: Operand, strategy: Strategy, *settings: Any) -> _System:
+    name = resolve(strategy, a.shape, solve_type(a.dtype, b.dtype))
+    return _system((a.shape, a.strides, a.dtype), (b.shape, b.strides, b.dtype), name, *settings)
+
+
+@functools.lru_cache(maxsize=512)
+def _system(a_geometry: Any, b_geometry: Any, strategy: str, *settings: Any) -> _System:
+    overwrite, check, precision, assume_a, lower, transposed = settings
+    a, b = Strided(None, 0, *a_geometry), Strided(None, 0, *b_geometry)
     dtype = solve_type(a.dtype, b.dtype)
     if transposed and dtype.kind == "c":
         raise NotImplementedError(
@@ -197,68 +187,66 @@ def _system(a: Any, b: Any, transposed: bool) -> tuple[Operand, Operand, Broadca
             "currently not take it either. Pass the matrix you mean, or use "
             "factor(a).solve(b, trans=1 or 2)"
         )
-    return a, b, pair(a.shape, b.shape), dtype
+    broadcast = pair(a.shape, b.shape)
+    structure = structure_of(assume_a, lower, broadcast.n)
+    options = Options(strategy, overwrite, check, is_mixed(precision, dtype), structure, transposed)
+    if not a.dtype == b.dtype == dtype or 0 in broadcast.shape:
+        return _System(broadcast, dtype, options, None)
+    left, right = layout_of(a, a.ndim - 2), layout_of(cast(Strided, folded(b, broadcast)), broadcast.split)
+    return _System(broadcast, dtype, options, (left, right) if left and right else None)
 
 
-def _run_system(
-    site: Placement, operation: Operation, a: Operand, b: Operand, pairing: Broadcast, dtype: DType
-) -> Results:
-    require_room(site, pairing.shape, dtype)
-    matrices = layouts.matrices(site.stream, a, dtype)
-    return over_columns(
-        site,
-        lambda columns: over_batch(site, operation, (matrices, columns), (dtype, dtype)),
-        layouts.right_sides(site.stream, b, dtype, pairing),
-        solving.PER_COLUMN,
-    )
+def _solve(a: Operand, b: Operand, system: _System, device: DeviceLike) -> tuple[Placement, Result]:
+    """Every solve comes through here. The result is delivered, but its status is left to the caller."""
+    broadcast, dtype, options, layouts = system
+    stream, _ = placement = place(device, dtype, a, b)
+
+    def deliver(x: Batch) -> Any:
+        return placement.deliver(unfolded(stream, x, broadcast), broadcast.shape)
+
+    size = dtype.itemsize
+    if layouts and type(a) is Strided and type(b) is Strided and not (a.offset | b.offset) % size:
+        left, right = (
+            new_view((a.data, a.offset // size, *layouts[0])),
+            new_view((b.data, b.offset // size, *layouts[1])),
+        )
+        result = solving.solve(options, stream, left, right, deliver)
+    elif 0 in broadcast.shape:
+        return placement, Result({}, delivered=placement.deliver_host(np.empty(broadcast.shape, dtype)))
+    else:
+        require_room(placement, broadcast.shape, dtype)
+        batch, operation = matrices(stream, a, dtype), functools.partial(solving.solve, options)
+        result = over_columns(
+            placement,
+            lambda columns: over_batch(placement, operation, (batch, columns), (dtype, dtype)),
+            right_sides(stream, b, dtype, broadcast),
+        )
+    if result.delivered is None:
+        result.delivered = deliver(result["x"])
+    return placement, result
 
 
-def _solve(
-    structure: tuple[int, int, steps.Rest] | None,
-    transposed: bool,
-    strategy: str,
-    overwrite: bool,
-    check: bool,
-    mixed: bool,
-    stream: Stream,
-    a: View,
-    b: View,
-    inverting: bool = False,
-) -> Outcome:
-    if structure is None:
-        a = a.transposed() if transposed else a
-        return solving.solve(stream, a, b, strategy, overwrite, check, mixed, inverting)
-    (a,), scanned, _ = stream.run(gesv.structured, (a,), *structure, check)
-    outcome = _solve(None, transposed, strategy, True, check, mixed, stream, a, b, inverting)
-    return outcome._replace(status=list(map(max, scanned, outcome.status)))
+def _raise_for_status(stream: Stream, result: Result, check_finite: bool, **operands: Operand) -> None:
+    """Raise or warn about what a solve has reported."""
+    status, (*batch, _, n) = result.status, operands["a"].shape
+    if status.not_finite and check_finite:
+        raise diagnostics.not_finite(**operands)
+    if status.singular:
+        raise diagnostics.singular(download(stream, result["info"]), tuple(batch))
+    if status.ill_conditioned and not status.inaccurate and isinstance(stats := result["stats"], View):
+        member = status.first_ill_conditioned ^ 0xFFFFFFFF  # a large batch is spared the download
+        row = download(
+            stream, stats._replace(batch_count=1, offset=stats.offset + member * stats.batch_stride)
+        )
+        warn_numerical(
+            diagnostics.ill_conditioned_member(row[0, 0], member, status.ill_conditioned, tuple(batch))
+        )
+    elif status.ill_conditioned or status.inaccurate or status.not_finite:
+        stats, errors = download(stream, result["stats"]), download(stream, result["errors"])
+        warn_numerical(diagnostics.doubts(stats, errors.max(axis=-1), tuple(batch), n))
 
 
-def _raise_for_status(
-    site: Placement, results: Results, a: Operand, b: Operand | None, check_finite: bool
-) -> None:
-    """Raise or warn about what a solve has flagged."""
-    batch = a.shape[:-2]
-    if results.status[Status.NOT_FINITE] and check_finite:
-        raise diagnostics.not_finite(a=a) if b is None else diagnostics.not_finite(a=a, b=b)
-    if results.status[Status.SINGULAR]:
-        raise diagnostics.singular(download(site.stream, results.stacks[1]), batch)
-    status, on_device = results.status, results.stacks[2]
-    if isinstance(on_device, View) and status[Status.ILL_CONDITIONED] and not status[Status.INACCURATE]:
-        member, count = status[Status.FIRST_ILL_CONDITIONED] ^ 0xFFFFFFFF, status[Status.ILL_CONDITIONED]
-        row = download(site.stream, on_device._replace(batch_count=1, offset=member * on_device.batch_stride))
-        diagnostics.warn_numerical(diagnostics.ill_conditioned_member(row[0, 0], member, count, batch))
-        return
-    stats, errors = (download(site.stream, stack) for stack in results.stacks[2:4])
-    worst = errors.max(axis=-1)
-    messages = (
-        diagnostics.ill_conditioned(stats, batch),
-        diagnostics.inaccurate(worst, stats, batch, errors.dtype, a.shape[-1]),
-    )
-    if any(messages):
-        diagnostics.warn_numerical(" ".join(filter(None, messages)))
-
-
-def _pivots(stream: Stream, piv: Operand, lu_shape: Shape) -> layouts.Batch:
+def _pivots(stream: Stream, piv: Operand, lu_shape: Shape) -> Batch:
     n, batch = lu_shape[-1], lu_shape[:-2]
     if piv.dtype.kind not in "iu":
         raise ValueError(f"piv must hold integers, but has dtype {piv.dtype}")
@@ -269,14 +257,4 @@ def _pivots(stream: Stream, piv: Operand, lu_shape: Shape) -> layouts.Batch:
         piv = to_host(piv)
     if isinstance(piv, np.ndarray) and (piv.min() < 0 or piv.max() >= n):
         raise diagnostics.bad_pivots(n)
-    column = layouts.with_unit_axes(piv, (*piv.shape, 1))
-    return layouts.matrices(stream, layouts.broadcast(column, (*batch, n, 1)), steps.INT)
-
-
-def _zeros_on_diagonal(stream: Stream, lu: layouts.Batch) -> Array:
-    """`info`, recovered from the factors."""
-    if isinstance(lu, View):
-        zero = download(stream, lu._replace(row_stride=lu.row_stride + lu.col_stride, cols=1))[..., 0] == 0
-    else:
-        zero = lu.diagonal(axis1=1, axis2=2) == 0
-    return np.where(zero.any(axis=1), zero.argmax(axis=1) + 1, 0)
+    return matrices(stream, broadcast_to(piv.reshape((*piv.shape, 1)), (*batch, n, 1)), INT)

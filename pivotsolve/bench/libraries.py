@@ -13,10 +13,10 @@ import scipy.linalg
 from .. import __version__
 from ..api import factorization, solvers
 from ..arrays import placement
-from ..runtime.devices import Device, DeviceLike
-from ..runtime.opencl import quirks
-from ..runtime.stream import stream_for
-from ..runtime.transfer import Array
+from ..runtime.device import Device
+from ..runtime.devices import DeviceLike
+from ..runtime.targets import stream_for
+from ..runtime.views import Array
 
 FAMILIES = ("relaunch", "persistent", "workgroup")
 
@@ -66,7 +66,7 @@ def host_peers() -> dict[str, Library]:
 def gpu_peers(device: Device) -> dict[str, Library]:
     """Those of torch and CuPy that are installed, if `device` is NVIDIA's. They use CUDA's first GPU."""
     found = {}
-    if quirks.nvidia_capability(device):
+    if device.platform == "NVIDIA CUDA":
         for name, adapt in (("torch", _torch), ("cupy", _cupy)):
             try:
                 module = importlib.import_module(name)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from ..runtime.devices import Device
-from ..runtime.memory import memory_of
-from ..runtime.transfer import Array
+from ..runtime.device import Device
+from ..runtime.targets import stream_for
+from ..runtime.views import Array
 from ..testing import assert_solves, random_matrix
 
 CHUNK = 2**21  # entries that one thread makes or checks at a time
@@ -23,7 +23,7 @@ class Problem(NamedTuple):
 
 def fits(device: Device, batch: int, n: int, dtype: npt.DTypeLike) -> bool:
     """Whether the device holds such a problem and its workspace with room to spare."""
-    memory = memory_of(device)
+    memory = stream_for(device).memory
     return batch * n * n * np.dtype(dtype).itemsize <= min(memory.limit() // 4, memory.largest_buffer // 2)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import DeviceError
-from ..runtime.devices import Device
+from ..runtime.device import Device
+from ..runtime.targets import stream_for
 from ..tuning.profiles import ALLOWED, UNLIMITED, Values
 from ..tuning.settings import settings_for
 from .libraries import ours
@@ -28,7 +29,7 @@ class OutOfTime(Exception):
 class Search:
     def __init__(self, device: Device, dtype: str, deadline: float) -> None:
         self._device, self._dtype, self._deadline = device, np.dtype(dtype), deadline
-        settings = settings_for(device, self._dtype)
+        settings = settings_for(stream_for(device).target, self._dtype)
         self.values: Values = {field: getattr(settings, field) for field in ALLOWED}
         self.evidence: dict[str, dict[str, Any]] = {}  # by field and candidate: milliseconds, or the fault
         self._problems: dict[tuple[int, int], Problem] = {}

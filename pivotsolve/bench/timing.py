@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 
 from ..errors import FallbackWarning
-from ..runtime.transfer import Array
+from ..runtime.views import Array
 from ..tuning.settings import override
 from .libraries import Library
 from .problems import Problem, faults

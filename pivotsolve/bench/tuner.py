@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import warn
 from ..files import check_destination, replacing
 from ..runtime.devices import DeviceLike, find_device
-from ..runtime.stream import release_memory
+from ..runtime.targets import release_memory
 from ..tuning import profiles
 from .progress import progress
 from .search import OutOfTime, Search

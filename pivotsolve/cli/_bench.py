@@ -14,8 +14,8 @@ from ..bench.machine import describe
 from ..bench.problems import fits, random_problem
 from ..bench.progress import progress
 from ..bench.timing import Entry, race
+from ..runtime.device import no_float64
 from ..runtime.devices import find_device
-from ..runtime.opencl.programs import no_float64
 from ..tuning.profiles import dtypes_of
 from . import _options as options
 from . import _protect as protect

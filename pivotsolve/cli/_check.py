@@ -13,8 +13,8 @@ from .. import files
 from ..bench.libraries import FAMILIES
 from ..bench.progress import progress
 from ..errors import DeviceError
-from ..runtime.devices import Device, find_device
-from ..runtime.opencl.programs import no_float64
+from ..runtime.device import Device, no_float64
+from ..runtime.devices import find_device
 from ..strategies import resolve
 from ..tuning.profiles import DTYPES, dtypes_of
 from . import _gate as gate

@@ -10,6 +10,8 @@ from ..bench import tuner
 from ..bench.progress import progress
 from ..errors import DeviceError
 from ..runtime import devices as runtime
+from ..runtime.device import Device
+from ..runtime.targets import stream_for
 from ..strategies.selftest import unsupported_reason
 from ..tuning import profiles
 from ..tuning.settings import settings_for
@@ -49,11 +51,12 @@ def devices(as_json: options.Json = False) -> None:
         )
 
 
-def _describe(device: runtime.Device) -> dict[str, Any]:
+def _describe(device: Device) -> dict[str, Any]:
     dtypes = profiles.dtypes_of(device)
-    settings = settings_for(device, np.dtype(dtypes[0]))
+    target = stream_for(device).target
+    settings = settings_for(target, np.dtype(dtypes[0]))
     try:
-        reason = unsupported_reason(device, settings, settings.barrier)
+        reason = unsupported_reason(target, settings, settings.barrier)
     except DeviceError as error:  # one broken runtime must not hide the others
         reason = str(error)
     names = ("index", "name", "kind", "platform", "driver", "compute_units", "memory")

@@ -11,13 +11,12 @@ import numpy as np
 import scipy.linalg
 
 from .. import DeviceError, lu_factor, solve, solve_report
-from ..algorithms import gesv
-from ..runtime.devices import Device
-from ..runtime.opencl import quirks
+from ..algorithms.gesv import gesv
+from ..algorithms.getrf import getrf
+from ..runtime.device import Device
 from ..runtime.plan import Plan
-from ..runtime.stream import stream_for
-from ..runtime.transfer import Array
-from ..runtime.views import contiguous
+from ..runtime.targets import stream_for
+from ..runtime.views import Array, contiguous
 from ..strategies.selftest import unsupported_reason
 from ..testing import assert_lu, assert_solves, backward_error, hard_matrices, random_matrix
 from ..tuning.settings import settings_for
@@ -50,12 +49,13 @@ def built_in(dtypes: Sequence[str]) -> list[tuple[str, str, Array]]:
 
 def unsafe_strategies(device: Device, names: Iterable[str]) -> dict[str, str]:
     """Those of the strategies that the device's self-test rules out, with the reason."""
-    settings = settings_for(device, np.dtype(np.float32))
+    target = stream_for(device).target
+    settings = settings_for(target, np.dtype(np.float32))
     barriers = {name: name.partition(":")[2] or settings.barrier for name in names if "persistent" in name}
     return {
         name: why
         for name, barrier in barriers.items()
-        if (why := unsupported_reason(device, settings, barrier))
+        if (why := unsupported_reason(target, settings, barrier))
     }
 
 
@@ -63,17 +63,17 @@ def build_ahead(
     cases: Iterable[tuple[tuple[int, ...], str]], strategies: Sequence[str], device: Device
 ) -> None:
     """Build the kernels for these shapes and dtypes all at once, where they can be built side by side."""
-    if not quirks.gains_from_prebuilding(device):
+    plan = Plan(stream_for(device).target, 2)
+    if not plan.target.capabilities.ptx:
         return
-    plan = Plan(device, 2)
     for ((*batch, m, n), name), strategy in itertools.product(set(cases), strategies):
         dtype, members = np.dtype(name), math.prod(batch)
         a, b = contiguous(2, dtype, members, m, n), contiguous(3, dtype, members, m, 1)
-        gesv.factor(plan, a, strategy, dtype, overwrite=False, norms=True, estimate=False)
+        getrf(plan, a, strategy, dtype, overwrite=False, check=True, estimate=False)
         for check in (True, False) if m == n else ():
-            gesv.solve(plan, a, b, strategy, overwrite=False, check=check)
+            gesv(plan, a, b, strategy, overwrite=False, check=check)
     with contextlib.suppress(DeviceError):  # the cases that need a kernel report its failure
-        stream_for(device).build({launch.kernel for launch in plan.launches})
+        plan.target.context.compile(launch.kernel for launch in plan.launches)
 
 
 class Reference(NamedTuple):

@@ -10,11 +10,12 @@ import numpy as np
 import typer
 
 from .. import files
+from ..algorithms.checks import error_limit
 from ..api import diagnostics, factorization, solvers
 from ..bench.progress import progress
-from ..drivers.refinement import error_limit
-from ..runtime.devices import Device, find_device
-from ..runtime.transfer import Array
+from ..runtime.device import Device
+from ..runtime.devices import find_device
+from ..runtime.views import Array
 from . import _options as options
 from . import _protect as protect
 from ._output import NUMERICAL_FAILURE, complain, in_flags, print_fields, print_json, print_json_error

@@ -1,4 +1,4 @@
-"""Backward errors and refinement for a matrix that lies in panels, by the rules of ../accuracy.py.
+"""Backward errors and refinement for a matrix that lies in panels, by the rules of ../drivers/refinement.py.
 
 A graph cannot loop, so it holds a fixed number of corrections. Those that are not needed pass None along.
 """
@@ -10,14 +10,13 @@ import distributed
 import numpy as np
 from scipy.linalg import LinAlgWarning
 
-from ..algorithms import steps
-from ..algorithms.gecon import Stat
+from ..algorithms.blas.gemm import gemm
+from ..algorithms.blas.lacpy import scale
+from ..algorithms.checks import Stat, error_limit
 from ..api import diagnostics
-from ..drivers.refinement import error_limit
-from ..runtime.plan import Plan
+from ..drivers.refinement import progress, shifts
 from ..runtime.stream import Stream
-from ..runtime.transfer import Array
-from ..runtime.views import View
+from ..runtime.views import INT, Array
 from .blocks import column_norms, fetch, send
 from .graph import Graph, Key, Panel
 from .substitution import substitute
@@ -51,20 +50,16 @@ def refined(graph: Graph, a: Sequence[Panel], lu: Sequence[Panel], order: Key, b
 
 def judged(graph: Graph, solutions: Sequence[Key], stats: Key, n: int) -> list[Key]:
     """Returns each solution's x, once any warning about them all has been given."""
-    verdict = graph.on_host(_judge, [graph.on_host(_worst, key) for key in solutions], stats, n=n)
-    return [graph.on_host(_release, key, verdict) for key in solutions]
+    judgement = graph.on_host(_judge, [graph.on_host(_worst, key) for key in solutions], stats, n=n)
+    return [graph.on_host(_release, key, judgement) for key in solutions]
 
 
 def _subtract(stream: Stream, panel: Array, x: Array | None, residual: Array, start: int) -> Array | None:
     if x is None:
         return None
     inputs = [send(stream, block, x.dtype) for block in (residual, panel, x[start : start + panel.shape[1]])]
-    return fetch(stream, stream.run(_subtract_product, inputs).views[0])
-
-
-def _subtract_product(plan: Plan, residual: View, a: View, x: View) -> list[View]:
-    steps.update(plan, residual, a, x)
-    return [residual]
+    stream.run(gemm, inputs)
+    return fetch(stream, inputs[0])
 
 
 def _measure(
@@ -81,11 +76,9 @@ def _measure(
     if old is None:
         active = errors >= error_limit(trial.dtype, len(trial))
     else:
-        better = old.active & (errors < old.errors)
-        active = better & (errors < old.errors / 2) & (errors > np.finfo(trial.dtype).eps)
+        better, active = progress(old.errors, errors, old.active)
         trial, errors = np.where(better, trial, old.x), np.where(better, errors, old.errors)
-    shift = np.frexp(norm)[1] // 2 - np.frexp(misfit)[1]
-    return _Solution(trial, errors, active, residual if active.any() else None, shift)
+    return _Solution(trial, errors, active, residual if active.any() else None, shifts(norm, misfit))
 
 
 def _scale_residual(stream: Stream, solution: _Solution) -> Array | None:
@@ -99,12 +92,8 @@ def _correct(stream: Stream, solution: _Solution, correction: Array | None) -> A
 
 
 def _add_scaled(stream: Stream, x: Array, term: Array, shift: Array) -> Array:
-    inputs = send(stream, x, x.dtype), send(stream, term, x.dtype), send(stream, shift[None], steps.INT)
-    return fetch(stream, stream.run(_scale, inputs).views[0])
-
-
-def _scale(plan: Plan, x: View, term: View, shift: View) -> list[View]:
-    return [steps.scale(plan, x, term, shift, add=True)]
+    inputs = send(stream, x, x.dtype), send(stream, term, x.dtype), send(stream, shift[None], INT)
+    return fetch(stream, stream.compute(scale, inputs, True))
 
 
 def _worst(solution: _Solution) -> float:
@@ -112,13 +101,9 @@ def _worst(solution: _Solution) -> float:
 
 
 def _judge(errors: list[float], stats: Array, n: int) -> None:
-    messages = (
-        diagnostics.ill_conditioned(stats, ()),
-        diagnostics.inaccurate(np.array(np.max(errors)), stats, (), stats.dtype, n),
-    )
-    if any(messages):
-        distributed.warn(" ".join(filter(None, messages)), LinAlgWarning)
+    if message := diagnostics.doubts(stats, np.array(np.max(errors)), (), n):
+        distributed.warn(message, LinAlgWarning)
 
 
-def _release(solution: _Solution, verdict: None) -> Array:
+def _release(solution: _Solution, judgement: None) -> Array:
     return solution.x

@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from ..algorithms import steps
+from ..algorithms.blas import lange
 from ..arrays import layouts
-from ..runtime.opencl.programs import DType
 from ..runtime.plan import Plan
 from ..runtime.stream import Stream
-from ..runtime.transfer import Array
-from ..runtime.views import View
+from ..runtime.views import Array, DType, View, real_type
 
 
 def send(stream: Stream, block: Array, dtype: DType) -> View:
@@ -23,11 +21,11 @@ def fetch(stream: Stream, view: View) -> Array:
 
 def column_norms(stream: Stream, block: Array) -> tuple[Array, Array]:
     """The sum and the largest of the moduli in each column."""
-    sums, peaks = fetch(stream, stream.run(_norms, (send(stream, block, block.dtype),)).views[0])
+    sums, peaks = fetch(stream, stream.compute(_norms, [send(stream, block, block.dtype)]))
     return sums, peaks
 
 
-def _norms(plan: Plan, block: View) -> list[View]:
-    norms = plan.allocate(steps.real_type(block.dtype), 1, 2, block.cols)
-    steps.column_norms(plan, norms.row_range(0, 1), norms.row_range(1), block)
-    return [norms]
+def _norms(plan: Plan, block: View) -> View:
+    norms = plan.allocate(real_type(block.dtype), 1, 2, block.cols)
+    lange.column_norms(plan, norms.row_range(0, 1), norms.row_range(1), block)
+    return norms

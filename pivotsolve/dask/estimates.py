@@ -1,18 +1,15 @@
-"""The scan for NaN, the norms and the condition estimate of a matrix that lies in panels.
-
-The estimate is that of kernels/checks/accuracy.h. Its solves run on the devices; the host picks the probes.
-"""
+"""The check for NaN, the norms and the condition estimate of a matrix that lies in panels."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ..algorithms.gecon import ESTIMATE_STEPS, Stat
-from ..runtime.opencl.programs import DType
+from ..algorithms.checks import Stat
+from ..algorithms.gecon import SCHEDULE, Stage, advance
 from ..runtime.stream import Stream
-from ..runtime.transfer import Array
-from .blocks import column_norms
+from ..runtime.views import INT, Array, DType
+from .blocks import column_norms, fetch, send
 from .graph import Graph, Key, Panel
 from .places import not_finite
 from .substitution import solve_unpivoted
@@ -24,9 +21,9 @@ class Norms(NamedTuple):
 
 
 def norms(graph: Graph, a: Sequence[Panel]) -> Norms:
-    scanned = [graph.on_device(_norms_of_panel, key, start=start, dtype=graph.dtype) for key, start, _ in a]
-    panels = [p._replace(key=graph.on_host(_block, key)) for p, key in zip(a, scanned, strict=True)]
-    return Norms(panels, graph.on_host(_largest, [graph.on_host(_stats, key) for key in scanned]))
+    checked = [graph.on_device(_norms_of_panel, key, start=start, dtype=graph.dtype) for key, start, _ in a]
+    panels = [p._replace(key=graph.on_host(_part, key, index=0)) for p, key in zip(a, checked, strict=True)]
+    return Norms(panels, graph.on_host(_largest, [graph.on_host(_part, key, index=1) for key in checked]))
 
 
 def _norms_of_panel(stream: Stream, panel: Array, start: int, dtype: DType) -> tuple[Array, Array]:
@@ -39,12 +36,8 @@ def _norms_of_panel(stream: Stream, panel: Array, start: int, dtype: DType) -> t
     return block, stats
 
 
-def _block(scanned: tuple[Array, Array]) -> Array:
-    return scanned[0]
-
-
-def _stats(scanned: tuple[Array, Array]) -> Array:
-    return scanned[1]
+def _part(parts: tuple[Array, ...], index: int) -> Array:
+    return parts[index]
 
 
 def _largest(stats: list[Array]) -> Array:
@@ -52,48 +45,27 @@ def _largest(stats: list[Array]) -> Array:
 
 
 def condition(graph: Graph, lu: Sequence[Panel], stats: Key) -> Key:
-    """Returns the figures with RCOND and LARGEST_IN_U filled in."""
-    probes = graph.on_host(_first_probes, stats, n=lu[-1].stop, dtype=graph.dtype)
-    solutions = [solve_unpivoted(graph, lu, probes, trans=0)]
-    for _ in range(ESTIMATE_STEPS):
-        gradient = solve_unpivoted(graph, lu, graph.on_host(_signs, solutions[-1], stats), trans=2)
-        solutions.append(solve_unpivoted(graph, lu, graph.on_host(_unit_vector, gradient, stats), trans=0))
-    peaks = [graph.on_device(_largest_in_u, key, start=start) for key, start, _ in lu]
-    return graph.on_host(_condition, solutions, peaks, stats)
+    """Returns the statistics with RCOND and LARGEST_IN_U filled in."""
+    x = graph.on_host(np.zeros, shape=(lu[-1].stop, 1), dtype=graph.dtype)
+    for stage, count, trans in [*SCHEDULE, (Stage.FINISH, 0, 0)]:
+        advanced = graph.on_device(_advance, x, stats, stage=stage, count=count)
+        x, stats = (graph.on_host(_part, advanced, index=index) for index in range(2))
+        x = solve_unpivoted(graph, lu, x, trans) if count else x
+    peaks = [graph.on_device(_largest_in_u, key, stats, start=start) for key, start, _ in lu]
+    return graph.on_host(_largest, peaks)
 
 
-def _probe_size(stats: Array) -> float:
-    """About sqrt(norm), so that neither the probes nor the solutions leave the type's range."""
-    return float(np.sqrt(stats[Stat.NORM])) if 0 < stats[Stat.NORM] < np.inf else 1.0
+def _advance(stream: Stream, x: Array, stats: Array, stage: Stage, count: int) -> tuple[Array, Array]:
+    """Returns the next probes, and the statistics with the estimate so far."""
+    probes, row = (
+        send(stream, np.broadcast_to(x, (len(x), 2)), x.dtype),
+        send(stream, stats[None], stats.dtype),
+    )
+    stream.run(advance, (probes, row, send(stream, np.zeros((1, 1)), INT)), stage)
+    return fetch(stream, probes)[:, :count], fetch(stream, row)[0]
 
 
-def _first_probes(stats: Array, n: int, dtype: DType) -> Array:
-    alternating = np.linspace(1, 2, n) * (-1) ** np.arange(n)
-    probes = np.stack([np.ones(n), alternating], axis=1)
-    return np.asarray(probes / abs(probes).sum(axis=0) * _probe_size(stats), dtype)
-
-
-def _signs(solution: Array, stats: Array) -> Array:
-    with np.errstate(all="ignore"):
-        return np.where(solution[:, :1] == 0, 1, np.sign(solution[:, :1])) * _probe_size(stats)
-
-
-def _unit_vector(gradient: Array, stats: Array) -> Array:
-    probe = np.zeros_like(gradient)
-    with np.errstate(all="ignore"):
-        probe[abs(gradient).argmax()] = _probe_size(stats)
-    return probe
-
-
-def _largest_in_u(stream: Stream, panel: Array, start: int) -> float:
-    diagonal = np.triu(panel[start : start + panel.shape[1]])
-    return float(np.max([column_norms(stream, part)[1] for part in (panel[:start], diagonal) if part.size]))
-
-
-def _condition(solutions: list[Array], peaks: list[float], stats: Array) -> Array:
-    stats = stats.copy()
-    with np.errstate(all="ignore"):
-        estimate = abs(np.hstack(solutions)).sum(axis=0).max()
-        rcond = 1 / (stats[Stat.NORM] / _probe_size(stats) * estimate)
-    stats[Stat.RCOND], stats[Stat.LARGEST_IN_U] = rcond if np.isfinite(rcond) else 0, np.max(peaks)
+def _largest_in_u(stream: Stream, panel: Array, stats: Array, start: int) -> Array:
+    parts, stats = (panel[:start], np.triu(panel[start : start + panel.shape[1]])), stats.copy()
+    stats[Stat.LARGEST_IN_U] = np.max([column_norms(stream, part)[1] for part in parts if part.size])
     return stats

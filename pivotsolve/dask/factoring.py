@@ -15,14 +15,13 @@ import distributed
 import numpy as np
 from scipy.linalg import LinAlgWarning
 
-from ..algorithms import getrf, steps
+from ..algorithms import getrf
+from ..algorithms.blas.trsm import laswp_trsm
 from ..api import diagnostics
-from ..drivers import solving
-from ..runtime.opencl.programs import DType
+from ..drivers import factoring
 from ..runtime.plan import Plan
 from ..runtime.stream import Stream
-from ..runtime.transfer import Array
-from ..runtime.views import View
+from ..runtime.views import INT, Array, DType, View
 from .blocks import fetch, send
 from .graph import Graph, Key, Panel
 
@@ -70,8 +69,8 @@ def _begin(block: Array) -> _Columns:
 
 
 def _factor_panel(stream: Stream, panel: _Columns, strategy: str, dtype: DType) -> _Columns:
-    lu, piv, *_ = solving.factor(stream, send(stream, panel.rest, dtype), strategy).views
-    return _Columns(panel.upper, fetch(stream, lu), fetch(stream, piv))
+    factors = factoring.factor(stream, send(stream, panel.rest, dtype), strategy)
+    return _Columns(panel.upper, fetch(stream, factors["lu"]), fetch(stream, factors["piv"]))
 
 
 def _lower(factored: _Columns) -> tuple[Array, Array]:
@@ -81,16 +80,16 @@ def _lower(factored: _Columns) -> tuple[Array, Array]:
 
 def _update_panel(stream: Stream, lower: tuple[Array, Array], panel: _Columns) -> _Columns:
     lu, piv = lower
-    inputs = send(stream, lu, lu.dtype), send(stream, piv, steps.INT), send(stream, panel.rest, lu.dtype)
+    inputs = send(stream, lu, lu.dtype), send(stream, piv, INT), send(stream, panel.rest, lu.dtype)
     # Fetched apart, or the block of U would keep the rows under it alive.
-    top, rest = (fetch(stream, view) for view in stream.run(_swap_and_eliminate, inputs).views)
+    top, rest = (fetch(stream, view) for view in stream.run(_swap_and_eliminate, inputs).arrays.values())
     return _Columns((*panel.upper, top), rest)
 
 
-def _swap_and_eliminate(plan: Plan, lu: View, piv: View, rest: View) -> list[View]:
-    steps.swap_solve(plan, rest, piv)
+def _swap_and_eliminate(plan: Plan, lu: View, piv: View, rest: View) -> dict[str, View]:
+    laswp_trsm(plan, rest, piv)
     getrf.eliminate(plan, lu.col_range(0, piv.rows), rest)
-    return [rest.row_range(0, piv.rows), rest.row_range(piv.rows)]
+    return {"top": rest.row_range(0, piv.rows), "rest": rest.row_range(piv.rows)}
 
 
 def _pivots(lower: tuple[Array, Array], start: int) -> tuple[Array, int]:

@@ -12,8 +12,7 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from ..runtime.opencl.programs import DType
-from ..runtime.transfer import Array
+from ..runtime.views import Array, DType
 from .workers import DeviceName, on_device
 
 Key: TypeAlias = tuple[Any, ...]

@@ -11,9 +11,10 @@ import dask.array as da
 import numpy as np
 
 from ..api.options import trans_of
-from ..arrays.operands import Shape, as_operand, lapack_type, pair, require_matrices, solve_type
-from ..runtime.devices import Device
-from ..runtime.opencl.programs import DType
+from ..arrays.broadcast import pair
+from ..arrays.operands import as_operand, lapack_type, require_matrices, solve_type
+from ..runtime.device import Device
+from ..runtime.views import DType, Shape
 from ..strategies import Strategy, resolve
 from . import accuracy, estimates, factoring, stacks, substitution
 from .graph import Graph, Input, Key, cut, origins

@@ -5,8 +5,7 @@ import re
 import numpy as np
 
 from ..api import diagnostics
-from ..arrays.operands import Shape
-from ..runtime.transfer import Array
+from ..runtime.views import Array, Shape
 
 _PLACE = re.compile(r"\b(member |a(?=\[)|b(?=\[))([(\[][\d, ]+[)\]]|\d+)")
 

@@ -6,10 +6,9 @@ import dask.array as da
 import numpy as np
 
 from ..api import solvers
-from ..arrays.operands import Shape
 from ..errors import holding_warnings, warn
 from ..runtime.stream import Stream
-from ..runtime.transfer import Array
+from ..runtime.views import Array, Shape
 from .graph import Chunks, Graph, Input, Key, origins
 from .places import relocated
 

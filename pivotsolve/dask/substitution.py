@@ -7,13 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..algorithms import steps
+from ..algorithms.blas.gemm import gemm
+from ..algorithms.blas.trsm import trsm
 from ..api import diagnostics
-from ..runtime.opencl.programs import DType
 from ..runtime.plan import Plan
 from ..runtime.stream import Stream
-from ..runtime.transfer import Array
-from ..runtime.views import View
+from ..runtime.views import Array, DType, View
 from .blocks import fetch, send
 from .factoring import first_zero, row_order
 from .graph import Graph, Key, Panel
@@ -54,20 +53,20 @@ def _substitute(
     rows = slice(start, None) if in_l else slice(start + panel.shape[1])
     inputs = send(stream, panel[rows], dtype), send(stream, x[rows], dtype)
     solved = np.array(x, dtype, order="C")
-    solved[rows] = fetch(stream, stream.run(_step, inputs, in_l, trans).views[0])
+    solved[rows] = fetch(stream, stream.compute(_step, inputs, in_l, trans))
     return solved
 
 
-def _step(plan: Plan, part: View, x: View, in_l: bool, trans: int) -> list[View]:
+def _step(plan: Plan, part: View, x: View, in_l: bool, trans: int) -> View:
     """`part` is a panel of L from its diagonal block down, or of U down to its diagonal block."""
     split = part.cols if in_l else part.rows - part.cols
     diagonal, others = ((0, split), (split, None)) if in_l else ((split, None), (0, split))
     triangle, own = part.row_range(*diagonal), x.row_range(*diagonal)
     if trans:
         conjugate = trans == 2 and part.dtype.kind == "c"
-        steps.update(plan, own, part.row_range(*others).transposed(), x.row_range(*others), conjugate)
-        steps.solve_triangular(plan, triangle.transposed(), own, not in_l, in_l, conjugate)
+        gemm(plan, own, part.row_range(*others).transposed(), x.row_range(*others), conjugate)
+        trsm(plan, triangle.transposed(), own, not in_l, in_l, conjugate)
     else:
-        steps.solve_triangular(plan, triangle, own, in_l, in_l)
-        steps.update(plan, x.row_range(*others), part.row_range(*others), own)
-    return [x]
+        trsm(plan, triangle, own, in_l, in_l)
+        gemm(plan, x.row_range(*others), part.row_range(*others), own)
+    return x

@@ -12,13 +12,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import distributed
 
-from ..algorithms.steps import ceil_div
 from ..errors import holding_warnings
 from ..runtime import environment
-from ..runtime.devices import Device, devices, find_device, matches
-from ..runtime.memory import memory_of
-from ..runtime.opencl.programs import DType
-from ..runtime.stream import stream_for
+from ..runtime.device import Device
+from ..runtime.devices import devices, find_device, matches
+from ..runtime.targets import stream_for
+from ..runtime.views import DType, ceil_div
 
 DeviceName: TypeAlias = int | str | None
 
@@ -84,7 +83,7 @@ class _Capacity(NamedTuple):
 
 
 def _capacity(name: DeviceName, dask_worker: distributed.Worker | None = None) -> _Capacity:
-    accounts = [memory_of(device) for device in _candidates(name)]
+    accounts = [stream_for(device).memory for device in _candidates(name)]
     # What is in use on a worker is a running task's, and will be free again. Here it is the caller's.
     free = [m.limit() - (0 if dask_worker else m.in_use()) for m in accounts]
     panel = min(*free, *[2 * m.largest_buffer for m in accounts]) / PANELS_ON_DEVICE

@@ -1,101 +1,63 @@
 """Iterative refinement: the host decides, column by column, and the device does the arithmetic."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..algorithms import gecon, steps
-from ..algorithms.gecon import Stat
-from ..algorithms.getrs import substitute
+from ..algorithms.blas.lacpy import clone, scale
+from ..algorithms.checks import Stat, backward_errors, error_limit
+from ..algorithms.getrs import getrs, row_order
 from ..arrays.layouts import download, upload
-from ..runtime.opencl.programs import DType
 from ..runtime.plan import Plan
-from ..runtime.stream import Stream
-from ..runtime.transfer import Array
-from ..runtime.views import View
+from ..runtime.stream import Result, Stream
+from ..runtime.views import INT, Array, View
 
 MOST_STEPS = 30
 SKIP = -(2**31)  # as in kernels/util/copy.cl
 
 
-def error_limit(dtype: DType, n: int) -> float:
-    """A tenth under the acceptance rule's 30, since the residual is itself rounded."""
-    return 27 * float(np.finfo(dtype).eps) * max(1, n / 4096)
+def progress(errors: Array, new: Array, active: Array) -> tuple[Array, Array]:
+    """The columns whose correction helped, and those to correct again: as long as their error halves."""
+    better = active & (new < errors)
+    return better, better & (new < errors / 2) & (new > np.finfo(errors.dtype).eps)
 
 
-class System(NamedTuple):
-    """a x = b, with factors of a, or for `trans` of its transpose, perhaps in single precision."""
-
-    a: View
-    b: View
-    stats: View
-    info: View
-    lu: View
-    order: View
+def shifts(norm: Array, residual_norms: Array) -> Array:
+    """Powers of two that bring residuals to about sqrt(norm), which keeps the corrections in range too."""
+    return np.asarray(np.frexp(norm)[1] // 2 - np.frexp(residual_norms)[1])
 
 
-class Refined(NamedTuple):
-    errors: Array  # members x 1 x columns
-    steps: Array  # the same shape: the corrections that were kept
+def refine(stream: Stream, a: View, b: View, x: View, stats: View, factors: Result, trans: int = 0) -> Result:
+    """Correct the columns of x whose backward error is too large. Returns `errors` and `refinements`.
 
-
-def refine(stream: Stream, system: System, x: View, trans: int = 0) -> Refined:
-    """Correct x in place. A column is refined if its backward error is too large, and then for as long
-    as that keeps halving. A correction that does not help is dropped."""
-    a, b, stats, info = system[:4]
-    eps = np.finfo(x.dtype).eps
-    measured, residual, norms = stream.run(gecon.measure, (a, b, x, stats, info), None, True).views
-    errors = download(stream, measured)
-    counts = np.zeros(errors.shape, np.int32)
-    # Residuals are scaled to about sqrt(norm), so that they and the corrections stay in range.
-    middle = np.frexp(download(stream, stats)[..., Stat.NORM, None])[1] // 2
-    active = errors >= error_limit(x.dtype, x.rows)
+    The factors are those of a, or for `trans` of its transpose, perhaps in single precision.
+    """
+    system = (a, b, stats, factors["info"], factors["lu"], order_of(stream, factors))
+    measured = stream.run(backward_errors, (a, b, x, stats, factors["info"]))
+    errors, norm = download(stream, measured["errors"]), download(stream, stats)[..., Stat.NORM, None]
+    counts, active = np.zeros(errors.shape, INT), errors >= error_limit(x.dtype, x.rows)
     for _ in range(MOST_STEPS):
         if not active.any():
             break
-        shift = middle - np.frexp(download(stream, norms))[1]
-        down, up = upload(stream, shift, steps.INT), upload(stream, -shift, steps.INT)
-        trial, measured, residual, norms = stream.run(_correct, (*system, x, residual, down, up), trans).views
-        new = download(stream, measured)
-        better = active & (new < errors)
-        stream.run(_keep, (x, trial, upload(stream, np.where(better, 0, SKIP), steps.INT)))
-        active = better & (new < errors / 2) & (new > eps)
-        errors = np.where(better, new, errors)
-        counts += better
-    return Refined(errors, counts)
+        shift = shifts(norm, download(stream, measured["norms"]))
+        down, up = upload(stream, shift, INT), upload(stream, -shift, INT)
+        measured = stream.run(_correct, (*system, x, measured["residual"], down, up), trans)
+        better, active = progress(errors, new := download(stream, measured["errors"]), active)
+        stream.run(scale, (x, measured["x"], upload(stream, np.where(better, 0, SKIP), INT)))
+        errors, counts = np.where(better, new, errors), counts + better
+    return Result({"errors": errors, "refinements": counts})
 
 
-def _correct(
-    plan: Plan,
-    a: View,
-    b: View,
-    stats: View,
-    info: View,
-    lu: View,
-    order: View,
-    x: View,
-    residual: View,
-    down: View,
-    up: View,
-    trans: int,
-) -> list[View]:
-    shape = (x.batch_count, x.rows, x.cols)
-    (correction,) = substitute(
-        plan, lu, order, steps.scale(plan, plan.allocate(lu.dtype, *shape), residual, down), trans
-    )
-    trial = steps.scale(plan, steps.copy(plan, plan.allocate(x.dtype, *shape), x), correction, up, add=True)
-    return [trial, *gecon.measure(plan, a, b, trial, stats, info, keep_norms=True)]
+def order_of(stream: Stream, factors: Result) -> View:
+    """The row order of square factors, made when it is first needed."""
+    if "order" not in factors.arrays:
+        factors.arrays["order"] = stream.compute(row_order, [factors["piv"]], factors["piv"].rows)
+    order: View = factors["order"]
+    return order
 
 
-def _keep(plan: Plan, x: View, trial: View, mask: View) -> list[View]:
-    return [steps.scale(plan, x, trial, mask)]
-
-
-def start_from_zero(plan: Plan, a: View, b: View) -> list[View]:
-    """Returns x = 0 and the norms of a. Reports NaN and inf in a and b."""
-    x = plan.allocate_like(b)
-    steps.fill(plan, x._replace(cols=x.cols * x.dtype.itemsize // 4), 0)
-    stats = gecon.allocate_stats(plan, a.dtype, a.batch_count)
-    gecon.norms(plan, a, stats)
-    gecon.check_finite(plan, b)
-    return [x, stats]
+def _correct(plan: Plan, *arguments: Any) -> dict[str, View]:
+    a, b, stats, info, lu, order, x, residual, down, up, trans = arguments
+    correction = getrs(plan, lu, order, scale(plan, plan.allocate(lu.dtype, *x.shape), residual, down), trans)
+    trial = scale(plan, clone(plan, x), correction, up, add=True)
+    return {"x": trial, **backward_errors(plan, a, b, trial, stats, info)}

@@ -1,136 +1,64 @@
-"""Factoring and solving stacks that are on the device, with the retries that depend on the data."""
+"""Solving on the device, and what is done about the outcome."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..algorithms import gesv, steps
-from ..arrays.layouts import converted, upload
-from ..errors import FallbackWarning, warn
-from ..runtime.opencl.programs import DType
-from ..runtime.plan import Status
-from ..runtime.stream import ALL_CLEAR, Outcome, Stream, forget_plans
-from ..runtime.views import View, contiguous
-from ..strategies.selftest import timed_out
-from ..tuning.settings import settings_for
-from . import refinement
+from ..algorithms.blas.lacpy import Rest, identity
+from ..algorithms.gesv import gesv, structured
+from ..arrays.layouts import converted
+from ..runtime.stream import Result, Stream
+from ..runtime.views import INT, View, real_type
+from . import mixed
+from .factoring import factor, run_panels
+from .refinement import refine
 
-PER_COLUMN = (0, 3, 4)  # the views of `solve` that have a column for each of b's
+PER_COLUMN = ("x", "errors", "refinements")  # the arrays that have a column for each of b's
 
 
-def _run_factoring(
-    stream: Stream,
-    builder: Callable[..., list[View]],
-    inputs: Sequence[View],
-    strategy: str,
-    *parameters: Hashable,
-) -> Outcome:
-    outcome = stream.run(builder, inputs, strategy, *parameters)
-    if not outcome.status[Status.TIMED_OUT]:
-        return outcome
-    barrier = strategy.partition(":")[2] or settings_for(stream.device, outcome.views[0].dtype).barrier
-    del outcome  # its buffers serve the second attempt
-    if (stream.device, barrier) not in timed_out:
-        timed_out.add((stream.device, barrier))
-        forget_plans()
-    warn(
-        f"work-groups on {stream.device.name} waited too long for each other, so the matrix was factored "
-        'again by relaunch. The device is overloaded or unfair to groups, so "auto" now uses relaunch in '
-        "this process",
-        FallbackWarning,
-    )
-    return stream.run(builder, inputs, "relaunch", *parameters)
-
-
-def factor(
-    stream: Stream,
-    a: View,
-    strategy: str,
-    dtype: DType | None = None,
-    overwrite: bool = False,
-    norms: bool = False,
-    estimate: bool = False,
-) -> Outcome:
-    """The views are lu, piv, info and statistics; see `gesv.factor`."""
-    return _run_factoring(stream, gesv.factor, (a,), strategy, dtype or a.dtype, overwrite, norms, estimate)
-
-
-def row_order(stream: Stream, piv: View) -> View:
-    return stream.run(gesv.row_order, (piv,), piv.rows).views[0]
-
-
-def single_type(dtype: DType) -> DType:
-    return np.dtype("F" if dtype.kind == "c" else "f")
+class Options(NamedTuple):
+    strategy: str
+    overwrite: bool = False
+    check: bool = True
+    mixed: bool = False
+    structure: tuple[int, int, Rest] | None = None  # the band to read, and what the rest is
+    transposed: bool = False
 
 
 def solve(
+    options: Options,
     stream: Stream,
     a: View,
-    b: View,
-    strategy: str,
-    overwrite: bool,
-    check: bool,
-    mixed: bool,
-    inverting: bool = False,
-) -> Outcome:
-    """The views are x and info; with `check` also figures, backward errors and counts of refinements."""
-    if mixed and (outcome := _solve_mixed(stream, a, b, strategy, check)):
-        return outcome
-    views, status, strategies = _run_factoring(
-        stream, gesv.solve, (a, b), strategy, overwrite, check, inverting
-    )
-    if not check:
-        return Outcome(views[:2], status, strategies)
-    x, info, stats, errors, lu, piv = views
-    if not status[Status.INACCURATE]:
-        return Outcome(
-            [x, info, stats, errors, contiguous(None, steps.INT, *errors[2:5])], status, strategies
-        )
-    if lu.data is None:
-        lu, piv, *_ = factor(stream, a, strategy).views
-    refined = refinement.refine(stream, refinement.System(a, b, stats, info, lu, row_order(stream, piv)), x)
-    return Outcome([x, info, stats, *_uploaded(stream, refined)], status, strategies)
+    b: View | None = None,
+    deliver: Callable[[View], Any] | None = None,
+) -> Result:
+    """Returns `x` and `info`; if checked, also `stats`, `errors` and `refinements`. b defaults to I."""
+    strategy, overwrite, check, is_mixed, structure, transposed = options
+    if structure:
+        filled = stream.run(structured, [a], *structure, check)
+        result = solve(options._replace(structure=None, overwrite=True), stream, filled["x"], b)
+        result.status = result.status.merged(filled.status)
+        return result
+    a, inverting = a.transposed() if transposed else a, b is None
+    b = b or stream.compute(identity, (), a.dtype, a.batch_count, a.rows)
+    if (
+        is_mixed
+        and (rough := mixed.factor(stream, a, strategy))
+        and (refined := mixed.solve(stream, a, b, rough))
+    ):
+        if check:
+            refined.arrays["stats"] = converted(stream, rough["stats"], real_type(a.dtype))
+        return refined
+    rough = None  # its memory serves the second attempt
 
-
-def _uploaded(stream: Stream, refined: refinement.Refined) -> list[View]:
-    return [upload(stream, array, array.dtype) for array in refined]
-
-
-class Mixed(NamedTuple):
-    x: View
-    refined: refinement.Refined
-
-
-def serves_mixed(status: list[int]) -> bool:
-    """Whether single-precision factors with this status are worth refining with."""
-    return not (status[Status.SINGULAR] or status[Status.NOT_FINITE] or status[Status.ILL_CONDITIONED])
-
-
-def refine_from_zero(
-    stream: Stream, a: View, b: View, lu: View, order: View, info: View, trans: int = 0
-) -> Mixed | None:
-    """Solve a x = b with rough factors of a, or for `trans` of its transpose. None unless it converges."""
-    (x, stats), status, _ = stream.run(refinement.start_from_zero, (a, b))
-    if status[Status.NOT_FINITE]:
-        return None
-    refined = refinement.refine(stream, refinement.System(a, b, stats, info, lu, order), x, trans)
-    if not (refined.errors < refinement.error_limit(x.dtype, x.rows)).all():
-        return None
-    return Mixed(x, refined._replace(steps=np.maximum(refined.steps - 1, 0)))  # the first step is the solve
-
-
-def _solve_mixed(stream: Stream, a: View, b: View, strategy: str, check: bool) -> Outcome | None:
-    # rcond is needed even unchecked: rounding to single precision can hide that a matrix is singular.
-    (lu, piv, info, stats), status, strategies = factor(
-        stream, a, strategy, single_type(a.dtype), norms=True, estimate=True
-    )
-    mixed = refine_from_zero(stream, a, b, lu, row_order(stream, piv), info) if serves_mixed(status) else None
-    if mixed is None:
-        return None
-    checks = (
-        [converted(stream, stats, steps.real_type(a.dtype)), *_uploaded(stream, mixed.refined)]
-        if check
-        else []
-    )
-    return Outcome([mixed.x, info, *checks], ALL_CLEAR, strategies)
+    result = run_panels(stream, gesv, (a, b), strategy, overwrite, check, inverting, deliver=deliver)
+    if check:
+        result.arrays["refinements"] = np.zeros(result["errors"].shape, INT)
+        if result.status.inaccurate:
+            factors = result if "lu" in result.arrays else factor(stream, a, strategy)
+            result.arrays |= refine(stream, a, b, result["x"], result["stats"], factors).arrays
+            result.delivered = None
+        for name in ("lu", "piv", "order"):
+            result.arrays.pop(name, None)
+    return result

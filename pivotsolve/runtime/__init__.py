@@ -1,1 +1,1 @@
-"""OpenCL underneath the solver: devices, programs, memory, launches and transfers."""
+"""Views, plans and streams, and the backends that run them. Nothing here knows linear algebra."""

@@ -1,17 +1,15 @@
 """Device memory: pooled, counted, and held to the device's size or to PIVOTSOLVE_MEMORY_LIMIT."""
 
-import functools
 import math
 import operator
 import threading
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
-import pyopencl as cl
-import pyopencl.tools
-
 from . import environment
-from .devices import Device
+from .backend import Pool
+from .device import Device
 
 IDLE_ALLOWANCE = 32 * 2**20  # bytes that a pool may always keep for reuse
 _ACTIVE = operator.attrgetter("active_bytes")
@@ -20,10 +18,9 @@ _ACTIVE = operator.attrgetter("active_bytes")
 class Memory:
     """The account of one device, over all the pools that draw on it."""
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
-        self.largest_buffer: int = device.cl_device.max_mem_alloc_size
-        self.pools: tuple[Any, ...] = ()
+    def __init__(self, device: Device, largest_buffer: int) -> None:
+        self.device, self.largest_buffer = device, largest_buffer
+        self.pools: tuple[Pool, ...] = ()
         self.peak = 0  # the most bytes in use at once; benchmarks reset it
         self._lock = threading.Lock()
 
@@ -46,22 +43,21 @@ class Memory:
         """Bytes in use, and those kept for reuse."""
         return sum([pool.managed_bytes for pool in self.pools])
 
-    def open_pool(self, queue: cl.CommandQueue) -> Any:
-        """A pool hands a buffer out again at once, which is safe only within one in-order queue."""
-        pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue), 6)
+    def track(self, pool: Pool, user: object) -> None:
+        """Count a pool for as long as `user` lives."""
         with self._lock:
             self.pools += (pool,)
-        return pool
+        weakref.finalize(user, self._untrack, pool).atexit = False
 
-    def close_pool(self, pool: Any) -> None:
-        pool.stop_holding()
+    def _untrack(self, pool: Pool) -> None:
+        pool.free_held()
         self.pools = tuple(other for other in self.pools if other is not pool)
 
     def release(self) -> None:
         for pool in self.pools:
             pool.free_held()
 
-    def allocate(self, pool: Any, sizes: Sequence[int]) -> list[Any]:
+    def allocate(self, pool: Pool, sizes: Sequence[int]) -> list[Any]:
         limit = self.limit()
         with self._lock:
             needed = self.in_use() + sum(sizes)
@@ -75,7 +71,7 @@ class Memory:
             before = pool.managed_bytes
             try:
                 buffers = list(map(pool.allocate, sizes))
-            except cl.Error as error:
+            except Exception as error:  # each allocator has its own kind
                 self.release()
                 raise self._too_big(f"{_amount(needed)} in all, which is not free") from error
             if pool.managed_bytes > before and self.held() > min(1.25 * self.peak + IDLE_ALLOWANCE, limit):
@@ -87,11 +83,6 @@ class Memory:
             f"the problem is too big for {self.device.name}: it needs {need}. Use single precision, another "
             "device, or pivotsolve.dask, which solves matrices larger than the device"
         )
-
-
-@functools.cache
-def memory_of(device: Device) -> Memory:
-    return Memory(device)
 
 
 def _amount(size: int) -> str:

@@ -1,157 +1,143 @@
-"""Launches, recorded once for each shape and layout and then replayed with little Python work.
+"""Launches, recorded once for each shape and layout, and then enqueued with little Python work.
 
-A *builder* is a function `builder(plan, *views, *parameters)` that calls `plan.launch`, directly or
-through the steps, and returns the views that hold its results. It never sees data.
+A *builder* is a function `builder(plan, *views, *parameters)` that calls `plan.launch`, directly or through
+other builders, and returns the views that hold its results. It never sees data.
 """
 
 import math
 import struct
-from collections.abc import Iterable, Mapping, Sequence
-from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias, cast
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-import pyopencl as cl
+from .source import Kernel, kernel
+from .views import ALIGNMENT, WORD, DType, View, ceil_div, contiguous, round_up
 
-from .devices import Device
-from .opencl.programs import DType, Kernel
-from .views import View, contiguous, new_view
+if TYPE_CHECKING:
+    from .targets import Target
 
 # Operations for each compute unit in one launch: well under a second on slow devices, which display
-# watchdogs tolerate. The host runs ahead by at most twice as much, so Ctrl-C is answered soon.
+# watchdogs tolerate. A waiting host runs ahead by at most twice as much, so Ctrl-C is answered soon.
 WORK_PER_UNIT = 4e9
 LAUNCHES_AHEAD = 2000
+MEMORY_COST = 50  # operations that take about as long as moving one entry
+
+NULL, STATUS, FIRST_INPUT = range(3)  # slots; after the inputs come the buffers that a plan allocates
 
 Field: TypeAlias = "int | View | Sequence[Field]"
-
-
-class Status(IntEnum):
-    """The words of the status buffer, as in kernels/common/launch.h."""
-
-    SINGULAR = 0
-    NOT_FINITE = 1
-    ILL_CONDITIONED = 2
-    INACCURATE = 3
-    TIMED_OUT = 4
-    LARGEST_TEAM = 5
-    BAD_PIVOT = 6
-    FIRST_ILL_CONDITIONED = 7  # the member's number with its bits inverted; ILL_CONDITIONED counts them
 
 
 class Launch(NamedTuple):
     kernel: Kernel
     groups: int
-    slots: tuple[int, ...]
-    job: bytes
-    checkpoint: bool  # the host waits here for the previous checkpoint
+    slots: tuple[int, ...]  # of its pointer arguments
+    job: tuple[int | View, ...]
+
+    def packed(self, shifts: Mapping[int, int]) -> bytes:
+        """The kernel's Job struct, for slots whose buffers start `shifts` bytes later."""
+        words: list[int] = []
+        for field in self.job:
+            if isinstance(field, View):
+                words += field.offset + shifts.get(field.data, 0) // field.dtype.itemsize, *field[-3:]
+            else:
+                words.append(field)
+        return struct.pack(f"{len(words)}q", *words)
 
 
 class Plan:
-    """Slot 0 is null, slot 1 the status buffer; the inputs follow, then the buffers the plan allocates."""
-
-    FIRST_INPUT = 2
-
-    def __init__(self, device: Device, inputs: int) -> None:
-        self.device = device
-        self.launches: list[Launch] = []
-        self.sizes: list[int] = []
+    def __init__(self, target: "Target", inputs: int) -> None:
+        self.target, self.device = target, target.device
+        self.parts: list[list[Launch]] = [[]]  # a host that will wait anyway, waits between them
+        self.sizes: list[int] = []  # of the buffers to allocate
         self.strategies: dict[str, None] = {}  # the names that ran, in order
-        self.settings: dict[DType, Any] = {}  # kept by steps.settings_of
-        self.reports = False  # whether any kernel writes to the status buffer
-        self._first_own = self.FIRST_INPUT + inputs
-        self._budget = WORK_PER_UNIT * device.compute_units
+        self._first_own = FIRST_INPUT + inputs
+        self._budget = WORK_PER_UNIT * self.device.compute_units
         self._queued = 0.0
 
-    def null(self, dtype: DType) -> View:
-        return contiguous(0, dtype, 0, 0, 0)
+    @property
+    def launches(self) -> list[Launch]:
+        return [launch for part in self.parts for launch in part]
 
-    def status(self) -> int:
-        self.reports = True
-        return 1
+    def null(self, dtype: DType) -> View:
+        return contiguous(NULL, dtype, 0, 0, 0)
 
     def allocate(self, dtype: DType, batch_count: int, rows: int, cols: int, pitch: int = 0) -> View:
-        """A new stack with contiguous rows, `pitch` elements apart."""
-        pitch = pitch or cols
-        self.sizes.append(max(batch_count * rows * pitch * dtype.itemsize, 16))
-        return View(
-            self._first_own + len(self.sizes) - 1, dtype, batch_count, rows, cols, 0, rows * pitch, pitch, 1
-        )
+        """A new batch with contiguous rows, `pitch` elements apart."""
+        self.sizes.append(max(batch_count * rows * (pitch or cols) * dtype.itemsize, ALIGNMENT))
+        slot = self._first_own + len(self.sizes) - 1
+        return contiguous(slot, dtype, batch_count, rows, pitch or cols).col_range(0, cols)
 
     def allocate_like(self, view: View) -> View:
-        """A new contiguous stack of the same dtype and shape."""
-        return self.allocate(view.dtype, view.batch_count, view.rows, view.cols)
+        return self.allocate(view.dtype, *view.shape)
 
     def launch(
         self,
         kernel: Kernel,
         groups: int,
-        buffers: Iterable[View | int],
+        buffers: Sequence[View | int],
         *job: Field,
         work: float,
         team: int = 1,
     ) -> None:
-        """Run `groups` groups of about `work` operations each. `job` is the kernel's Job struct without
-        its first field. A long launch is cut into several, between runs of `team` groups."""
+        """Run `groups` groups of about `work` operations each. `job` is the kernel's Job struct without its
+        first field; it needs a View of every buffer but STATUS. A long launch is cut between `team`s."""
         slots = tuple(buffer.data if isinstance(buffer, View) else buffer for buffer in buffers)
-        fields = _flatten(job)
+        fields = tuple(_flattened(job))
         most = max(int(min(self._budget / max(work, 1), 2**30 // kernel.threads)) // team, 1) * team
         each = math.ceil(groups / team / max(math.ceil(groups / most), 1)) * team
         for first in range(0, groups, each or 1):
+            if self._queued >= self._budget:
+                self.parts.append([])
+                self._queued = 0
             count = min(each, groups - first)
             self._queued += count * work + self._budget / LAUNCHES_AHEAD
-            checkpoint = self._queued >= self._budget
-            if checkpoint:
-                self._queued = 0
-            packed = struct.pack(f"{1 + len(fields)}q", first, *fields)
-            self.launches.append(Launch(kernel, count, slots, packed, checkpoint))
+            self.parts[-1].append(Launch(kernel, count, slots, (first, *fields)))
+
+    def fill(self, view: View, word: int) -> None:
+        """Set every 32 bits of a contiguous view."""
+        each = view.dtype.itemsize // WORD.itemsize
+        words = contiguous(view.data, WORD, 1, 1, view.size * each)._replace(offset=view.offset * each)
+        groups, job = ceil_div(words.cols, 64), (words, words.cols, word)
+        self.launch(kernel("util/fill", WORD, 64), groups, [words], job, work=64 * MEMORY_COST)
+
+    def finish(self, outputs: Mapping[str, View]) -> dict[str, View]:
+        """Leave a buffer for each output, and pack the others that are used into one workspace."""
+        own = range(self._first_own, self._first_own + len(self.sizes))
+        kept = sorted({view.data for view in outputs.values() if view.data in own})
+        homes = {slot: (own.start + index, 0) for index, slot in enumerate(kept)}
+        sizes, workspace = [self.sizes[slot - own.start] for slot in kept], 0
+        used = {slot for launch in self.launches for slot in launch.slots}
+        for slot, size in zip(own, self.sizes, strict=True):
+            if slot in used and slot not in homes:
+                homes[slot] = (own.start + len(kept), workspace)
+                workspace += round_up(size, 256)
+
+        def moved(view: Any) -> Any:
+            if not isinstance(view, View) or view.data not in homes:
+                return view
+            slot, start = homes[view.data]
+            return View(slot, view.offset + start // view.dtype.itemsize, *view[2:])
+
+        for part in self.parts:
+            for index, (function, groups, slots, job) in enumerate(part):
+                slots = tuple(homes.get(slot, (slot,))[0] for slot in slots)
+                part[index] = Launch(function, groups, slots, tuple(map(moved, job)))
+        self.sizes = sizes + [workspace] * (workspace > 0)
+        return {name: moved(view) for name, view in outputs.items()}
 
 
-def _flatten(fields: Sequence[Field]) -> list[int]:
-    flat: list[int] = []
+def _flattened(fields: Sequence[Field]) -> Iterator[int | View]:
     for field in fields:
-        if isinstance(field, View):
-            flat += field.offset, field.batch_stride, field.row_stride, field.col_stride
-        elif isinstance(field, Sequence):
-            flat += _flatten(cast(Sequence[Field], field))
+        if isinstance(field, Sequence) and not isinstance(field, View):
+            yield from _flattened(field)
         else:
-            flat.append(field)
-    return flat
+            yield field
 
 
-class Executable:
-    """A finished plan, bound to kernel objects."""
+def product_work(c: View, depth: int) -> int:
+    return c.size * (depth * (8 if c.dtype.kind == "c" else 2) + MEMORY_COST)
 
-    def __init__(self, plan: Plan, outputs: Sequence[View], kernels: Mapping[Kernel, Any]) -> None:
-        self.sizes, self.reports, self.strategies = plan.sizes, plan.reports, tuple(plan.strategies)
-        self.outputs = [(view.data, view[1:]) for view in outputs]
-        self.launches = []
-        bound: dict[tuple[Kernel, int], int] = {}
-        for kernel, groups, slots, job, checkpoint in plan.launches:
-            changed = [
-                (index, slot) for index, slot in enumerate(slots) if bound.get((kernel, index)) != slot
-            ]
-            bound.update({(kernel, index): slot for index, slot in changed})
-            grid = (groups * kernel.threads,), (kernel.threads,)
-            self.launches.append(
-                (kernels[kernel], changed, len(slots), job, *grid, checkpoint and plan.reports)
-            )
 
-    def views(self, buffers: Sequence[Any]) -> list[View]:
-        return [new_view((buffers[slot], *layout)) for slot, layout in self.outputs]
-
-    def enqueue(
-        self, queue: cl.CommandQueue, buffers: Sequence[Any], trace: list[tuple[str, cl.Event]] | None
-    ) -> cl.Event | None:
-        """Returns the last launch's event."""
-        enqueue, event, behind = cl.enqueue_nd_range_kernel, None, None
-        for kernel, changed, job_index, job, grid, group, checkpoint in self.launches:
-            for index, slot in changed:
-                kernel.set_arg(index, buffers[slot])
-            kernel._set_arg_buf(job_index, job)  # set_arg tries other types first, at 30 µs a call
-            event = enqueue(queue, kernel, grid, group)
-            if trace is not None:
-                trace.append((kernel.function_name, event))
-            if checkpoint:
-                if behind is not None:
-                    behind.wait()
-                behind = event
-        return event
+def require_int32(view: View) -> None:
+    """Offsets are 64-bit, but a kernel's row and column numbers are not."""
+    if max(view.rows, view.cols) > 2**31 - 2**16:
+        raise MemoryError(f"a matrix of {view.rows} x {view.cols} is too big: a side must stay under 2**31")

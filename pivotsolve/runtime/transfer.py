@@ -4,69 +4,56 @@ Over a bus, a driver copies pageable memory with one thread at a fraction of the
 arrays therefore go in chunks through a fixed set of pinned buffers, which several threads fill or empty.
 """
 
-import functools
 import itertools
 import os
 import threading
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
-import pyopencl as cl
 
-from .opencl import quirks
+from .backend import Context, Event, Queue
 from .stream import Stream
-
-Array: TypeAlias = npt.NDArray[Any]
+from .views import Array
 
 CHUNK = 4 * 2**20
 SLOTS = 24  # pinned chunks for a context
 COPYING = min(os.cpu_count() or 1, 14)  # chunks with the workers at once; the others are on the bus
 STAGED_FROM = 6 * 2**20
+SMALL = 2**16  # bytes; copying these on the host takes less time than waiting for their transfer
 
 
-def write(stream: Stream, buffer: Any, array: Array) -> None:
+def write(stream: Stream, buffer: Any, array: Array, wait: bool = False) -> None:
     """Copy a C-contiguous array to the start of `buffer`. The array is free again on return."""
     with stream.lock:
-        if array.nbytes < STAGED_FROM or not quirks.has_own_memory(stream.device):
-            _traced(stream, cl.enqueue_copy(stream.queue, buffer, array))
+        if array.nbytes <= SMALL and not wait:
+            stream.queue.write(buffer, 0, kept := array.copy(), wait=False)
+            stream.keep_alive(kept)
+        elif array.nbytes < STAGED_FROM or not stream.context.has_own_memory:
+            stream.queue.write(buffer, 0, array, wait=True)
         else:
-            _staging(stream.context, stream.device.cl_device).write(stream, buffer, array)
-
-
-def start_small_write(stream: Stream, data: bytes) -> tuple[Any, cl.Event]:
-    """A new buffer with `data` on its way there. Dropping the event waits for it."""
-    with stream.lock:
-        buffer = stream.allocate(len(data))
-        event = cl._cl._enqueue_write_buffer(stream.queue, buffer, data, is_blocking=False)
-    return buffer, _traced(stream, event)
+            _staging(stream.context).write(stream.queue, buffer, array)
 
 
 def read(stream: Stream, array: Array, buffer: Any, start: int) -> None:
     """Fill a C-contiguous array from `buffer`, `start` bytes in."""
     with stream.lock:
-        if array.nbytes < STAGED_FROM or not quirks.has_own_memory(stream.device):
-            _traced(stream, cl._cl._enqueue_read_buffer(stream.queue, buffer, array, start))
+        if array.nbytes < STAGED_FROM or not stream.context.has_own_memory:
+            stream.queue.read(array, buffer, start)
         else:
             stream.queue.finish()  # so that the pinned chunks are not held while the device computes
-            _staging(stream.context, stream.device.cl_device).read(stream, array, buffer, start)
-
-
-def _traced(stream: Stream, event: cl.Event) -> cl.Event:
-    if stream.trace is not None:
-        stream.trace.append(("transfer", event))
-    return event
+            _staging(stream.context).read(stream.queue, array, buffer, start)
 
 
 @dataclass
 class _Slot:
     pinned: Array
     copy: Future[None] | None = None  # a worker's, to or from the caller's array
-    transfer: cl.Event | None = None
+    transfer: Event | None = None
 
     def wait(self) -> None:
         if self.copy is not None:
@@ -78,18 +65,10 @@ class _Slot:
 class _Staging:
     """Workers only copy. The calling thread does all the enqueueing."""
 
-    def __init__(self, context: cl.Context, device: cl.Device) -> None:
-        self._queue = cl.CommandQueue(context, device)
+    def __init__(self, context: Context) -> None:
         self._workers = ThreadPoolExecutor(COPYING, thread_name_prefix="pivotsolve-transfer")
         self._lock = threading.Lock()
-        self._buffer = cl.Buffer(
-            context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, SLOTS * CHUNK
-        )
-        flags: Any = cl.map_flags.READ | cl.map_flags.WRITE
-        pinned, _ = cl.enqueue_map_buffer(
-            self._queue, self._buffer, flags, 0, (SLOTS, CHUNK), np.dtype(np.uint8)
-        )
-        self._slots = [_Slot(part) for part in pinned]
+        self._slots = [_Slot(part) for part in context.pinned(SLOTS * CHUNK).reshape(SLOTS, CHUNK)]
 
     def _chunks(self, array: Array) -> Iterator[tuple[_Slot, Array, Array, int]]:
         """Each part of the array, with an idle slot, as much of that slot's memory, and its offset."""
@@ -100,15 +79,14 @@ class _Staging:
             part = flat[offset : offset + step]
             yield slot, part, slot.pinned[: part.size], offset
 
-    def write(self, stream: Stream, buffer: Any, array: Array) -> None:
+    def write(self, queue: Queue, buffer: Any, array: Array) -> None:
         filling: deque[tuple[_Slot, Array, int]] = deque()
 
         def send() -> None:
             slot, pinned, offset = filling.popleft()
             slot.wait()
-            event = cl.enqueue_copy(stream.queue, buffer, pinned, dst_offset=offset, is_blocking=False)
-            slot.transfer = _traced(stream, event)
-            stream.queue.flush()
+            queue.write(buffer, offset, pinned, wait=False)
+            slot.transfer = queue.record()
 
         with self._lock:
             for slot, part, pinned, offset in self._chunks(array):
@@ -119,13 +97,17 @@ class _Staging:
             while filling:
                 send()
 
-    def read(self, stream: Stream, array: Array, buffer: Any, start: int) -> None:
+    def read(self, queue: Queue, array: Array, buffer: Any, start: int) -> None:
         with self._lock:
             for slot, part, pinned, offset in self._chunks(array):
-                _traced(stream, cl.enqueue_copy(stream.queue, pinned, buffer, src_offset=start + offset))
+                queue.read(pinned, buffer, start + offset)
                 slot.copy = self._workers.submit(np.copyto, part, pinned)
             for slot in self._slots:
                 slot.wait()
 
 
-_staging = functools.lru_cache(maxsize=2)(_Staging)
+_stagings: weakref.WeakKeyDictionary[Context, _Staging] = weakref.WeakKeyDictionary()
+
+
+def _staging(context: Context) -> _Staging:
+    return _stagings.get(context) or _stagings.setdefault(context, _Staging(context))

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import DeviceError
 from . import cache
 from .capabilities import Capabilities
-from .opencl.programs import Kernel, kernel, source
+from .source import Kernel, kernel, source
 
 # The most that a group gets on Hopper and B200, on A100, on RTX 30 to 50, on V100, and on Turing.
 LOCAL_MEMORIES = [kilobytes * 1024 for kilobytes in (227, 163, 99, 96, 64)]

@@ -1,10 +1,18 @@
-"""A stack of matrices inside a device buffer."""
+"""A batch of matrices inside a device buffer, and the arithmetic of sizes and dtypes."""
 
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from .opencl.programs import DType
+import numpy as np
+import numpy.typing as npt
+
+DType: TypeAlias = np.dtype[Any]
+Array: TypeAlias = npt.NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+INT, WORD, BYTE = np.dtype(np.int32), np.dtype(np.uint32), np.dtype(np.uint8)
+ALIGNMENT = 16  # bytes; the widest load. Every buffer starts on a multiple of it.
 
 
 class View(NamedTuple):
@@ -14,11 +22,11 @@ class View(NamedTuple):
     """
 
     data: Any
+    offset: int
     dtype: DType
     batch_count: int
     rows: int
     cols: int
-    offset: int
     batch_stride: int
     row_stride: int
     col_stride: int
@@ -49,6 +57,10 @@ class View(NamedTuple):
         return self.upside_down().transposed().upside_down().transposed()
 
     @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.batch_count, self.rows, self.cols
+
+    @property
     def size(self) -> int:
         return self.batch_count * self.rows * self.cols
 
@@ -62,16 +74,36 @@ class View(NamedTuple):
 
     @property
     def is_aligned(self) -> bool:
-        """Whether every row is contiguous and starts on a 16-byte boundary."""
+        """Whether every row is contiguous and starts on a multiple of ALIGNMENT."""
         starts = self.offset | self.row_stride | (self.batch_stride if self.batch_count > 1 else 0)
-        return self.col_stride == 1 and starts * self.dtype.itemsize % 16 == 0
+        return self.col_stride == 1 and starts * self.dtype.itemsize % ALIGNMENT == 0
 
 
-Layout: TypeAlias = tuple[Any, ...]  # a View without its buffer
+Layout: TypeAlias = tuple[Any, ...]  # a View without its buffer and offset
 
 # View(*fields), without a Python frame.
 new_view: Callable[[tuple[Any, ...]], View] = functools.partial(tuple.__new__, View)
 
 
 def contiguous(data: Any, dtype: DType, batch_count: int, rows: int, cols: int) -> View:
-    return View(data, dtype, batch_count, rows, cols, 0, rows * cols, cols, 1)
+    return View(data, 0, dtype, batch_count, rows, cols, rows * cols, cols, 1)
+
+
+def real_type(dtype: DType) -> DType:
+    return np.dtype(dtype.char.lower())
+
+
+def is_double(dtype: DType) -> bool:
+    return dtype.char in "dD"
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, step: int) -> int:
+    return ceil_div(a, step) * step
+
+
+def power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()

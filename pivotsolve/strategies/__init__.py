@@ -1,22 +1,26 @@
 """The three ways for work-groups to agree on a pivot, behind one interface: factor this panel."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeAlias
 
-from ..algorithms.steps import PanelUpdate, require_int32, settings_of
 from ..runtime import environment
-from ..runtime.devices import Device
-from ..runtime.opencl.programs import DType
-from ..runtime.plan import Plan
-from ..runtime.views import View
-from ..tuning.settings import Settings
+from ..runtime.plan import Plan, require_int32
+from ..runtime.targets import Target
+from ..runtime.views import DType, View
+from ..tuning.settings import Settings, settings_of
 from . import persistent, relaunch, workgroup
-from .panel import Panel, Scratch, largest_team
+from .panel import Panel, PanelUpdate, Scratch, largest_team
 from .selftest import objection
 
-__all__ = ["NAMES", "Panels", "Strategy", "for_panel", "resolve"]
 
-Strategy: TypeAlias = str | Callable[[tuple[int, ...], DType], str] | None
+@dataclass(frozen=True)
+class Choice:
+    strategy: str  # the one that starts; short panels at the end may go to "workgroup"
+    reason: str
+
+
+Strategy: TypeAlias = str | Choice | Callable[[tuple[int, ...], DType], str | Choice] | None
 
 NAMES = (
     "auto",
@@ -30,18 +34,20 @@ _MODULES = {"relaunch": relaunch, "persistent": persistent, "workgroup": workgro
 
 def resolve(strategy: Strategy, shape: tuple[int, ...], dtype: DType) -> str:
     """The name that a `strategy=` argument stands for."""
+    name: object
     if strategy is None:
         name, origin = environment.strategy() or "auto", " in PIVOTSOLVE_STRATEGY"
     elif callable(strategy):
         name, origin = strategy(shape, dtype), " from the strategy function"
     else:
         name, origin = strategy, ""
+    name = getattr(name, "strategy", name)  # what `choose` returns
     if not isinstance(name, str) or name not in NAMES:
         raise ValueError(f"unknown strategy {name!r}{origin}. The strategies are {', '.join(NAMES)}")
     return name
 
 
-def for_panel(strategy: str, device: Device, settings: Settings, batch_count: int, rows: int) -> str:
+def for_panel(strategy: str, target: Target, settings: Settings, batch_count: int, rows: int) -> str:
     """What runs on a panel. "auto" gives it to one group if it is short, or if the batch keeps the device
     busy; else to the profile's team strategy, and to relaunch where persistent is not safe."""
     if strategy != "auto":
@@ -51,7 +57,7 @@ def for_panel(strategy: str, device: Device, settings: Settings, batch_count: in
     if rows <= settings.solo_rows or (batched and rows <= on_chip):
         return "workgroup"
     team = settings.team_strategy
-    if team == "persistent" and objection(device, settings):
+    if team == "persistent" and objection(target, settings):
         team = "relaunch"
     # A team that holds the panel on chip beats one group in global memory, however many there are.
     if batched and batch_count >= settings.resident and not (team == "persistent" and on_chip):
@@ -60,7 +66,7 @@ def for_panel(strategy: str, device: Device, settings: Settings, batch_count: in
 
 
 class Panels:
-    """Factors the panels of one stack of matrices."""
+    """Factors the panels of one batch of matrices."""
 
     def __init__(self, plan: Plan, w: View, piv: View, info: View, strategy: str) -> None:
         self.plan, self.w, self.piv, self._info, self._strategy = plan, w, piv, info, strategy
@@ -73,7 +79,7 @@ class Panels:
 
     def _name(self, first: int) -> str:
         return for_panel(
-            self._strategy, self.plan.device, self.settings, self.w.batch_count, self.w.rows - first
+            self._strategy, self.plan.target, self.settings, self.w.batch_count, self.w.rows - first
         )
 
     def looks_ahead(self, first: int) -> bool:

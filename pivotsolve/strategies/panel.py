@@ -4,12 +4,9 @@ import functools
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..algorithms import steps
-from ..runtime.opencl.programs import DType, kernel
-from ..runtime.plan import Field, Plan
-from ..runtime.views import View
+from ..runtime.plan import MEMORY_COST, STATUS, Field, Plan, product_work
+from ..runtime.source import kernel
+from ..runtime.views import WORD, DType, View, ceil_div, round_up
 from ..tuning.settings import FENCES, Settings
 
 SPACING = 8  # as in kernels/sync/team.h
@@ -23,19 +20,38 @@ class Sync(IntEnum):
     LOCKFREE = 4
 
 
+class PanelUpdate(NamedTuple):
+    """A factored panel `l`, and the columns beside it. All three start at the panel's first row."""
+
+    right: View  # to swap, solve and update
+    left: View  # only to swap; in the same matrix as `right`
+    l: View
+    piv: View
+    first: int  # that row's number, as the pivots count
+
+    def job(self) -> Field:
+        """A StripJob."""
+        right, l = self.right, self.l
+        sizes = (right.rows, right.cols, self.left.cols, l.cols)
+        return right, self.left, l, self.piv, sizes, self.first, right.is_aligned and l.is_aligned
+
+    def strips(self, width: int) -> int:
+        return self.right.batch_count * (ceil_div(self.right.cols, width) + ceil_div(self.left.cols, width))
+
+
 class Panel(NamedTuple):
     a: View
     piv: View
     info: View
     first: int  # its first row and column in the whole matrix
-    previous: steps.PanelUpdate | None  # still to be applied, to these columns among others
+    previous: PanelUpdate | None  # still to be applied, to these columns among others
 
     def job(self, team: Field) -> Field:
         return self.a, self.piv, self.info, self.a.rows, self.a.cols, self.first, self.a.is_aligned, team
 
     @property
     def work(self) -> int:
-        return self.a.rows * self.a.cols**2 * steps.MEMORY_COST
+        return self.a.rows * self.a.cols**2 * MEMORY_COST
 
 
 def team_macros(settings: Settings, sync: Sync) -> dict[str, Any]:
@@ -51,15 +67,13 @@ def team_macros(settings: Settings, sync: Sync) -> dict[str, Any]:
 
 def largest_team(settings: Settings, rows: int) -> int:
     """The most groups that a panel gets. A mailbox header has 32 bits for a row and its sender's rank."""
-    wanted = steps.ceil_div(
-        rows, min(settings.group_rows, settings.threads if settings.rows_on_chip else rows)
-    )
+    wanted = ceil_div(rows, min(settings.group_rows, settings.threads if settings.rows_on_chip else rows))
     return min(wanted, settings.resident, 2 ** min(32 - rows.bit_length(), 15))
 
 
 def team_in_memory(settings: Settings, a: View) -> int:
     """Groups for each member's panel when it stays in global memory."""
-    wanted = min(steps.ceil_div(a.rows, settings.group_rows), largest_team(settings, a.rows))
+    wanted = min(ceil_div(a.rows, settings.group_rows), largest_team(settings, a.rows))
     return max(min(wanted, settings.resident // a.batch_count), 1)
 
 
@@ -72,20 +86,21 @@ class Scratch:
         self._plan, self._settings, self._batch_count = plan, settings, batch_count
         row_words = settings.width * dtype.itemsize // 4 + 20
         self._block = SPACING * (2 + groups)
-        self._next = steps.round_up(2 * 2 * (groups * (4 + row_words) + row_words), SPACING)  # 2 sets, tagged
+        self._next = round_up(2 * 2 * (groups * (4 + row_words) + row_words), SPACING)  # 2 sets, tagged
         self._stride = self._next + launches * self._block
 
     @functools.cached_property
     def words(self) -> View:
-        words = self._plan.allocate(np.dtype(np.uint32), self._batch_count, 1, self._stride)
-        steps.fill(self._plan, words, self._settings.epoch)
+        words = self._plan.allocate(WORD, self._batch_count, 1, self._stride)
+        self._plan.fill(words, self._settings.epoch)
         return words
 
     def team_job(self, groups: int) -> Field:
         """A TeamJob with a fresh control block."""
         control, settings = self._next, self._settings
         self._next += self._block
-        return groups, control, 0, self._stride, settings.epoch, settings.poll_window, settings.spin_limit
+        waiting = settings.epoch, settings.poll_window, settings.spin_limit, settings.report_teams
+        return self.words, groups, control, waiting
 
 
 def launch_panel(
@@ -93,28 +108,29 @@ def launch_panel(
     settings: Settings,
     panel: Panel,
     sync: Sync,
-    scratch: View | int,
-    team: Field,
+    scratch: Scratch | None,
     groups: int,
     rows_on_chip: int,
     threads: int,
 ) -> None:
-    """Factor a panel in one launch, with `groups` groups for each member."""
+    """Factor a panel in one launch, with `groups` groups for each member. A lone one needs no scratch."""
     a = panel.a
     macros = team_macros(settings, sync) | {
         "ROWS": rows_on_chip,
         "ROUND": min(settings.round, settings.width),
     }
+    words = scratch.words if scratch else plan.null(WORD)
+    team = scratch.team_job(groups) if scratch else (words, 1, 0, 0, 0, 0, 0)
     job, count, work = [panel.job(team)], a.batch_count * groups, panel.work / groups
     lookahead = a.batch_count == 1 and settings.strip_rows > 0
     if lookahead:  # also with nothing to apply: one kernel less to compile
         nothing = a.col_range(0, 0)
-        previous = panel.previous or steps.PanelUpdate(nothing, nothing, nothing, panel.piv, 0)
+        previous = panel.previous or PanelUpdate(nothing, nothing, nothing, panel.piv, 0)
         job.append(previous.job())
         count += max(previous.strips(settings.width) - 1, 0)
-        work = (panel.work + steps.product_work(previous.right, settings.width)) / count
+        work = (panel.work + product_work(previous.right, settings.width)) / count
     function = kernel(
         "panel/factor_panel", a.dtype, threads, LOOKAHEAD=lookahead, TENSOR=settings.tensor, **macros
     )
-    buffers = (a, panel.piv, panel.info, scratch, plan.status())
+    buffers = (a, panel.piv, panel.info, words, STATUS)
     plan.launch(function, count, buffers, job, work=work, team=count if lookahead else groups)

@@ -1,8 +1,8 @@
 """Resident groups meet in global memory: one launch for each panel."""
 
-from ..algorithms import steps
 from ..errors import DeviceError
 from ..runtime.plan import Plan
+from ..runtime.views import ceil_div
 from ..tuning.settings import Settings
 from .panel import Panel, Scratch, Sync, largest_team, launch_panel, team_in_memory
 from .selftest import unsupported_reason
@@ -13,7 +13,7 @@ INBOX = 16  # as in kernels/panel/pivot_row.h
 
 def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch, variant: str) -> None:
     barrier, a = variant or settings.barrier, panel.a
-    if reason := unsupported_reason(plan.device, settings, barrier):
+    if reason := unsupported_reason(plan.target, settings, barrier):
         raise DeviceError(
             f'the persistent strategy is not safe on {plan.device.name}: {reason}. Use "relaunch", '
             '"workgroup" or "auto"'
@@ -26,8 +26,7 @@ def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch,
         threads = settings.tall_threads or threads
     while 0 < rows_on_chip < settings.rows_on_chip and a.rows > threads * rows_on_chip * small_team:
         rows_on_chip *= 2
-    groups = steps.ceil_div(a.rows, threads * rows_on_chip) if rows_on_chip else most + 1
+    groups = ceil_div(a.rows, threads * rows_on_chip) if rows_on_chip else most + 1
     if groups > most:
         groups = team_in_memory(settings, a)
-    sync, team = Sync[barrier.upper()], scratch.team_job(groups)
-    launch_panel(plan, settings, panel, sync, scratch.words, team, groups, rows_on_chip, threads)
+    launch_panel(plan, settings, panel, Sync[barrier.upper()], scratch, groups, rows_on_chip, threads)

@@ -1,7 +1,7 @@
 """The kernel boundary is the barrier: one launch for each column, queued with no host wait."""
 
-from ..runtime.opencl.programs import kernel
-from ..runtime.plan import Plan
+from ..runtime.plan import STATUS, Plan
+from ..runtime.source import kernel
 from ..tuning.settings import Settings
 from .panel import Panel, Scratch, Sync, team_in_memory, team_macros
 
@@ -12,7 +12,7 @@ def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch,
         "panel/factor_column", a.dtype, settings.threads, **team_macros(settings, Sync.RELAUNCH)
     )
     groups = team_in_memory(settings, a)
-    buffers = (a, panel.piv, panel.info, scratch.words, plan.status())
+    buffers = (a, panel.piv, panel.info, scratch.words, STATUS)
     job = panel.job(scratch.team_job(groups))
     for column in range(a.cols + 1):
         plan.launch(function, a.batch_count * groups, buffers, job, column, work=panel.work / a.cols / groups)

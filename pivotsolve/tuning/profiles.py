@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 import platformdirs
 
 from ..errors import warn
+from ..runtime.bindings import forget_plans
 from ..runtime.capabilities import Capabilities
-from ..runtime.devices import Device
-from ..runtime.opencl.programs import DType
-from ..runtime.stream import forget_plans
+from ..runtime.device import Device
+from ..runtime.views import DType
 
 FORMAT, VERSION = "pivotsolve-profile", 1
 SHIPPED = Path(__file__).with_name("shipped")

@@ -3,14 +3,16 @@
 import contextlib
 import dataclasses
 import functools
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ..runtime.bindings import overrides
 from ..runtime.capabilities import Capabilities
-from ..runtime.devices import Device
-from ..runtime.opencl.programs import DType
-from ..runtime.stream import capabilities_of, overrides
+from ..runtime.plan import Plan
+from ..runtime.targets import Target
+from ..runtime.views import DType, View
 from .profiles import Values, profile_for
 
 FENCES = ("ptx", "c11", "atomics", "weak")  # as in kernels/sync/fence.h
@@ -81,6 +83,7 @@ class Settings:
     epoch: int
     poll_window: int
     spin_limit: int
+    report_teams: bool  # their largest size, in the status
 
     # Updates and triangular solves.
     wide: Tiling  # for large updates
@@ -101,8 +104,17 @@ class Settings:
         return {"PTX": self.ptx, "SUBGROUPS": self.subgroups}
 
 
-def settings_for(device: Device, dtype: DType) -> Settings:
-    changes, able = dict(overrides.get()), capabilities_of(device)
+_of_plans: weakref.WeakKeyDictionary[Plan, dict[DType, Settings]] = weakref.WeakKeyDictionary()
+
+
+def settings_of(plan: Plan, view: View) -> Settings:
+    """Looked up once for a plan, so that a profile saved meanwhile cannot change it halfway."""
+    known = _of_plans.setdefault(plan, {})
+    return known.get(view.dtype) or known.setdefault(view.dtype, settings_for(plan.target, view.dtype))
+
+
+def settings_for(target: Target, dtype: DType) -> Settings:
+    changes, able = dict(overrides.get()), target.capabilities
     if style := changes.pop("style", None):  # a profile was measured for the device's own style
         ptx, kilobytes, fast = STYLES[style]
         able = dataclasses.replace(
@@ -113,7 +125,7 @@ def settings_for(device: Device, dtype: DType) -> Settings:
         )
         origin, values = f"the {style} style", Values()
     else:
-        origin, values = profile_for(device, able, dtype)
+        origin, values = profile_for(target.device, able, dtype)
     rule = (_cpu_rule if able.kind == "cpu" and not style else _gpu_rule)(able, dtype)
     return _fitted(dataclasses.replace(rule, **{"origin": origin, **values, **changes}), dtype)
 
@@ -215,6 +227,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
         poll_window=2**9 * reads,  # about 0.1 ms
         spin_limit=2**20 * reads,  # some tenths of a second
+        report_teams=False,
         wide=first_to_fit(*wide),
         thin=first_to_fit(*thin, Tiling(32, 32, 16, 16, depth, 2)),
         strip_rows=4096 if size < 16 else 2048,

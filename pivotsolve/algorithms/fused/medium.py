@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from ...runtime.opencl.programs import DType, kernel
-from ...runtime.plan import Plan
-from ...runtime.views import View
-from ...tuning.settings import Settings
-from .. import steps
-from .small import tile_groups_for
+from ...runtime.plan import STATUS, Plan
+from ...runtime.source import kernel
+from ...runtime.views import DType, View, is_double, round_up
+from ...tuning.settings import Settings, settings_of
+from ..checks import MACROS
 
 CLASSES = {64: 32, 96: 32, 128: 64, 192: 64, 256: 128, 384: 128, 512: 256}  # the most rows: work-items
 
@@ -29,41 +28,21 @@ def group_for(settings: Settings, dtype: DType, n: int, batch_count: int) -> Gro
     return Group(size, threads, width) if threads >= 32 and tile <= settings.local_memory else None
 
 
-def is_fastest(settings: Settings, dtype: DType, n: int, batch_count: int, columns: int) -> bool:
-    """Whether these kernels beat both the small ones and the blocked driver."""
-    if n >= settings.medium.stop or columns > n or group_for(settings, dtype, n, batch_count) is None:
-        return False
-    if batch_count == 1 and n > settings.small:  # the blocked driver can use the other compute units
-        return n in settings.medium and n <= 128 and dtype.kind == "f" and columns <= settings.few_columns
-    if n > 480 and batch_count <= settings.resident:  # its checks are faster while compute units are to spare
-        return False
-    # The small kernels take columns one by one, and a device may have no room for their larger classes.
-    least = 28 if batch_count > 4 * settings.resident else 44
-    return n in settings.medium or (n >= least and (columns >= 16 or not tile_groups_for(settings, dtype, n)))
-
-
-def suits(plan: Plan, a: View, b: View) -> bool:
-    near = (
-        max(abs(a.row_stride), abs(b.row_stride)) * a.dtype.itemsize < 2**31
-    )  # the kernel keeps 32 bits of these
-    return near and is_fastest(steps.settings_of(plan, a), a.dtype, a.rows, a.batch_count, b.cols)
-
-
 def solve(plan: Plan, a: View, b: View, x: View, piv: View, info: View, stats: View, errors: View) -> View:
     """Factor, solve and check in one launch. `x`, `piv`, `stats` and `errors` may be null.
 
     Returns the workspace, which with `piv` holds [L U | inverse(L) P B].
     """
     plan.strategies["workgroup"] = None
-    settings, n = steps.settings_of(plan, a), a.rows
+    settings, n = settings_of(plan, a), a.rows
     group = group_for(settings, a.dtype, n, a.batch_count)
     assert group is not None
-    w = plan.allocate(a.dtype, a.batch_count, n, n + b.cols, steps.round_up(n + b.cols, group.width))
+    w = plan.allocate(a.dtype, a.batch_count, n, n + b.cols, round_up(n + b.cols, group.width))
     views = [a, b, x, w, piv, info, stats, errors]
     widened = a.dtype.char == "f" and n > settings.small  # equal rows of a small matrix cancel exactly
-    tensor = settings.tensor if a.dtype.char in "dD" or widened else 0
+    tensor = settings.tensor if is_double(a.dtype) or widened else 0
     macros = settings.primitives | {"SIZE": group.size, "WIDTH": group.width, "TENSOR": tensor}
-    function = kernel("fused/medium_solve", a.dtype, group.threads, CHECK=stats.size > 0, **macros)
+    function = kernel("fused/medium_solve", a.dtype, group.threads, CHECK=stats.size > 0, **macros, **MACROS)
     work = n * n * (n + b.cols + 100) * 10
-    plan.launch(function, a.batch_count, [*views, plan.status()], views, n, b.cols, work=work)
+    plan.launch(function, a.batch_count, [*views, STATUS], views, n, b.cols, work=work)
     return w

@@ -13,11 +13,11 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ..devices import Device
+from ..device import Device
 from . import quirks
 
 MOST_PROCESSES = 12
-PATIENCE = 60  # seconds
+TIME_LIMIT = 60  # seconds
 
 _CHILD = """
 import json, sys
@@ -48,7 +48,7 @@ def prebuild(device: Device, sources: Sequence[str]) -> None:
         text = json.dumps(task | {"sources": share}).encode()
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             subprocess.run(
-                [sys.executable, "-P", "-c", _CHILD], input=text, capture_output=True, timeout=PATIENCE
+                [sys.executable, "-P", "-c", _CHILD], input=text, capture_output=True, timeout=TIME_LIMIT
             )
 
     with ThreadPoolExecutor(count) as pool:

@@ -8,14 +8,15 @@ from collections.abc import Iterator
 import pyopencl as cl
 
 from ..capabilities import Capabilities
-from ..devices import Device
+from ..device import Device
 
 
 def nvidia_capability(device: Device) -> int:
     """The compute capability, as 75 for 7.5, under NVIDIA's own driver, whose compiler takes PTX; else 0."""
     if device.platform != "NVIDIA CUDA":
         return 0
-    return 10 * device.cl_device.compute_capability_major_nv + device.cl_device.compute_capability_minor_nv
+    handle: cl.Device = device.cl_device
+    return 10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv
 
 
 def reported_capabilities(device: Device) -> Capabilities:
@@ -37,7 +38,7 @@ def reported_capabilities(device: Device) -> Capabilities:
 def largest_group(kernel: cl.Kernel, device: Device) -> int:
     """NVIDIA answers 256 for every kernel, and runs whatever size the kernel was built for."""
     if nvidia_capability(device):
-        return device.cl_device.max_work_group_size
+        return int(device.cl_device.max_work_group_size)
     return kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.cl_device)
 
 
@@ -61,16 +62,6 @@ def without_pyopencl_caches() -> Iterator[None]:
         cl._PYOPENCL_NO_CACHE = restored
 
 
-def has_own_memory(device: Device) -> bool:
-    """Whether transfers cross a bus, and so gain from pinned staging."""
-    return device.kind == "gpu" and not device.cl_device.host_unified_memory
-
-
-def gains_from_prebuilding(device: Device) -> bool:
-    """See prebuild.py."""
-    return nvidia_capability(device) > 0
-
-
 def build_options(device: Device) -> list[str]:
     options = ["-w"]
     if language := _language(device):
@@ -81,7 +72,7 @@ def build_options(device: Device) -> list[str]:
 
 
 def _extensions(device: Device) -> list[str]:
-    return device.cl_device.extensions.split()
+    return str(device.cl_device.extensions).split()
 
 
 def _version(text: str) -> int:

@@ -1,0 +1,1 @@
+"""The routines around the panel, under their BLAS and LAPACK names."""

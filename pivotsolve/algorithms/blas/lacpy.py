@@ -1,0 +1,87 @@
+"""Copies, entry by entry: see kernels/util/copy.cl."""
+
+from enum import IntEnum
+
+from ...runtime.plan import MEMORY_COST, Field, Plan
+from ...runtime.source import kernel
+from ...runtime.views import DType, View, ceil_div, power_of_two, round_up
+from ...tuning.settings import settings_of
+
+C_TYPES = {"f": "float", "d": "double", "F": "float2", "D": "double2"}
+
+
+class Rest(IntEnum):
+    """What `band` puts outside the band."""
+
+    ZEROS = 0
+    UNIT_DIAGONAL = 1
+    SYMMETRIC = 2
+    HERMITIAN = 3
+    ADJOINT = 4  # as HERMITIAN, but the diagonal need not be real
+
+
+def allocate_padded(plan: Plan, dtype: DType, batch_count: int, rows: int, cols: int) -> View:
+    """A batch whose rows are aligned. Long rows start on a cache line, and an odd number of lines
+    apart, so that a column does not fall into one cache set."""
+    line = 128 // dtype.itemsize
+    pitch = (ceil_div(cols, line) | 1) * line if cols > 16 * line else round_up(cols, 32 // dtype.itemsize)
+    return plan.allocate(dtype, batch_count, rows, cols, pitch)
+
+
+def _sweep(plan: Plan, name: str, buffers: tuple[View, ...], *job: Field) -> None:
+    """A kernel of util/copy.cl over every entry of buffers[0], reading buffers[1]."""
+    out, settings = buffers[0], settings_of(plan, buffers[0])
+    run = 4096 if settings.cpu else 8
+    threads = 64 if settings.cpu else settings.threads
+    lanes = 1
+    if not settings.cpu:
+        lanes = min(max(power_of_two(out.cols // run + 1) // 2, min(power_of_two(out.cols), 8)), threads)
+    groups = ceil_div(out.batch_count * out.rows, threads // lanes) * max(out.cols // run // lanes, 1)
+    function = kernel(f"util/copy#{name}", out.dtype, threads, SOURCE=C_TYPES[buffers[1].dtype.char], RUN=run)
+    work = MEMORY_COST * out.size / max(groups, 1)
+    plan.launch(function, groups, buffers, out.shape, lanes, buffers, job, work=work)
+
+
+def copy(plan: Plan, out: View, left: View, right: View | None = None) -> View:
+    """out = [left | right]; the precision may change."""
+    _sweep(plan, "join", (out, left, right if right and right.cols else left), left.cols)
+    return out
+
+
+def clone(plan: Plan, view: View) -> View:
+    return copy(plan, plan.allocate_like(view), view)
+
+
+def compact(plan: Plan, view: View) -> View:
+    return view if view.is_contiguous else clone(plan, view)
+
+
+def permute(plan: Plan, out: View, source: View, order: View, inverse: bool = False) -> View:
+    """out[i] = source[order[i]], or for the inverse, out[order[i]] = source[i]."""
+    _sweep(plan, "permute", (out, source, order), inverse)
+    return out
+
+
+def scale(plan: Plan, out: View, source: View, exponents: View, add: bool = False) -> View:
+    """out = source * 2**exponents, or out += that, with an exponent for each column."""
+    _sweep(plan, "scale", (out, source, exponents), add)
+    return out
+
+
+def band(plan: Plan, out: View, source: View, below: int, above: int, rest: Rest = Rest.ZEROS) -> View:
+    """Copy the diagonal, `below` diagonals under it and `above` over it."""
+    _sweep(plan, "band", (out, source), below, above, rest)
+    return out
+
+
+def adjoint(plan: Plan, a: View) -> View:
+    """The conjugate transpose of square matrices."""
+    return band(plan, plan.allocate_like(a), a, -a.rows, -a.rows, Rest.ADJOINT)
+
+
+def identity(plan: Plan, dtype: DType, batch_count: int, n: int) -> View:
+    """Every row of the identity is a window on one vector with a single 1."""
+    plan.fill(line := plan.allocate(dtype, 1, 1, 2 * n - 1), 0)
+    one = line.col_range(n - 1, n)
+    band(plan, one, one, -1, -1, Rest.UNIT_DIAGONAL)
+    return View(line.data, n - 1, dtype, batch_count, n, n, 0, -1, 1)

@@ -1,0 +1,26 @@
+"""Norms."""
+
+from ...runtime.plan import MEMORY_COST, NULL, STATUS, Plan
+from ...runtime.source import kernel
+from ...runtime.views import View, ceil_div, power_of_two
+from ...tuning.settings import settings_of
+
+
+def column_norms(
+    plan: Plan, sums: View, peaks: View, a: View, upper: bool = False, check_finite: bool = False
+) -> None:
+    """The sum and the largest of each column's moduli; either may be null. May report NaN and inf."""
+    settings = settings_of(plan, a)
+    threads, lines = 64 if settings.cpu else settings.threads, a.batch_count * a.cols
+    slices = 1 if settings.cpu else slices_for(plan, lines, a.rows, threads // (1 if lines < 8 else 8))
+    buffers = (sums, peaks, a, STATUS if check_finite else NULL)
+    job = (sums, peaks, a, a.shape, slices, upper, check_finite)
+    groups = ceil_div(lines, threads // slices)
+    work = MEMORY_COST * a.rows * threads // slices
+    plan.launch(kernel("checks/column_norms", a.dtype, threads), groups, buffers, job, work=work)
+
+
+def slices_for(plan: Plan, lines: int, length: int, most: int) -> int:
+    """Work-items to share each of `lines` sums: enough to fill the device, with some terms for each."""
+    wanted = ceil_div(2048 * plan.device.compute_units, max(lines, 1))
+    return min(power_of_two(wanted), power_of_two(length // 8), most)

@@ -1,0 +1,135 @@
+"""Triangular solves and row swaps, and a factored panel's work on the columns beside it."""
+
+import numpy as np
+
+from ...runtime.plan import MEMORY_COST, Plan, product_work
+from ...runtime.source import kernel
+from ...runtime.views import INT, View, ceil_div, power_of_two, round_up
+from ...strategies.panel import PanelUpdate
+from ...tuning.settings import FENCES, Settings, settings_of
+from .gemm import gemm
+
+STRIP_LEAF = 128  # rows that kernels/update/update_strips.cl takes in a launch
+
+
+def trsm(
+    plan: Plan, t: View, b: View, lower: bool, unit: bool, conjugate: bool = False, out: View | None = None
+) -> None:
+    """Solve T x = b for one triangle T of t. The rows of b are contiguous.
+
+    x replaces b. With few columns it may go to `out` instead, and b is left spoilt.
+    """
+    if b.size == 0:
+        return
+    settings, x, n = settings_of(plan, b), out or b, t.rows
+    few = b.cols <= settings.few_columns
+    if few and b.data != x.data and _suits_chain(plan, settings, b):
+        _trsv_chain(plan, *_as_lower(lower, t, b, x), unit, conjugate)
+        return
+    in_strips = not few and settings.strip_rows and b.batch_count == 1 and lower and unit and not conjugate
+    leaf = round_up(settings.block if few else STRIP_LEAF if in_strips else 1, settings.width)
+    if n <= leaf:
+        t, b, x = _as_lower(lower, t, b, x)
+        if few:
+            _trsv(plan, t, b, x, unit, conjugate)
+        elif in_strips:
+            _update_strips(plan, PanelUpdate(b, b.col_range(0, 0), t, plan.null(INT), 0))
+        else:
+            laswp_trsm(plan, b, triangle=t, unit=unit, conjugate=conjugate)
+        return
+    middle = leaf * power_of_two(ceil_div(n, leaf)) // 2
+    now, later = ((0, middle), (middle, n)) if lower else ((middle, n), (0, middle))
+    trsm(plan, t.block(*now, *now), b.row_range(*now), lower, unit, conjugate, x.row_range(*now))
+    gemm(plan, b.row_range(*later), t.block(*later, *now), x.row_range(*now), conjugate)
+    trsm(plan, t.block(*later, *later), b.row_range(*later), lower, unit, conjugate, x.row_range(*later))
+
+
+def _as_lower(lower: bool, t: View, b: View, x: View) -> tuple[View, View, View]:
+    return (t, b, x) if lower else (t.half_turned(), b.upside_down(), x.upside_down())
+
+
+def _suits_chain(plan: Plan, settings: Settings, b: View) -> bool:
+    """One launch of one group is as fast while it suffices, and a large batch fills the device anyway."""
+    few_systems = b.batch_count * b.cols <= max(plan.device.compute_units // 8, 2)
+    return (
+        settings.chained
+        and settings.tagged
+        and few_systems
+        and b.rows > settings.block
+        and 32 <= 4 * settings.width <= settings.max_threads
+    )
+
+
+def _trsv_chain(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool) -> None:
+    settings = settings_of(plan, x)
+    width, blocks = settings.width, ceil_div(t.rows, settings.width)
+    groups = x.batch_count * x.cols * blocks
+    mail = plan.allocate(np.dtype(np.uint64), groups // blocks, blocks, width * x.dtype.itemsize // 4)
+    plan.fill(mail, 0)
+    macros = settings.primitives | {"WIDTH": width, "UNIT": unit, "FENCE": FENCES.index(settings.fence)}
+    function = kernel("solve/trsv_chain", x.dtype, 4 * width, SYNC=0, TAGGED=1, **macros)
+    job = (t, b, x, mail, t.rows, x.cols, conjugate, settings.spin_limit)
+    plan.launch(function, groups, (t, b, x, mail), job, work=MEMORY_COST * t.rows * width / 2)
+
+
+def _trsv(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool) -> None:
+    settings, groups = settings_of(plan, x), x.batch_count * x.cols
+    width = settings.width
+    slices = min(settings.slices, width if groups <= 2 * plan.device.compute_units else 4)
+    while slices > 1 and 32 + width * slices > settings.max_threads:
+        slices //= 2
+    macros = {"WIDTH": width, "SLICES": slices, "BLOCK": round_up(settings.block, width), "UNIT": unit}
+    function = kernel("solve/trsv", x.dtype, 32 + width * slices, PTX=settings.ptx, **macros)
+    prefetchers = (t.rows - 1) // width if settings.ptx and x.batch_count == 1 else 0
+    job = (t, b, x, t.rows, x.cols, conjugate, groups)
+    plan.launch(function, groups + prefetchers, (t, b, x), job, work=MEMORY_COST * t.rows**2)
+
+
+def laswp_trsm(
+    plan: Plan,
+    x: View,
+    piv: View | None = None,
+    first: int = 0,
+    triangle: View | None = None,
+    *,
+    hole: tuple[int, int] = (0, 0),
+    unit: bool = True,
+    conjugate: bool = False,
+) -> None:
+    """Swap the rows of x by `piv`, then solve its top rows with a lower `triangle` of one panel's size.
+
+    The pivots count rows from `first` rows above x. The columns in the range `hole` are left alone,
+    and those before it are only swapped.
+    """
+    settings = settings_of(plan, x)
+    columns = x.cols - (hole[1] - hole[0])
+    if columns == 0:
+        return
+    function = kernel("update/laswp_trsm", x.dtype, 64, WIDTH=settings.width, UNIT=unit)
+    count = piv.rows if piv else x.rows
+    job = (count, first, hole[0], hole[1] - hole[0], hole[1] if triangle else x.cols, conjugate)
+    buffers = (x, triangle or plan.null(x.dtype), piv or plan.null(INT))
+    groups = x.batch_count * ceil_div(columns, 64)
+    plan.launch(function, groups, buffers, buffers, x.rows, x.cols, job, work=4 * MEMORY_COST * count * 64)
+
+
+def apply_update(plan: Plan, update: PanelUpdate) -> None:
+    """`update.left`, the panel and `update.right` must lie side by side."""
+    right, left, l, piv, first = update
+    settings = settings_of(plan, l)
+    if settings.strip_rows and l.batch_count == 1 and l.rows <= STRIP_LEAF:
+        _update_strips(plan, update)
+        return
+    hole = (left.cols, left.cols + l.cols)
+    whole = right.col_range(-hole[1])
+    laswp_trsm(plan, whole, piv, first, l.row_range(0, l.cols) if right.cols else None, hole=hole)
+    gemm(plan, right.row_range(l.cols), l.row_range(l.cols), right.row_range(0, l.cols))
+
+
+def _update_strips(plan: Plan, update: PanelUpdate) -> None:
+    settings = settings_of(plan, update.l)
+    macros = settings.primitives | {"WIDTH": settings.width, "TENSOR": settings.tensor}
+    function = kernel("update/update_strips", update.l.dtype, min(settings.threads, 128), **macros)
+    strips = update.strips(settings.width)
+    work = product_work(update.right, update.l.cols) / max(strips, 1)
+    plan.launch(function, strips, (update.right, update.l, update.piv), update.job(), work=work)

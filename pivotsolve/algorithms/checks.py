@@ -1,0 +1,76 @@
+"""Norms and backward errors: see kernels/checks/accuracy.h."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from ..runtime.plan import MEMORY_COST, STATUS, Plan
+from ..runtime.source import kernel
+from ..runtime.views import DType, View, ceil_div, real_type
+from ..tuning.settings import settings_of
+from .blas.gemm import gemm, gemv
+from .blas.lacpy import copy
+from .blas.lange import column_norms
+
+ESTIMATE_STEPS = 2
+ERROR_LIMIT = 27  # times ε: a tenth under the acceptance rule's 30, since the residual is itself rounded
+MACROS = {"ESTIMATE_STEPS": ESTIMATE_STEPS, "ERROR_LIMIT": ERROR_LIMIT}
+
+
+class Stat(IntEnum):
+    """The columns of a matrix's row of statistics."""
+
+    NORM = 0
+    LARGEST_IN_A = 1
+    RCOND = 2
+    LARGEST_IN_U = 3
+
+
+def error_limit(dtype: DType, n: int) -> float:
+    return ERROR_LIMIT * float(np.finfo(dtype).eps) * max(1, n / 4096)
+
+
+def allocate_stats(plan: Plan, a: View, wanted: bool = True) -> View:
+    real = real_type(a.dtype)
+    return plan.allocate(real, a.batch_count, 1, len(Stat)) if wanted else plan.null(real)
+
+
+def record_largest(plan: Plan, rows: View, stats: View, first: Stat) -> None:
+    """The largest entry of each of `rows`, into consecutive statistics."""
+    column_norms(plan, plan.null(rows.dtype), stats.col_range(first), rows.transposed())
+
+
+def check_finite(plan: Plan, a: View) -> None:
+    nothing = plan.null(real_type(a.dtype))
+    column_norms(plan, nothing, nothing, a, check_finite=True)
+
+
+def norms(plan: Plan, a: View, stats: View) -> View:
+    """Report NaN and inf, and fill in NORM and LARGEST_IN_A."""
+    columns = plan.allocate(stats.dtype, a.batch_count, 2, a.cols)
+    column_norms(plan, columns.row_range(0, 1), columns.row_range(1), a, check_finite=True)
+    record_largest(plan, columns, stats, Stat.NORM)
+    return stats
+
+
+def backward_errors(
+    plan: Plan, a: View, b: View, x: View, stats: View, info: View, spare: View | None = None
+) -> dict[str, View]:
+    """Returns each column's `errors`, and the `residual` with its `norms`. A singular member's x becomes NaN.
+
+    The residual goes to `spare` if there is one.
+    """
+    residual = spare or plan.allocate_like(x)
+    if x.cols <= settings_of(plan, x).few_columns:
+        gemv(plan, residual, b, a, x)
+    else:
+        gemm(plan, copy(plan, residual, b), a, x)
+    errors, misfits, sizes = (plan.allocate(stats.dtype, x.batch_count, 1, x.cols) for _ in range(3))
+    column_norms(plan, misfits, plan.null(stats.dtype), residual)
+    column_norms(plan, sizes, plan.null(stats.dtype), x)
+    function, views = (
+        kernel("checks/backward_error", x.dtype, 64, **MACROS),
+        (errors, misfits, sizes, stats, info, x),
+    )
+    plan.launch(function, ceil_div(errors.size, 64), (*views, STATUS), views, x.shape, work=64 * MEMORY_COST)
+    return {"errors": errors, "residual": residual, "norms": misfits}

@@ -1,0 +1,92 @@
+"""The adapter for pyopencl arrays."""
+
+import functools
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import pyopencl as cl
+from pyopencl.array import Array as Array
+
+from ..runtime.devices import DeviceLike, find_device, matches
+from ..runtime.stream import Stream
+from ..runtime.targets import stream_on
+from ..runtime.views import Shape, View
+from .strided import Strided, Wrap, c_strides
+
+
+def describe(array: Array) -> Strided:
+    return Strided(array.base_data, int(array.offset), array.shape, array.strides, array.dtype, array, _THIS)
+
+
+def is_writable(array: Array) -> bool:
+    return (
+        isinstance(array.base_data, cl.MemoryObjectHolder)
+        and not array.base_data.flags & cl.mem_flags.READ_ONLY
+    )
+
+
+def place(arrays: Sequence[Array], device: DeviceLike, home: Stream | None) -> tuple[Stream, Wrap]:
+    """Results carry `device` if that is a queue, or else the first queue among the arrays."""
+    queue = device if isinstance(device, cl.CommandQueue) else None
+    for array in arrays:
+        queue = queue or array.queue
+    stream = home or stream_on(queue or _queue_in(arrays[0].context, device))
+    for array in arrays:
+        _follow(stream, array)
+    return stream, wrapper(stream, queue)
+
+
+def wrapper(stream: Stream, device: DeviceLike) -> Wrap:
+    own: Any = stream.queue
+    return functools.partial(_wrap, stream, device if isinstance(device, cl.CommandQueue) else own.handle)
+
+
+@functools.lru_cache(maxsize=4)
+def _queue_in(context: Any, device: DeviceLike) -> cl.CommandQueue:
+    """For arrays that have no queue."""
+    wanted = (each for each in context.devices if device is None or matches(find_device(each), device))
+    return cl.CommandQueue(context, next(wanted, context.devices[0]))
+
+
+def _follow(stream: Stream, array: Array) -> None:
+    """Make the stream wait for whatever is producing `array`."""
+    own: Any = stream.queue
+    handle = own.handle
+    events = [event for event in array.events if event.get_info(_QUEUE) != handle]
+    if array.queue != handle:
+        if array.context != getattr(own.context, "handle", None):
+            raise ValueError(
+                "the device arrays, and the queue if one is given, must share one OpenCL context. "
+                "Move an array with pivotsolve.to_device(array, device=queue)"
+            )
+        if array.queue is not None:
+            events.append(cl.enqueue_marker(array.queue))
+    if events:
+        for event in events:
+            if event.command_queue is not None:
+                event.command_queue.flush()
+        with stream.lock:
+            own.note("wait", cl.enqueue_barrier(handle, wait_for=events))
+
+
+def _wrap(stream: Stream, queue: cl.CommandQueue, view: View, shape: Shape) -> Array:
+    own: Any = stream.queue
+    data, size, event = view.data, view.dtype.itemsize, own.latest
+    start, count = view.offset * size, math.prod(shape)
+    if (
+        count and queue != own.handle
+    ):  # the pool may reuse a buffer behind that queue's back, so it gets its own
+        data = cl.Buffer(own.context.handle, cl.mem_flags.READ_WRITE, count * size)
+        with stream.lock:
+            event = cl.enqueue_copy(own.handle, data, view.data, byte_count=count * size, src_offset=start)
+            own.handle.flush()
+        cl.enqueue_barrier(queue, wait_for=[event])
+        start = 0
+    # The checked constructor takes as long as a small solve.
+    private: Any = {"_fast": True, "_size": count, "_context": own.context.handle, "_queue": queue}
+    return Array(None, shape, view.dtype, "C", None, data, start, c_strides(shape, size), [event], **private)
+
+
+_THIS, _QUEUE = sys.modules[__name__], cl.event_info.COMMAND_QUEUE

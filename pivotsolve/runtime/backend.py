@@ -1,0 +1,71 @@
+"""What a backend provides. A buffer is whatever its pool returns; only the backend looks inside.
+
+Failures are raised as `DeviceError` or `MemoryError`.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+from .capabilities import Capabilities
+from .plan import Launch
+from .source import Kernel
+from .views import Array
+
+
+class Event(Protocol):
+    def wait(self) -> object: ...
+
+
+class Pool(Protocol):
+    """Memory for one queue. A buffer returns when it is dropped, and may be handed out again at once."""
+
+    @property
+    def active_bytes(self) -> int: ...
+    @property
+    def managed_bytes(self) -> int: ...
+    def allocate(self, size: int, /) -> Any: ...
+    def free_held(self) -> None: ...
+
+
+class Queue(Protocol):
+    """Commands run in order. One thread at a time uses a queue."""
+
+    pool: Pool
+    trace: list[tuple[str, Any]] | None  # set to a list to collect the name and the event of every command
+
+    @property
+    def context(self) -> "Context": ...
+
+    def write(self, buffer: Any, start: int, array: Array, wait: bool) -> None:
+        """Without `wait`, the array must stay as it is until the command has ended."""
+
+    def read(self, array: Array, buffer: Any, start: int) -> None:
+        """Waits for the copy, and so for every command before it."""
+
+    def record(self) -> Event:
+        """An event that ends after every command so far."""
+
+    def has_ended(self, event: Any) -> bool: ...
+    def finish(self) -> None: ...
+
+
+class Executable(Protocol):
+    def enqueue(self, queue: Any, buffers: Sequence[Any], shifts: Mapping[int, int]) -> None:
+        """Never allocates and never waits. Both are by slot; a shift moves its buffer's start, in bytes."""
+
+
+class Context(Protocol):
+    """An open device. Its queues share buffers and compiled kernels."""
+
+    reported: Capabilities
+    largest_buffer: int
+    has_own_memory: bool  # transfers cross a bus, and so gain from pinned memory
+
+    def open_queue(self) -> Queue: ...
+    def pinned(self, size: int) -> Array: ...
+
+    def compile(self, kernels: Iterable[Kernel]) -> None:
+        """Side by side, where that is possible. Raises `BuildError`."""
+
+    def instantiate(self, launches: Sequence[Launch]) -> Executable:
+        """For kernels that have been compiled."""

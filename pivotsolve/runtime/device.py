@@ -1,0 +1,36 @@
+"""The public description of a device."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..errors import DeviceError
+
+
+@dataclass(frozen=True)
+class Device:
+    """`kind` is "gpu", "cpu" or "other"; `memory` is in bytes."""
+
+    index: int
+    name: str
+    kind: str
+    platform: str
+    driver: str
+    compute_units: int = field(repr=False)
+    memory: int = field(repr=False)
+    float64: bool = field(repr=False)
+    cl_device: Any = field(repr=False)
+
+    def __hash__(self) -> int:
+        return self.index
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """What tells this kind of device and its driver from others, in profiles and caches."""
+        return {"name": self.name, "platform": self.platform, "driver": self.driver}
+
+
+def no_float64(device: Device) -> DeviceError:
+    return DeviceError(
+        f"{device.name} has no double precision. Convert the arrays to float32 or complex64, "
+        "or choose another device"
+    )

@@ -1,0 +1,148 @@
+"""Contexts and queues: the library's own, and those of its callers."""
+
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.tools
+
+from ...errors import DeviceError
+from ..backend import Pool
+from ..device import Device
+from ..plan import Launch
+from ..source import Kernel
+from ..views import Array
+from . import quirks
+from .programs import Programs
+
+
+class Context:
+    def __init__(self, handle: cl.Context, device: Device) -> None:
+        self.handle, self.device = handle, device
+        self.reported = quirks.reported_capabilities(device)
+        self.largest_buffer: int = device.cl_device.max_mem_alloc_size
+        self.has_own_memory = device.kind == "gpu" and not device.cl_device.host_unified_memory
+        self._programs = Programs(handle, device)
+        self._lock = threading.Lock()
+        _contexts[handle.int_ptr, device.cl_device] = self
+
+    def open_queue(self) -> "Queue":
+        return Queue(cl.CommandQueue(self.handle, self.device.cl_device), self)
+
+    def pinned(self, size: int) -> Array:
+        buffer = cl.Buffer(self.handle, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, size)
+        flags: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        return np.asarray(
+            cl.enqueue_map_buffer(self.open_queue().handle, buffer, flags, 0, (size,), np.dtype(np.uint8))[0]
+        )
+
+    def compile(self, kernels: Iterable[Kernel]) -> None:
+        self._programs.compile(kernels)
+
+    def instantiate(self, launches: Sequence[Launch]) -> "Executable":
+        return Executable(launches, self._programs.kernels, self._lock)
+
+
+class Queue:
+    def __init__(self, given: cl.CommandQueue, context: Context) -> None:
+        """An in-order queue is used itself, but through a new object, so that the caller's can die."""
+        self._given = self.handle = cl.CommandQueue.from_int_ptr(given.int_ptr)
+        if given.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+            self.handle = cl.CommandQueue(context.handle, given.device)
+        self.context = context
+        self.pool: Pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.handle), 6)
+        self.trace: list[tuple[str, Any]] | None = None
+        self.latest: cl.Event = cl.enqueue_marker(self.handle)
+        _queues[given.int_ptr] = _queues[self.handle.int_ptr] = self
+
+    def write(self, buffer: Any, start: int, array: Array, wait: bool) -> None:
+        try:  # here and below: enqueue_copy, less its checks
+            self.note(
+                "transfer", cl._cl._enqueue_write_buffer(self.handle, buffer, array, start, is_blocking=wait)
+            )
+            self.handle.flush()
+        except cl.Error as error:
+            raise self.failure(error) from error
+
+    def read(self, array: Array, buffer: Any, start: int) -> None:
+        try:
+            self.note("transfer", cl._cl._enqueue_read_buffer(self.handle, buffer, array, start))
+        except cl.Error as error:
+            raise self.failure(error) from error
+
+    def record(self) -> cl.Event:
+        return self.latest
+
+    def has_ended(self, event: cl.Event) -> bool:
+        return event.command_execution_status <= cl.command_execution_status.COMPLETE
+
+    def finish(self) -> None:
+        self.handle.finish()
+
+    def note(self, name: str, event: cl.Event) -> None:
+        self.latest = event
+        if self.trace is not None:
+            self.trace.append((name, event))
+
+    def failure(self, error: Exception) -> Exception:
+        device = self.context.device
+        if isinstance(error, cl.MemoryError):
+            return MemoryError(f"{device.name} ran out of memory: {error}")
+        return DeviceError(f"{device.name} ({device.platform}) failed: {error}")
+
+
+class Executable:
+    """Kernel objects hold their arguments and belong to the context, so threads take turns under its lock."""
+
+    def __init__(
+        self, launches: Sequence[Launch], kernels: Mapping[Kernel, Any], lock: threading.Lock
+    ) -> None:
+        self._lock, self._steps = lock, []
+        bound: dict[tuple[Kernel, int], int] = {}
+        for launch in launches:
+            kernel, groups, slots, _ = launch
+            changed = [
+                (index, slot) for index, slot in enumerate(slots) if bound.get((kernel, index)) != slot
+            ]
+            bound.update({(kernel, index): slot for index, slot in changed})
+            grid = (groups * kernel.threads,), (kernel.threads,)
+            self._steps.append(
+                (kernels[kernel], kernel.name, changed, len(slots), launch.packed({}), *grid, launch)
+            )
+
+    def enqueue(self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int]) -> None:
+        """A buffer argument cannot carry an offset, so a shift goes into the views of the job."""
+        try:
+            with self._lock:
+                for kernel, name, changed, last, job, grid, group, launch in self._steps:
+                    for index, slot in changed:
+                        kernel.set_arg(index, buffers[slot])
+                    if shifts and not shifts.keys().isdisjoint(launch.slots):
+                        job = launch.packed(shifts)
+                    kernel._set_arg_buf(last, job)  # set_arg tries other types first, at 30 µs a call
+                    queue.note(name, cl.enqueue_nd_range_kernel(queue.handle, kernel, grid, group))
+            queue.handle.flush()
+        except cl.Error as error:
+            raise queue.failure(error) from error
+
+
+_contexts: weakref.WeakValueDictionary[tuple[int, cl.Device], Context] = weakref.WeakValueDictionary()
+_queues: weakref.WeakValueDictionary[int, Queue] = weakref.WeakValueDictionary()
+_recent: deque[Context] = deque(maxlen=4)  # callers' contexts keep their kernels between short-lived queues
+
+
+def open_context(device: Device) -> Context:
+    try:
+        return Context(cl.Context([device.cl_device]), device)
+    except cl.Error as error:
+        raise DeviceError(f"{device.name} ({device.platform}) cannot be opened: {error}") from error
+
+
+def adopt(handle: cl.CommandQueue, device: Device) -> Queue:
+    if (context := _contexts.get((handle.context.int_ptr, device.cl_device))) is None:
+        _recent.append(context := Context(handle.context, device))
+    return _queues.get(handle.int_ptr) or Queue(handle, context)

@@ -1,0 +1,103 @@
+"""Plans are shared and kept, a call takes few buffers, and a queue has one stream."""
+
+import gc
+import weakref
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from support import BLOCKED, SINGULAR, M, V
+
+import pivotsolve as ps
+from pivotsolve.runtime import stream, transfer
+from pivotsolve.runtime.targets import stream_for
+from pivotsolve.testing import assert_solves, random_matrix
+
+
+@pytest.fixture
+def recorded(monkeypatch):
+    """The builder of each plan that is recorded."""
+    builders, bind = [], stream.bind
+    monkeypatch.setattr(stream, "bind", lambda *arguments: builders.append(arguments[2]) or bind(*arguments))
+    return builders
+
+
+def new_queue():
+    return cl.CommandQueue(stream_for(None).context.handle)
+
+
+@pytest.mark.parametrize(("dtype", "alignments"), [(np.float64, 2), (np.int8, 16 + 1)])
+def test_slices_of_one_array_share_a_plan(recorded, dtype, alignments):
+    a = (M + np.arange(40)[:, None, None] * np.eye(3)).astype(dtype)
+    on_a, on_b = ps.to_device(a), ps.to_device(V)
+    for member in range(len(a)):
+        assert_solves(a[member], ps.solve(on_a[member], on_b), V)
+    assert len(recorded) <= alignments
+
+
+def test_a_slice_is_factored_where_it_lies():
+    a = random_matrix((3, BLOCKED, BLOCKED))
+    resident = ps.to_device(a)
+    f = ps.factor(resident[2], overwrite_a=True, strategy="relaunch")
+    assert (f.lu.base_data, f.lu.offset) == (resident.base_data, resident[2].offset)
+    assert_solves(a[2], f.solve(np.ones(BLOCKED)), np.ones(BLOCKED))
+    np.testing.assert_array_equal(resident.get()[:2], a[:2])
+
+
+def test_many_queues_share_their_plans_and_keep_their_streams(recorded):
+    ps.solve(M, V)
+    queues, before = [new_queue() for _ in range(40)], len(recorded)
+    streams = [stream_for(queue) for queue in queues]
+    for queue in queues:
+        assert_solves(M, ps.solve(M, V, device=queue), V)
+    assert len(recorded) == before
+    assert [stream_for(cl.CommandQueue.from_int_ptr(queue.int_ptr)) for queue in queues] == streams
+
+
+def test_a_stream_ends_with_its_queue():
+    ps.solve(M, V, device=(queue := new_queue()))
+    watched, pools = weakref.ref(stream_for(queue)), len(stream_for(None).memory.pools)
+    del queue
+    gc.collect()
+    assert watched() is None and len(stream_for(None).memory.pools) < pools
+
+
+def test_temporaries_form_one_workspace(monkeypatch):
+    a, b, memory = ps.to_device(random_matrix(300)), ps.to_device(np.ones(300)), stream_for(None).memory
+    ps.solve(a, b, strategy="relaunch", check=False)
+    asked, allocate = [], memory.allocate
+    monkeypatch.setattr(memory, "allocate", lambda pool, sizes: asked.append(sizes) or allocate(pool, sizes))
+    ps.solve(a, b, strategy="relaunch", check=False)
+    assert [len(sizes) for sizes in asked] == [3]  # x, info and the workspace
+
+
+def test_a_singular_system_is_solved_once_and_leaves_no_trace(monkeypatch):
+    a, b = ps.to_device(SINGULAR), ps.to_device(V)
+    monkeypatch.setattr(stream_for(None).queue, "trace", trace := [])
+    with pytest.raises(np.linalg.LinAlgError):
+        ps.solve(a, b, check=False)
+    assert [name for name, _ in trace].count("small_solve") == 1
+    assert_solves(M, ps.solve(M, V), V)
+
+
+def test_pending_solves_do_not_rescan_each_other(monkeypatch):
+    queue = new_queue()
+    f, b, gate = ps.factor(M, device=queue), ps.to_device(V, queue), cl.UserEvent(queue.context)
+    f.solve(b).finish()
+    own, asked = stream_for(queue).queue, []
+    monkeypatch.setattr(own, "has_ended", lambda event, ask=own.has_ended: asked.append(event) or ask(event))
+    cl.enqueue_barrier(queue, wait_for=[gate])
+    try:
+        solutions = [f.solve(b) for _ in range(100)]
+    finally:
+        gate.set_status(cl.command_execution_status.COMPLETE)
+    assert_solves(M, solutions[-1], V)
+    assert len(asked) < 110
+
+
+def test_every_context_keeps_its_pinned_memory(monkeypatch):
+    monkeypatch.setattr(transfer, "CHUNK", 4096)
+    contexts = [cl.Context([stream_for(None).device.cl_device]) for _ in range(3)]
+    streams = [stream_for(cl.CommandQueue(context)) for context in contexts]
+    first, second = ([transfer._staging(each.context) for each in streams] for _ in range(2))
+    assert first == second
