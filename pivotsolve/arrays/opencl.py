@@ -13,11 +13,13 @@ from ..runtime.devices import DeviceLike, find_device, matches
 from ..runtime.stream import Stream
 from ..runtime.targets import stream_on
 from ..runtime.views import Shape, View
-from .strided import Strided, Wrap, c_strides
+from .strided import Strided, Wrap, c_strides, new_strided
 
 
 def describe(array: Array) -> Strided:
-    return Strided(array.base_data, int(array.offset), array.shape, array.strides, array.dtype, array, _THIS)
+    return new_strided(
+        (array.base_data, int(array.offset), array.shape, array.strides, array.dtype, array, _THIS)
+    )
 
 
 def is_writable(array: Array) -> bool:
@@ -33,9 +35,21 @@ def place(arrays: Sequence[Array], device: DeviceLike, home: Stream | None) -> t
     for array in arrays:
         queue = queue or array.queue
     stream = home or stream_on(queue or _queue_in(arrays[0].context, device))
+    own: Any = stream.queue
+    handle, pending = own.handle, []
     for array in arrays:
-        _follow(stream, array)
-    return stream, wrapper(stream, queue)
+        if array.queue != handle:
+            pending += _elsewhere(array, own)
+        for event in array.events:
+            if event.get_info(_QUEUE) != handle:
+                pending.append(event)
+    if pending:
+        for event in pending:
+            if event.command_queue is not None:
+                event.command_queue.flush()
+        with stream.lock:
+            own.note("wait", cl.enqueue_barrier(handle, wait_for=pending))
+    return stream, functools.partial(_wrap, stream, queue or handle)
 
 
 def wrapper(stream: Stream, device: DeviceLike) -> Wrap:
@@ -50,25 +64,14 @@ def _queue_in(context: Any, device: DeviceLike) -> cl.CommandQueue:
     return cl.CommandQueue(context, next(wanted, context.devices[0]))
 
 
-def _follow(stream: Stream, array: Array) -> None:
-    """Make the stream wait for whatever is producing `array`."""
-    own: Any = stream.queue
-    handle = own.handle
-    events = [event for event in array.events if event.get_info(_QUEUE) != handle]
-    if array.queue != handle:
-        if array.context != getattr(own.context, "handle", None):
-            raise ValueError(
-                "the device arrays, and the queue if one is given, must share one OpenCL context. "
-                "Move an array with pivotsolve.to_device(array, device=queue)"
-            )
-        if array.queue is not None:
-            events.append(cl.enqueue_marker(array.queue))
-    if events:
-        for event in events:
-            if event.command_queue is not None:
-                event.command_queue.flush()
-        with stream.lock:
-            own.note("wait", cl.enqueue_barrier(handle, wait_for=events))
+def _elsewhere(array: Array, own: Any) -> list[cl.Event]:
+    """What to wait for on the queue of an array, which is not our own."""
+    if array.context != getattr(own.context, "handle", None):
+        raise ValueError(
+            "the device arrays, and the queue if one is given, must share one OpenCL context. "
+            "Move an array with pivotsolve.to_device(array, device=queue)"
+        )
+    return [] if array.queue is None else [cl.enqueue_marker(array.queue)]
 
 
 def _wrap(stream: Stream, queue: cl.CommandQueue, view: View, shape: Shape) -> Array:

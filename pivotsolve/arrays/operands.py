@@ -18,10 +18,10 @@ class NotNumbersError(TypeError, ValueError):
 
 
 def as_operand(value: Any, name: str) -> Operand:
-    if isinstance(value, opencl.Array):
-        operand: Operand = opencl.describe(value)
+    if type(value) is np.ndarray or type(value) is Strided:
+        operand: Operand = value
     else:
-        operand = value if type(value) is np.ndarray or type(value) is Strided else _as_array(value, name)
+        operand = opencl.describe(value) if isinstance(value, opencl.Array) else _as_array(value, name)
     if operand.dtype.kind not in "biufc":
         raise NotNumbersError(
             f"{name} has dtype {operand.dtype}, which cannot be cast to float(32, 64) or "

@@ -45,10 +45,14 @@ class Placement(NamedTuple):
 
 def place(device: DeviceLike, dtype: DType, *operands: Operand, home: Stream | None = None) -> Placement:
     """Host operands go to `device`, or to the `home` of their factors. Others are used where they are."""
-    resident = [operand for operand in operands if type(operand) is Strided]
-    if not resident:
+    adapter, arrays = None, []
+    for operand in operands:
+        if type(operand) is Strided:
+            adapter = operand.adapter
+            arrays.append(operand.array)
+    if adapter is None:
         return Placement(home or stream_for(device, is_double(dtype)), None)
-    stream, wrap = resident[0].adapter.place([operand.array for operand in resident], device, home)
+    stream, wrap = adapter.place(arrays, device, home)
     if device is not None and device is not stream.device and not matches(stream.device, device):
         raise ValueError(
             f"device={device!r} conflicts with the device arrays, which are on {stream.device.name}"

@@ -53,6 +53,9 @@ class Strided(NamedTuple):
         return self._replace(shape=shape, strides=strides)
 
 
+new_strided: Callable[[tuple[Any, ...]], Strided] = functools.partial(tuple.__new__, Strided)  # as new_view
+
+
 def broadcast_to(x: Array | Strided, shape: Shape) -> Array | Strided:
     if isinstance(x, np.ndarray):
         return np.broadcast_to(x, shape)

@@ -60,7 +60,7 @@ class Memory:
     def allocate(self, pool: Pool, sizes: Sequence[int]) -> list[Any]:
         limit = self.limit()
         with self._lock:
-            needed = self.in_use() + sum(sizes)
+            needed, before = sum(sizes, sum(map(_ACTIVE, self.pools))), pool.managed_bytes
             if needed > limit:
                 raise self._too_big(f"{_amount(needed)} in all, and the limit is {_amount(limit)}")
             if needed > self.largest_buffer and (largest := max(sizes, default=0)) > self.largest_buffer:
@@ -68,9 +68,8 @@ class Memory:
                 raise self._too_big(f"{_amount(largest)} in one buffer, and the driver allows {allowed}")
             if needed > self.peak:
                 self.peak = needed
-            before = pool.managed_bytes
             try:
-                buffers = list(map(pool.allocate, sizes))
+                buffers = [*map(pool.allocate, sizes)]
             except Exception as error:  # each allocator has its own kind
                 self.release()
                 raise self._too_big(f"{_amount(needed)} in all, which is not free") from error

@@ -26,8 +26,7 @@ class Context:
         self.reported = quirks.reported_capabilities(device)
         self.largest_buffer: int = device.cl_device.max_mem_alloc_size
         self.has_own_memory = device.kind == "gpu" and not device.cl_device.host_unified_memory
-        self._programs = Programs(handle, device)
-        self._lock = threading.Lock()
+        self.programs, self.lock = Programs(handle, device), threading.Lock()
         _contexts[handle.int_ptr, device.cl_device] = self
 
     def open_queue(self) -> "Queue":
@@ -41,10 +40,10 @@ class Context:
         )
 
     def compile(self, kernels: Iterable[Kernel]) -> None:
-        self._programs.compile(kernels)
+        self.programs.compile(kernels)
 
     def instantiate(self, launches: Sequence[Launch]) -> "Executable":
-        return Executable(launches, self._programs.kernels, self._lock)
+        return Executable(launches, self)
 
 
 class Queue:
@@ -98,33 +97,28 @@ class Queue:
 class Executable:
     """Kernel objects hold their arguments and belong to the context, so threads take turns under its lock."""
 
-    def __init__(
-        self, launches: Sequence[Launch], kernels: Mapping[Kernel, Any], lock: threading.Lock
-    ) -> None:
-        self._lock, self._steps = lock, []
+    def __init__(self, launches: Sequence[Launch], context: Context) -> None:
+        self._lock, self._steps = context.lock, []
         bound: dict[tuple[Kernel, int], int] = {}
         for launch in launches:
             kernel, groups, slots, _ = launch
-            changed = [
-                (index, slot) for index, slot in enumerate(slots) if bound.get((kernel, index)) != slot
-            ]
-            bound.update({(kernel, index): slot for index, slot in changed})
+            changed = [(i, slot) for i, slot in enumerate(slots) if bound.get((kernel, i)) != slot]
+            bound.update({(kernel, i): slot for i, slot in changed})
             grid = (groups * kernel.threads,), (kernel.threads,)
-            self._steps.append(
-                (kernels[kernel], kernel.name, changed, len(slots), launch.packed({}), *grid, launch)
-            )
+            self._steps.append((context.programs.kernels[kernel], changed, launch.packed({}), *grid, launch))
 
     def enqueue(self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int]) -> None:
         """A buffer argument cannot carry an offset, so a shift goes into the views of the job."""
         try:
             with self._lock:
-                for kernel, name, changed, last, job, grid, group, launch in self._steps:
+                for kernel, changed, job, grid, group, launch in self._steps:
                     for index, slot in changed:
                         kernel.set_arg(index, buffers[slot])
                     if shifts and not shifts.keys().isdisjoint(launch.slots):
                         job = launch.packed(shifts)
-                    kernel._set_arg_buf(last, job)  # set_arg tries other types first, at 30 µs a call
-                    queue.note(name, cl.enqueue_nd_range_kernel(queue.handle, kernel, grid, group))
+                    kernel._set_arg_buf(len(launch.slots), job)  # set_arg would try other types, for 30 µs
+                    event = cl.enqueue_nd_range_kernel(queue.handle, kernel, grid, group)
+                    queue.note(launch.kernel.name, event)
             queue.handle.flush()
         except cl.Error as error:
             raise queue.failure(error) from error
