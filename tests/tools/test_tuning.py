@@ -20,7 +20,7 @@ from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning import profiles
 from pivotsolve.tuning.settings import settings_for
 
-FROZEN = Path(__file__).parent / "data" / "profile-v1.json"  # never edit it: users have such files
+FROZEN = Path(__file__).parents[1] / "data" / "profile-v1.json"  # never edit it: users have such files
 DOUBLE = np.dtype(np.float64)
 
 

@@ -14,7 +14,7 @@ from pivotsolve.bench.curves import Crossover, crossovers
 from pivotsolve.bench.libraries import host_peers, ours
 from pivotsolve.bench.timing import Entry, race
 
-BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 def test_the_median_leaves_out_the_first_call_and_includes_the_wait(monkeypatch):
