@@ -15,7 +15,7 @@ KERNEL pass_between_launches(global int *words, Job job) {
 
 // The same between the work-items of a group.
 KERNEL pass_in_group(global int *out, Job job) {
-    local int words[2][THREADS];
+    SHARED int words[2][THREADS];
     int word = ITEM;
     for (int step = 0; step < job.count; step++) {
         words[step % 2][(ITEM + 1) % THREADS] = word + 1;
@@ -27,7 +27,7 @@ KERNEL pass_in_group(global int *out, Job job) {
 
 // A chain of pivot searches, each over keys that depend on the last winner.
 KERNEL search(global int *out, Job job) {
-    local Candidate space[SEARCH_SPACE];
+    SHARED Candidate space[SEARCH_SPACE];
     uint state = 1;
     for (int step = 0; step < job.count; step++) {
         uint key = (ITEM + 1) * state * 2654435761u;

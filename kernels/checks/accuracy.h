@@ -52,5 +52,5 @@ INLINE void judge_rcond(global uint *status, real rcond, uint member) {
 }
 
 INLINE void judge_backward_error(global uint *status, real error, int n) {
-    if (!(error < ERROR_LIMIT * EPSILON * fmax(1, (real)n / 4096))) report(status, INACCURATE);
+    if (!(error < ERROR_LIMIT * EPSILON * fmax((real)1, (real)n / 4096))) report(status, INACCURATE);
 }

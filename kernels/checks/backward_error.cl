@@ -14,7 +14,7 @@ KERNEL backward_error(global real *errors, global const real *residuals, global 
     if (member >= job.batch_count) return;
     real error = NAN;
     if (info[at(job.info, member, 0, 0)]) {
-        for (int i = 0; i < job.n; i++) x[at(job.x, member, i, j)] = (scalar)NAN;
+        for (int i = 0; i < job.n; i++) x[at(job.x, member, i, j)] = NOT_A_NUMBER;
     } else {
         real norm = stats[at(job.stats, member, 0, NORM)];
         error = backward_error_of(residuals[at(job.residuals, member, 0, j)], norm, sizes[at(job.sizes, member, 0, j)]);

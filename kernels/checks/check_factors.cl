@@ -9,7 +9,7 @@ typedef struct {
 } Job;
 
 KERNEL check_factors(global const scalar *lu, global const int *piv, global int *info, global uint *status, Job job) {
-    local int firsts[THREADS];
+    SHARED int firsts[THREADS];
     int lanes = job.lanes, first = INT_MAX;
     long member = ((long)GROUP(job) * THREADS + ITEM) / lanes;
     _Pragma("unroll 8") for (int j = ITEM % lanes; j < (member < job.batch_count ? job.n : 0); j += lanes) {

@@ -12,7 +12,7 @@ typedef struct {
 } Job;
 
 KERNEL column_norms(global real *sums, global real *peaks, global const scalar *a, global uint *status, Job job) {
-    local real partial_sum[THREADS], partial_peak[THREADS];
+    SHARED real partial_sum[THREADS], partial_peak[THREADS];
     int slices = job.slices, width = THREADS / slices;
     bool along = job.cols > 1 && abs(job.a.col_stride) <= abs(job.a.row_stride);
     int line = along ? ITEM % width : ITEM / slices, slice = along ? ITEM / width : ITEM % slices;

@@ -24,8 +24,8 @@ INLINE real group_norm(global const scalar *x, long step, int n, local real *par
 // A group to a matrix. Reads the last solutions in `probes` and leaves the next probe there.
 // Until FINISH, stats[RCOND] holds the estimate so far. EXACT finishes from the inverse's own norm there.
 KERNEL gecon(global scalar *probes, global real *stats, global const int *info, global uint *status, Job job) {
-    local real partial[THREADS];
-    local Candidate search[SEARCH_SPACE];
+    SHARED real partial[THREADS];
+    SHARED Candidate search[SEARCH_SPACE];
     uint member = GROUP(job);
     int n = job.n, stage = job.stage;
     long step = job.probes.row_stride;

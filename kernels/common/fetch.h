@@ -12,7 +12,7 @@ typedef struct ALIGNED {
 INLINE void copy_async(local scalar *to, global const scalar *from, int count) {
 #if ASYNC_COPY
     __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                     :: "r"((uint)(size_t)to), "l"(from), "r"(count * SCALAR_BYTES) : "memory");
+                     :: "r"(shared_address(to)), "l"(from), "r"(count * SCALAR_BYTES) : "memory");
 #else
     UNROLL for (int e = 0; e < VECTOR_LENGTH; e++) to[e] = e < count ? from[e] : ZERO;
 #endif
@@ -21,7 +21,7 @@ INLINE void copy_async(local scalar *to, global const scalar *from, int count) {
 // The same for one entry.
 INLINE void copy_entry_async(local scalar *to, global const scalar *from) {
 #if ASYNC_COPY
-    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], %2;" :: "r"((uint)(size_t)to), "l"(from), "n"(SCALAR_BYTES));
+    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], %2;" :: "r"(shared_address(to)), "l"(from), "n"(SCALAR_BYTES));
 #else
     *to = *from;
 #endif

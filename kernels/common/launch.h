@@ -1,17 +1,10 @@
 // What every kernel shares with the host (pivotsolve/runtime/plan.py).
 //
-//   THREADS   work-items in a group
-//
 // A kernel takes its buffers, then one Job struct made of longs and Views. A Job starts with
 // `first_group`, because the host cuts a long launch into several short ones. Every buffer but the status
 // is reached through a View, since temporaries share one workspace.
 #include "common/atomics.h"
 
-#if THREADS == 1  // the hint spares a CPU compiler from vectorising across work-items that do not exist
-#define KERNEL kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float4))) void
-#else
-#define KERNEL kernel __attribute__((reqd_work_group_size(THREADS, 1, 1))) void
-#endif
 #define ITEM ((int)get_local_id(0) & 1023)  // known to be small, so dividing it is a plain shift
 #define GROUP(job) ((uint)get_group_id(0) + (uint)(job).first_group)
 #define UNROLL _Pragma("unroll")

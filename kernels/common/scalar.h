@@ -6,17 +6,12 @@
 //
 // Every fused multiply-add is written out and the compiler may add none, so two kernels that do the
 // same steps give the same bits.
-#pragma OPENCL FP_CONTRACT OFF
-#ifdef cl_khr_fp64
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#endif
+#include "common/dialect.h"
 
 #ifndef PTX
 #define PTX 0
 #endif
 
-#define INLINE static inline __attribute__((always_inline))
-#define ALIGNED __attribute__((aligned(16)))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
@@ -24,6 +19,7 @@
 typedef double real;
 typedef double2 real2;
 typedef ulong Key;
+#define make_real2 make_double2
 #define as_key as_ulong
 #define as_real as_double
 #define EPSILON DBL_EPSILON
@@ -33,6 +29,7 @@ typedef ulong Key;
 typedef float real;
 typedef float2 real2;
 typedef uint Key;
+#define make_real2 make_float2
 #define as_key as_uint
 #define as_real as_float
 #define EPSILON FLT_EPSILON
@@ -43,17 +40,19 @@ typedef uint Key;
 
 #if COMPLEX
 typedef real2 scalar;
-INLINE scalar from_real(real x) { return (scalar)(x, 0); }
+#define NOT_A_NUMBER make_real2(NAN, NAN)
+INLINE scalar from_real(real x) { return make_real2(x, 0); }
 INLINE real real_part(scalar x) { return x.x; }
 INLINE real imaginary_part(scalar x) { return x.y; }
-INLINE scalar conjugate(scalar x) { return (scalar)(x.x, -x.y); }
+INLINE scalar conjugate(scalar x) { return make_real2(x.x, -x.y); }
 INLINE real modulus(scalar x) { return hypot(x.x, x.y); }
 INLINE bool is_finite(scalar x) { return isfinite(x.x) && isfinite(x.y); }
 INLINE scalar minus_product(scalar c, scalar a, scalar b) {
-    return (scalar)(fma(a.y, b.y, fma(-a.x, b.x, c.x)), fma(-a.y, b.x, fma(-a.x, b.y, c.y)));
+    return make_real2(fma(a.y, b.y, fma(-a.x, b.x, c.x)), fma(-a.y, b.x, fma(-a.x, b.y, c.y)));
 }
 #else
 typedef real scalar;
+#define NOT_A_NUMBER ((real)NAN)
 INLINE scalar from_real(real x) { return x; }
 INLINE real real_part(scalar x) { return x; }
 INLINE real imaginary_part(scalar x) { return 0; }

@@ -84,7 +84,7 @@ INLINE void eliminate_panel(local Tile *tile, Pivoting *result, int rows, const 
 }
 
 INLINE Pivoting factor_panel(local Tile *tile, int rows, local Candidate *space) {
-    Pivoting result = {.zero = WIDTH};
+    Pivoting result = {{0}, 0, WIDTH};
 #if PTX
     FOR_SLOTS(s) if ((uint)(rows - 1) / THREADS == s) eliminate_panel(tile, &result, rows, s + 1, space);
 #else

@@ -15,15 +15,16 @@ typedef struct {
     long n, columns;
 } Job;
 
+RESERVE_SHARED(Tile)
 KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution, global scalar *work,
                     global int *pivots, global int *infos, global real *stats, global real *errors,
                     global uint *status, Job job) {
-    local Candidate search[TILE_GROUP_SEARCH_SPACE];
-    local Tile tile;
+    SHARED Candidate search[TILE_GROUP_SEARCH_SPACE];
+    LARGE_SHARED(Tile, tile);
     uint member = GROUP(job);
     int n = job.n;
     Input in = {a + at(job.a, member, 0, 0), b + at(job.b, member, 0, 0), job.a, job.b};
-    Factors f = {&tile, work + at(job.work, member, 0, 0), n, n + job.columns, job.work.row_stride * SCALAR_BYTES};
+    Factors f = {&tile, work + at(job.work, member, 0, 0), n, n + (int)job.columns, (int)job.work.row_stride * SCALAR_BYTES};
 #if CHECK
     Norms norms = norms_of_input(&f, in);
 #endif
@@ -36,7 +37,7 @@ KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution,
         scalar x[OWNED] = {ZERO};
         FOR_OWN(i, 0, n) x[SLOT(i)] = *entry_at(&f, i, n + c);
         solve_upper(&f, x);
-        FOR_OWN(i, 0, n) solution[at(job.x, member, i, c)] = x[SLOT(i)] = info ? (scalar)NAN : x[SLOT(i)];
+        FOR_OWN(i, 0, n) solution[at(job.x, member, i, c)] = x[SLOT(i)] = info ? NOT_A_NUMBER : x[SLOT(i)];
 #if CHECK
         scalar residual[OWNED] = {ZERO};
         FOR_OWN(i, 0, n) {

@@ -62,6 +62,7 @@ INLINE global scalar *entry_of(Column column, int row) {
 #if PTX  // one instruction, where the compiler would take five
     global scalar *entry;
     __asm__("mad.wide.s32 %0, %1, %2, %3;" : "=l"(entry) : "r"(row), "r"(column.pitch), "l"(column.top));
+    ASSUME_GLOBAL(entry);
     return entry;
 #else
     return (global scalar *)((global char *)column.top + (long)row * column.pitch);

@@ -45,7 +45,7 @@ typedef double Sums[4][32 / WIDTH][QUARTER][2];
 #define LANE_COLUMN LANE_PART
 #define ENTRY_COLUMN(e) (4 * e)
 #define SET_SUM(sums, e, value) sums[e][0] = (value).x, sums[e][1] = (value).y
-#define GET_SUM(sums, e) (scalar)(sums[e][0], sums[e][1])
+#define GET_SUM(sums, e) make_real2(sums[e][0], sums[e][1])
 
 INLINE void subtract_run(const Factors *f, Sums sums, global scalar *const rows[4], int done, int left,
                          const int height, const int runs) {

@@ -18,7 +18,7 @@ typedef struct {
 KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar *solution, global scalar *lu,
                    global int *pivots, global int *infos, global real *stats, global real *errors,
                    global uint *status, Job job) {
-    local Candidate search[TILE_GROUP_SEARCH_SPACE];
+    SHARED Candidate search[TILE_GROUP_SEARCH_SPACE];
     DECLARE_TILE(tile);
     long member = (long)GROUP(job) * TILE_GROUPS + ITEM / LANES;
     int n = SIZE <= 32 && LANES > 1 ? SIZE : job.n;
@@ -41,7 +41,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     prepare_factors(&f, tile, n);
 #if SOLVE_ONLY
     sweep(&f, x, false, false, false);
-    FOR_OWN(i, 0, rows) solution[at(job.x, member, i, 0)] = info ? (scalar)NAN : x[SLOT(i)];
+    FOR_OWN(i, 0, rows) solution[at(job.x, member, i, 0)] = info ? NOT_A_NUMBER : x[SLOT(i)];
 #else
     if (lu) FOR_OWN(j, 0, rows) {
         pivots[at(job.piv, member, j, 0)] = tile->pivot[j];
@@ -50,7 +50,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     ROLLED for (int c = 0; c < job.columns; c++) {
         FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, tile->order[i], c)];
         solve_factored(&f, x);
-        FOR_OWN(i, 0, rows) solution[at(job.x, member, i, c)] = info ? (scalar)NAN : x[SLOT(i)];
+        FOR_OWN(i, 0, rows) solution[at(job.x, member, i, c)] = info ? NOT_A_NUMBER : x[SLOT(i)];
     }
 #endif
 

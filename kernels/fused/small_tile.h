@@ -38,9 +38,14 @@ typedef struct ALIGNED {
 // Tiles lie an odd number of tile group widths apart, so that the tile groups of a warp use different banks.
 #define TILE_GROUP_BYTES MAX(LANES * SCALAR_BYTES, 16)
 #define TILE_BYTES (TILE_GROUP_BYTES >= 128 ? sizeof(Tile) : ((sizeof(Tile) + TILE_GROUP_BYTES - 1) / TILE_GROUP_BYTES | 1) * TILE_GROUP_BYTES)
-#define DECLARE_TILE(tile)                                         \
-    local scalar tiles[TILE_GROUPS * TILE_BYTES / SCALAR_BYTES] ALIGNED; \
-    local Tile *tile = (local Tile *)(tiles + ITEM / LANES * (TILE_BYTES / SCALAR_BYTES))
+typedef struct ALIGNED {
+    scalar space[TILE_GROUPS * TILE_BYTES / SCALAR_BYTES];
+} Tiles;
+
+RESERVE_SHARED(Tiles)
+#define DECLARE_TILE(tile)      \
+    LARGE_SHARED(Tiles, tiles); \
+    local Tile *tile = (local Tile *)(tiles.space + ITEM / LANES * (TILE_BYTES / SCALAR_BYTES))
 
 #if !SOLVE_ONLY
 INLINE void record_swap(local Tile *tile, int j, int p) {

@@ -10,7 +10,7 @@ typedef struct {
 
 KERNEL factor_column(global scalar *a, global int *piv, global int *info, global uint *scratch,
                      global uint *status, Job job) {
-    local PanelStorage storage;
+    SHARED PanelStorage storage;
     Team team = launched_team(job.panel.team, GROUP(job), scratch, status);
     Panel p = panel_of(job.panel, GROUP(job) / team.size, a, piv, info);
     Share own = share_of(p, &team, 0);

@@ -17,10 +17,7 @@
 // The look-ahead has ended when the factoring begins. pivotsolve/tuning/settings.py counts these bytes.
 typedef union {
 #if LOOKAHEAD
-    struct {
-        StripStorage storage;
-        scalar chunk[CHUNK_SPACE] ALIGNED;
-    } strip;
+    StripStorage strip;
 #endif
     struct {
         PanelStorage storage;
@@ -39,10 +36,11 @@ typedef struct {
 #endif
 } Job;
 
+RESERVE_SHARED(Storage)
 KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global uint *scratch,
                     global uint *status, Job job) {
-    local Storage shared;
-    local int rank_and_size[2];
+    LARGE_SHARED(Storage, shared);
+    SHARED int rank_and_size[2];
     uint group = GROUP(job), member = group / (uint)job.panel.team.groups;
     bool in_team = !LOOKAHEAD || member == 0;  // look-ahead is for single matrices
     Panel p = panel_of(job.panel, LOOKAHEAD ? 0 : member, a, piv, info);
@@ -65,9 +63,9 @@ KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global 
         if (in_team) own = share_of(p, &team, on_chip ? CAPACITY : 0);
         int from = WIDTH + own.from, to = WIDTH + own.to;
         scalar sinking[TOP_TURNS];
-        solve_strip(job.previous, s, &shared.strip.storage, sinking, shared.strip.chunk, from, to);
+        solve_strip(job.previous, s, &shared.strip, sinking, from, to);
         if (SYNC != ALONE && in_team) grid_barrier(&team);  // all have read the rows that move
-        finish_strip(job.previous, s, &shared.strip.storage, sinking, shared.strip.chunk, from, to, !in_team || team.rank == 0);
+        finish_strip(job.previous, s, &shared.strip, sinking, from, to, !in_team || team.rank == 0);
     }
     if (!in_team) return;
 #endif

@@ -50,9 +50,16 @@ INLINE void prefetch_rows(global const scalar *t, View v, int top, int bottom) {
 #endif
 }
 
+typedef struct {
+    Triangle triangle[2];
+    scalar known[BLOCK], solved[SOLVED_SPACE], partial[SLICES][WIDTH + 1];
+} Storage;
+
+RESERVE_SHARED(Storage)
 KERNEL trsv(global const scalar *t, global const scalar *b, global scalar *x, Job job) {
-    local Triangle triangle[2];
-    local scalar known[BLOCK], solved[SOLVED_SPACE], partial[SLICES][WIDTH + 1];
+    LARGE_SHARED(Storage, shared);
+    local Triangle *triangle = shared.triangle;
+    local scalar *known = shared.known, *solved = shared.solved;
 #if PTX
     if (GROUP(job) >= job.solvers) {
         int top = (GROUP(job) - job.solvers + 1) * WIDTH;
@@ -92,11 +99,11 @@ KERNEL trsv(global const scalar *t, global const scalar *b, global scalar *x, Jo
         if (summing) FOR_EACH(k)
             sum = minus_product(sum, conjugate_if(job.conjugate, held[k]), known[solving + k * SLICES + slice]);
         if (ITEM < WIDTH && solving >= 0) solved[solving + ITEM] = known[solving + ITEM];
-        if (helper >= 0) partial[slice][row] = sum;
+        if (helper >= 0) shared.partial[slice][row] = sum;
         barrier(CLK_LOCAL_MEM_FENCE);  // the partial sums, to the work-item that adds up each row
         if (ITEM < WIDTH && next < size) {
             scalar sums[SLICES];
-            UNROLL for (int s = 0; s < SLICES; s++) sums[s] = partial[s][ITEM];
+            UNROLL for (int s = 0; s < SLICES; s++) sums[s] = shared.partial[s][ITEM];
             UNROLL for (int s = SLICES - 1; s > 0; s--) sums[(s - 1) / 4] += sums[s];
             known[next + ITEM] += sums[0];
         }

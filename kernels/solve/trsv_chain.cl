@@ -20,9 +20,9 @@ typedef struct {
 #define BLOCK_WORDS (WIDTH * SCALAR_WORDS)
 
 KERNEL trsv_chain(global const scalar *t, global const scalar *b, global scalar *x, global MailWord *mail, Job job) {
-    local Triangle triangle;
-    local scalar known[2][WIDTH] ALIGNED, partial[SLICES][WIDTH + 1], unknown[WIDTH] ALIGNED;
-    local int gave_up[2];
+    SHARED Triangle triangle;
+    SHARED scalar known[2][WIDTH] ALIGNED, partial[SLICES][WIDTH + 1], unknown[WIDTH] ALIGNED;
+    SHARED int gave_up[2];
     int size = job.size, blocks = (size + WIDTH - 1) / WIDTH, own = GROUP(job) % blocks, spin_limit = job.spin_limit;
     uint system = GROUP(job) / blocks, member = system / (uint)job.columns, column = system % (uint)job.columns;
     Mailbox box = {0, mail + at(job.mail, system, 0, 0), 1};

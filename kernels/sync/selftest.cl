@@ -18,9 +18,9 @@ INLINE uint message(int phase, int rank, int entry) {
 }
 
 KERNEL selftest(global uint *scratch, global uint *status, global uint *result, Job job) {
-    local Candidate search[SEARCH_SPACE];
-    local scalar row[WIDTH];
-    local int rank_and_size[2];
+    SHARED Candidate search[SEARCH_SPACE];
+    SHARED scalar row[WIDTH];
+    SHARED int rank_and_size[2];
     Team team = resident_team(job.team, GROUP(job), scratch, status, rank_and_size);
     if (team.size == 0) return;
     uint stale = 0;

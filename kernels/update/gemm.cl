@@ -31,8 +31,14 @@ typedef struct {
     UpdateJob update;
 } Job;
 
+typedef struct ALIGNED {
+    scalar space[STAGES * STAGE_SPACE];
+} Stages;
+
+RESERVE_SHARED(Stages)
 KERNEL gemm(global scalar *c, global const scalar *a, global const scalar *b, Job launch) {
-    local scalar space[STAGES * STAGE_SPACE] ALIGNED;
+    LARGE_SHARED(Stages, stages);
+    local scalar *space = stages.space;
     UpdateJob job = launch.update;
     Tile tile = tile_of(job, GROUP(launch));
     int rows = (int)job.rows - tile.top, cols = (int)job.cols - tile.left;

@@ -13,7 +13,7 @@ typedef struct {
 
 KERNEL gemv(global scalar *out, global const scalar *y, global const scalar *a,
                         global const scalar *x, Job job) {
-    local scalar partial[THREADS];
+    SHARED scalar partial[THREADS];
     int slices = job.slices, height = THREADS / slices, depth = job.depth;
     bool along = abs(job.a.col_stride) <= abs(job.a.row_stride);
     int line = along ? ITEM / slices : ITEM % height, slice = along ? ITEM % slices : ITEM / height;

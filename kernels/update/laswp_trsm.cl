@@ -17,9 +17,9 @@ typedef struct {
 #define MOVES MIN(WIDTH, 256 / SCALAR_BYTES)
 
 KERNEL laswp_trsm(global scalar *x, global const scalar *t, global const int *piv, Job job) {
-    local Triangle triangle;
-    local Swaps swaps;
-    local long own[WIDTH], source[WIDTH], destination[WIDTH];
+    SHARED Triangle triangle;
+    SHARED Swaps swaps;
+    SHARED long own[WIDTH], source[WIDTH], destination[WIDTH];
     uint strips = ((uint)(job.cols - job.hole_cols) + THREADS - 1) / THREADS, member = GROUP(job) / strips;
     long column = (long)(GROUP(job) % strips) * THREADS + ITEM;
     if (column >= job.hole) column += job.hole_cols;

@@ -45,6 +45,7 @@ typedef struct ALIGNED {
     scalar top[WIDTH * TOP_PITCH];
     Triangle triangle;
     Swaps swaps;
+    scalar chunk[CHUNK_SPACE] ALIGNED;  // of L21
 } StripStorage;
 
 INLINE uint strips_right(StripJob job) { return ((uint)job.right_cols + WIDTH - 1) / WIDTH; }
@@ -74,8 +75,7 @@ INLINE void fetch_chunk(StripJob job, Strip s, local scalar *chunk, int from, in
 }
 
 // Reads the rows that move, and solves for the top in the storage. Writes nothing to the strip.
-INLINE void solve_strip(StripJob job, Strip s, local StripStorage *storage, scalar sinking[TOP_TURNS], local scalar *chunk,
-                        int from, int to) {
+INLINE void solve_strip(StripJob job, Strip s, local StripStorage *storage, scalar sinking[TOP_TURNS], int from, int to) {
     scalar risen[TOP_TURNS];
     global const scalar *column = s.x + min(ITEM % WIDTH, s.cols - 1);  // entries past the edges repeat others
     FOR_TOP(turn, i, c) sinking[turn] = column[min(i, s.count - 1) * s.pitch];
@@ -86,7 +86,7 @@ INLINE void solve_strip(StripJob job, Strip s, local StripStorage *storage, scal
     write_triangle(&storage->triangle, share, job.l, false, ITEM);
     barrier(CLK_LOCAL_MEM_FENCE);  // the permutation, to those that gather the top
     FOR_TOP(turn, i, c) risen[turn] = column[storage->swaps.source[min(i, s.count - 1)] * s.pitch];
-    fetch_chunk(job, s, chunk, from, to);
+    fetch_chunk(job, s, storage->chunk, from, to);
     FOR_TOP(turn, i, c) storage->top[i * TOP_PITCH + c] = i < s.count ? risen[turn] : ZERO;
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the top, to those that solve it; it is read before it is overwritten
 #define WARP_SHARE MAX(WIDTH / (THREADS / 32), 1)
@@ -97,7 +97,7 @@ INLINE void solve_strip(StripJob job, Strip s, local StripStorage *storage, scal
 
 // Finishes rows [from, to), and the top if `leading`.
 INLINE void finish_strip(StripJob job, Strip s, local StripStorage *storage, const scalar sinking[TOP_TURNS],
-                         local scalar *chunk, int from, int to, bool leading) {
+                         int from, int to, bool leading) {
     FOR_TOP(turn, i, c) if (i < s.count && c < s.cols) {
         int destination = storage->swaps.destination[i];
         if (leading) s.x[i * s.pitch + c] = storage->top[i * TOP_PITCH + c];
@@ -120,9 +120,9 @@ INLINE void finish_strip(StripJob job, Strip s, local StripStorage *storage, con
         COPY_WAIT(0);
         barrier(CLK_LOCAL_MEM_FENCE);  // the chunk of L21, to every warp
         if (rows > 0) _Pragma("unroll 2") for (int k = 0; k < WIDTH; k += 4)
-            tile_multiply(sums, chunk + warp_top * CHUNK_PITCH + k, CHUNK_PITCH, storage->top + k * TOP_PITCH, TOP_PITCH);
+            tile_multiply(sums, storage->chunk + warp_top * CHUNK_PITCH + k, CHUNK_PITCH, storage->top + k * TOP_PITCH, TOP_PITCH);
         barrier(CLK_LOCAL_MEM_FENCE);  // read before the next overwrites it
-        fetch_chunk(job, s, chunk, top + CHUNK_ROWS, to);
+        fetch_chunk(job, s, storage->chunk, top + CHUNK_ROWS, to);
         FOR_DOWN(i) {
             FOR_ACROSS(j) FOR_PAIR(e) old[i][j].at[e] -= SUM_AT(sums, i, j, e);
             store_pairs(old[i], c + 8 * i * s.pitch, STRIP_COLS(i), whole);

@@ -21,7 +21,7 @@ typedef Sum Sums[1 + COMPLEX][SQUARES_DOWN][SQUARES_ACROSS][2];  // real parts, 
 
 #if COMPLEX
 #define PART(value, part) ((part) ? (value).y : (value).x)
-#define SUM_AT(sums, i, j, e) ((scalar)((real)sums[0][i][j][e], (real)sums[1][i][j][e]))
+#define SUM_AT(sums, i, j, e) make_real2((real)sums[0][i][j][e], (real)sums[1][i][j][e])
 #else
 #define PART(value, part) (value)
 #define SUM_AT(sums, i, j, e) ((real)sums[0][i][j][e])

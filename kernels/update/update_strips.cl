@@ -7,16 +7,16 @@ typedef struct {
     StripJob strips;
 } Job;
 
+RESERVE_SHARED(StripStorage)
 KERNEL update_strips(global scalar *x, global const scalar *l, global const int *piv, Job whole) {
-    local StripStorage storage;
-    local scalar chunk[CHUNK_SPACE] ALIGNED;
+    LARGE_SHARED(StripStorage, storage);
     StripJob job = whole.strips;
     Strip s = strip_of(job, GROUP(whole) / strips_in_all(job), GROUP(whole) % strips_in_all(job), x, l, piv);
     ROLLED for (int left = job.count; left > 0; left -= WIDTH) {
         scalar sinking[TOP_TURNS];
         s.count = min(left, WIDTH);
-        solve_strip(job, s, &storage, sinking, chunk, s.count, s.rows);
-        finish_strip(job, s, &storage, sinking, chunk, s.count, s.rows, true);
+        solve_strip(job, s, &storage, sinking, s.count, s.rows);
+        finish_strip(job, s, &storage, sinking, s.count, s.rows, true);
         s.x += WIDTH * s.pitch;
         s.l += WIDTH * (job.l.row_stride + job.l.col_stride);
         s.rows -= WIDTH;

@@ -6,7 +6,7 @@
 #include "common/launch.h"
 
 #if COMPLEX
-#define CONVERT(x) ((scalar)((real)(x).s0, (real)(x).s1))
+#define CONVERT(z) make_real2((real)(z).x, (real)(z).y)
 #else
 #define CONVERT(x) ((real)(x))
 #endif
@@ -21,7 +21,7 @@ typedef struct {
 } Run;
 
 INLINE Run run_of(Sweep sweep, uint group) {
-    uint lanes = sweep.lanes, across = max(sweep.cols / RUN / lanes, 1L);
+    uint lanes = sweep.lanes, across = max(sweep.cols / RUN / lanes, (long)1);
     long index = (long)(group / across) * (THREADS / lanes) + ITEM / lanes;
     Run run;
     run.member = index / sweep.rows;

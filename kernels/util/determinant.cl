@@ -13,11 +13,7 @@ INLINE scalar normalise(scalar x, long *exponent) {
     real size = larger(real_part(x), imaginary_part(x));
     int power = size != 0 && isfinite(size) ? ilogb(size) : 0;
     *exponent += power;
-#if COMPLEX
-    return (scalar)(ldexp(x.x, -power), ldexp(x.y, -power));
-#else
     return ldexp(x, -power);
-#endif
 }
 
 KERNEL determinant(global scalar *fractions, global long *exponents, global const scalar *lu,

@@ -10,7 +10,7 @@ typedef struct {
 
 // Passes the numbers below WORDS through local memory. Each work-item returns the sum of those it read.
 KERNEL try_local_memory(global uint *out, Job job) {
-    local uint words[WORDS];
+    SHARED uint words[WORDS];
     for (int i = ITEM; i < WORDS; i += THREADS) words[i] = i;
     barrier(CLK_LOCAL_MEM_FENCE);  // each word, to another work-item
     uint sum = 0;
@@ -28,7 +28,7 @@ INLINE uint cycles(void) {
 // The cycles that one compute unit takes for a fixed number of multiply-adds. It is the least of several
 // short runs, so other work on the card does not show.
 KERNEL try_arithmetic(global uint *out, Job job) {
-    volatile local real passed[THREADS];
+    volatile SHARED real passed[THREADS];
     uint least = UINT_MAX;
     passed[ITEM] = 0;
     ROLLED for (int run = 0; run < 16; run++) {
