@@ -6,6 +6,7 @@ typedef struct {
     long first_group;
     View order, piv;
     long batch_count, rows, count;
+    long inverse;  // order[row] = i instead
 } Job;
 
 KERNEL row_order(global int *order, global const int *piv, Job job) {
@@ -14,5 +15,6 @@ KERNEL row_order(global int *order, global const int *piv, Job job) {
     int i = index - member * job.rows, row = i;
     piv += at(job.piv, member, 0, 0);
     _Pragma("unroll 16") for (int j = job.count - 1; j >= 0; j--) row = after_swap(row, j, piv[j * job.piv.row_stride]);
-    order[at(job.order, member, i, 0)] = clamp(row, 0, (int)job.rows - 1);
+    row = clamp(row, 0, (int)job.rows - 1);
+    order[at(job.order, member, job.inverse ? row : i, 0)] = job.inverse ? i : row;
 }

@@ -1,10 +1,10 @@
-// The determinant from the factors, as fraction * 2^exponent, so that no partial product overflows.
-// A work-item to a matrix.
+// The determinant from the factors: its sign, the logarithm of its modulus, and its value in double precision.
+// A work-item takes a matrix, and keeps the product as fraction * 2^exponent, so that it cannot overflow.
 #include "common/launch.h"
 
 typedef struct {
     long first_group;
-    View fractions, exponents, lu, piv;
+    View signs, logarithms, values, lu, piv;
     long batch_count, n;
 } Job;
 
@@ -16,8 +16,25 @@ INLINE scalar normalise(scalar x, long *exponent) {
     return ldexp(x, -power);
 }
 
-KERNEL determinant(global scalar *fractions, global long *exponents, global const scalar *lu,
-                   global const int *piv, Job job) {
+// The bits of the double x * 2^exponent. Zero has no sign.
+INLINE ulong double_bits(real x, long exponent) {
+#if DOUBLE
+    return as_ulong(ldexp(x, (int)clamp(exponent, (long)-9999, (long)9999)) + 0.0);
+#else  // in integers, since the device may have no doubles
+    if (x == 0) return 0;
+    ulong sign = (ulong)(x < 0) << 63, infinity = (ulong)0x7ff << 52;
+    if (!isfinite(x)) return sign | infinity | (ulong)(x != x) << 51;
+    long biased = exponent + ilogb(x) + 1023;
+    ulong digits = (ulong)(uint)ldexp(fabs(x), 23 - ilogb(x)) << 29;
+    if (biased > 0) return sign | (biased > 2046 ? infinity : ((ulong)(biased - 1) << 52) + digits);
+    int shift = min(1 - biased, (long)60);
+    ulong rounded = (digits + ((ulong)1 << (shift - 1)) - 1 + (digits >> shift & 1)) >> shift;
+    return rounded ? sign | rounded : 0;
+#endif
+}
+
+KERNEL determinant(global scalar *signs, global real *logarithms, global ulong *values, global const scalar *lu,
+                   global const int *piv, global uint *status, Job job) {
     long member = (long)GROUP(job) * THREADS + ITEM, exponent = 0;
     if (member >= job.batch_count) return;
     scalar fraction = ONE;
@@ -26,6 +43,14 @@ KERNEL determinant(global scalar *fractions, global long *exponents, global cons
         bool swapped = piv[at(job.piv, member, j, 0)] != j;
         fraction = normalise(minus_product(ZERO, fraction, swapped ? factor : -factor), &exponent);
     }
-    fractions[at(job.fractions, member, 0, 0)] = fraction;
-    exponents[at(job.exponents, member, 0, 0)] = exponent;
+    if (!is_finite(fraction)) report(status, NOT_FINITE);
+
+    values += at(job.values, member, 0, 0) * (1 + COMPLEX);
+    values[0] = double_bits(real_part(fraction), exponent);
+    if (COMPLEX) values[1] = double_bits(imaginary_part(fraction), exponent);
+    real size = modulus(fraction);
+    signs[at(job.signs, member, 0, 0)] = size == 0 ? ZERO : fraction / size;
+    int halved = size > 1.5f;  // so that the two terms cannot cancel for a determinant just under 1
+    real log_of_2 = log((real)2);
+    logarithms[at(job.logarithms, member, 0, 0)] = fma((real)(exponent + halved), log_of_2, log(ldexp(size, -halved)));
 }

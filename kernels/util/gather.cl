@@ -25,6 +25,9 @@ KERNEL gather(global TARGET *out, global const uchar *in, Job job) {
         SOURCE parts[SOURCE_PARTS];
     } entry;
     UNROLL for (int k = 0; k < sizeof(entry); k++) entry.bytes[k] = in[place + k];
-    UNROLL for (int p = 0; p < TARGET_PARTS; p++)
-        out[(job.out.offset + index) * TARGET_PARTS + p] = p < SOURCE_PARTS ? (TARGET)entry.parts[p % SOURCE_PARTS] : 0;
+    UNROLL for (int p = 0; p < TARGET_PARTS; p++) {
+        SOURCE part = p < SOURCE_PARTS ? entry.parts[p % SOURCE_PARTS] : 0;
+        bool wraps = (TARGET)0.5f == 0 && (TARGET)part != part;  // a pivot too large for an int must stay out of range
+        out[(job.out.offset + index) * TARGET_PARTS + p] = wraps ? -1 : (TARGET)part;
+    }
 }

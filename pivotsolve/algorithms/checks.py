@@ -4,9 +4,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from ..runtime.plan import MEMORY_COST, STATUS, Plan
+from ..runtime.plan import MEMORY_COST, NULL, STATUS, Plan
 from ..runtime.source import kernel
-from ..runtime.views import DType, View, ceil_div, real_type
+from ..runtime.views import INT, DType, View, ceil_div, power_of_two, real_type
 from ..tuning.settings import settings_of
 from .blas.gemm import gemm, gemv
 from .blas.lacpy import copy
@@ -74,3 +74,18 @@ def backward_errors(
     )
     plan.launch(function, ceil_div(errors.size, 64), (*views, STATUS), views, x.shape, work=64 * MEMORY_COST)
     return {"errors": errors, "residual": residual, "norms": misfits}
+
+
+def invalidate(plan: Plan, x: View, info: View | None = None, width: int = 0) -> None:
+    """NaN in place of each run of `width` columns that is no solution; without `info`, of factors."""
+    if not (width or plan.may_time_out):
+        return
+    width = min(width or x.cols, x.cols)
+    views, lanes = (x, info or plan.null(INT)), min(power_of_two(x.rows * width // 32), 64)
+    plan.launch(
+        kernel("checks/invalidate", x.dtype, 64),
+        ceil_div(x.batch_count * (x.cols // width) * lanes, 64),
+        (*views, STATUS if plan.may_time_out else NULL),
+        (views, x.shape, width, lanes),
+        work=64 * MEMORY_COST,
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..runtime.plan import MEMORY_COST, Plan
+from ..runtime.plan import MEMORY_COST, STATUS, Plan
 from ..runtime.source import kernel
 from ..runtime.views import View, ceil_div, real_type
 from .blas.lacpy import Rest, band, identity
@@ -10,21 +10,21 @@ from .getrs import row_order, unpermuted
 
 
 def determinant(plan: Plan, lu: View, piv: View) -> dict[str, View]:
-    """Returns `fractions` and `exponents` of 2."""
-    fractions, exponents = (plan.allocate(t, lu.batch_count, 1, 1) for t in (lu.dtype, np.dtype(np.int64)))
-    function, views = kernel("util/determinant", lu.dtype, 64), (fractions, exponents, lu, piv)
-    plan.launch(
-        function, ceil_div(lu.batch_count, 64), views, views, lu.shape[:2], work=64 * lu.rows * MEMORY_COST
-    )
-    return {"fractions": fractions, "exponents": exponents}
+    """Returns `sign`, `log` of the modulus, and the `value` in double precision. Reports NaN and inf."""
+    dtypes = {"sign": lu.dtype, "log": real_type(lu.dtype), "value": np.promote_types(lu.dtype, np.float64)}
+    results = {name: plan.allocate(dtype, lu.batch_count, 1, 1) for name, dtype in dtypes.items()}
+    function, views = kernel("util/determinant", lu.dtype, 64), (*results.values(), lu, piv)
+    groups, work = ceil_div(lu.batch_count, 64), 64 * lu.rows * MEMORY_COST
+    plan.launch(function, groups, (*views, STATUS), views, lu.shape[:2], work=work)
+    return results
 
 
 def split(plan: Plan, lu: View, piv: View, permute_l: bool, p_indices: bool) -> dict[str, View]:
-    """Returns `l`, or P L in its place, `u`, and `p`: the matrix, or else the row order."""
+    """Returns `l`, or P L in its place, `u`, and `p`: the matrix, or else its indices."""
     (batch_count, m, n), k = lu.shape, piv.rows
     l = band(plan, plan.allocate(lu.dtype, batch_count, m, k), lu, m, 0, Rest.UNIT_DIAGONAL)
     u = band(plan, plan.allocate(lu.dtype, batch_count, k, n), lu, 0, n)
-    p = row_order(plan, piv, m)
+    p = row_order(plan, piv, m, inverse=p_indices and not permute_l)
     if permute_l:
         l = unpermuted(plan, l, p)
     elif not p_indices:

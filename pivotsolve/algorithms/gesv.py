@@ -5,7 +5,7 @@ from ..runtime.views import View
 from ..tuning.settings import settings_of
 from .blas.lacpy import Rest, allocate_padded, band, clone, compact, copy
 from .blas.trsm import trsm
-from .checks import allocate_stats, backward_errors, check_finite, norms
+from .checks import allocate_stats, backward_errors, check_finite, invalidate, norms
 from .fused import medium, small
 from .gecon import gecon
 from .getrf import allocate_pivots, blocked
@@ -14,33 +14,46 @@ from .routing import route
 
 
 def gesv(
-    plan: Plan, a: View, b: View, strategy: str, overwrite: bool, check: bool, inverting: bool = False
+    plan: Plan,
+    a: View,
+    b: View,
+    strategy: str,
+    overwrite: bool,
+    check: bool,
+    inverting: bool = False,
+    keep_factors: bool = False,
+    nan_width: int = 0,
 ) -> dict[str, View]:
-    """Returns `x` and `info`. `check` adds `stats` and `errors`, and `lu` and `piv` if they are at hand."""
+    """Returns `x` and `info`. `check` adds `stats` and `errors`, and `lu` and `piv` if they are at hand.
+
+    For `nan_width`, see `invalidate`.
+    """
     kind = route(plan, a, b, strategy, overwrite and not check).kind
     few, nothing = b.cols <= settings_of(plan, a).few_columns, plan.null(a.dtype)
     stats, (piv, info) = allocate_stats(plan, a, check), allocate_pivots(plan, a)
     if kind == "small" or (kind == "medium" and few):
-        x, errors = (
-            plan.allocate_like(b),
-            plan.allocate(stats.dtype, a.batch_count, 1, b.cols) if check else stats,
-        )
+        x, lu, piv = plan.allocate_like(b), nothing, piv if keep_factors else nothing
+        errors = plan.allocate(stats.dtype, a.batch_count, 1, b.cols) if check else stats
         if kind == "small":
-            small.solve(plan, a, b, x, nothing, nothing, info, stats, errors)
+            lu = plan.allocate_like(a) if keep_factors else nothing
+            small.solve(plan, a, b, x, lu, piv, info, stats, errors)
         else:
-            medium.solve(plan, a, b, x, nothing, info, stats, errors)
-        return {"x": x, "info": info, "stats": stats, "errors": errors}
+            w = medium.solve(plan, a, b, x, piv, info, stats, errors)
+            lu = w.col_range(0, a.cols) if keep_factors else nothing
+        if nan_width > 1:  # these kernels do it for each column
+            invalidate(plan, x, info, nan_width)
+        return {"x": x, "info": info, "stats": stats, "errors": errors, "lu": lu, "piv": piv}
     if kind == "in place":
         saved = clone(plan, b)  # b may be part of a
         blocked(plan, a, piv, info, strategy)
-        return {"x": getrs(plan, a, row_order(plan, piv, a.rows), saved, 0), "info": info}
+        return {"x": getrs(plan, a, row_order(plan, piv, a.rows), saved, 0, info, nan_width), "info": info}
 
     # B rides along as further columns, which does the swaps and the forward substitution for free.
     if kind == "medium":
         w = medium.solve(plan, a, b, nothing, piv, info, nothing, nothing)
     else:
         w = copy(plan, allocate_padded(plan, a.dtype, a.batch_count, a.rows, a.cols + b.cols), a, b)
-        blocked(plan, w, piv, info, strategy, keep_lower=check)
+        blocked(plan, w, piv, info, strategy, keep_lower=check or keep_factors)
     lu, y = w.col_range(0, a.cols), w.col_range(a.cols)
     if few:
         trsm(plan, lu, y, lower=False, unit=False, out=(x := plan.allocate_like(b)))
@@ -49,13 +62,15 @@ def gesv(
             y = copy(plan, allocate_padded(plan, y.dtype, *y.shape), y)
         trsm(plan, lu, y, lower=False, unit=False)
         x = compact(plan, y)
-    if not check:
-        return {"x": x, "info": info}
-    norms(plan, a, stats)
-    check_finite(plan, b)
-    gecon(plan, lu, info, stats, x if inverting else None)
-    errors = backward_errors(plan, a, b, x, stats, info, y if y != x else None)["errors"]
-    return {"x": x, "info": info, "stats": stats, "errors": errors, "lu": lu, "piv": piv}
+    results = {"x": x, "info": info} | ({"lu": lu, "piv": piv} if check or keep_factors else {})
+    if check:
+        results["stats"] = norms(plan, a, stats)
+        check_finite(plan, b)
+        gecon(plan, lu, info, stats, x if inverting else None)
+        results["errors"] = backward_errors(plan, a, b, x, stats, info, y if y != x else None)["errors"]
+    if nan_width:
+        invalidate(plan, x, info, nan_width)
+    return results
 
 
 def structured(plan: Plan, a: View, below: int, above: int, rest: Rest, check: bool) -> View:

@@ -21,18 +21,26 @@ from ..tuning.settings import settings_of
 from .blas.gemm import gemm
 from .blas.lacpy import allocate_padded, copy
 from .blas.trsm import apply_update, laswp_trsm, trsm
-from .checks import allocate_stats, norms
+from .checks import allocate_stats, invalidate, norms
 from .fused import medium, small
 from .gecon import gecon
 from .routing import route
 
 
 def getrf(
-    plan: Plan, a: View, strategy: str, dtype: DType, overwrite: bool, check: bool, estimate: bool
+    plan: Plan,
+    a: View,
+    strategy: str,
+    dtype: DType,
+    overwrite: bool,
+    check: bool,
+    estimate: bool,
+    wait: bool = True,
 ) -> dict[str, View]:
     """Returns `lu` in `dtype`, `piv` and `info`.
 
     `check` reports NaN and inf, and returns `stats` with the norms; `estimate` adds rcond and the growth.
+    For a host that does not `wait`, a time-out leaves NaN.
     """
     nothing, rounded = plan.null(dtype), a._replace(dtype=dtype)
     stats, (piv, info) = allocate_stats(plan, rounded, check), allocate_pivots(plan, a)
@@ -54,6 +62,8 @@ def getrf(
         small.solve(plan, source, nothing, nothing, w, piv, info, stats if estimate else nothing, nothing)
     else:
         blocked(plan, w, piv, info, strategy)
+        if not wait:
+            invalidate(plan, w)
         if estimate:
             gecon(plan, w, info, stats)
     return {"lu": w, "piv": piv, "info": info, "stats": stats}

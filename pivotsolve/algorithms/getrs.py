@@ -6,15 +6,19 @@ from ..runtime.views import ALIGNMENT, INT, View, ceil_div, power_of_two
 from ..tuning.settings import settings_of
 from .blas.lacpy import allocate_padded, compact, copy, permute
 from .blas.trsm import trsm
-from .checks import check_finite
+from .checks import check_finite, invalidate
 from .fused import small
 
 
-def getrs(plan: Plan, lu: View, order: View, b: View, trans: int) -> View:
-    """Returns x, contiguous, for the matrix whose rows `order` are L U."""
+def getrs(
+    plan: Plan, lu: View, order: View, b: View, trans: int, info: View | None = None, nan_width: int = 0
+) -> View:
+    """Returns x, contiguous, for the matrix whose rows `order` are L U. See `invalidate` for the rest."""
     padded = b.cols > 16 and b.cols * lu.dtype.itemsize % ALIGNMENT
     x = allocate_padded(plan, lu.dtype, *b.shape) if padded else plan.allocate(lu.dtype, *b.shape)
     solve_unpivoted(plan, lu, copy(plan, x, b) if trans else permute(plan, x, b, order), trans)
+    if nan_width:
+        invalidate(plan, x, info, nan_width)
     return unpermuted(plan, x, order) if trans else compact(plan, x)
 
 
@@ -30,7 +34,9 @@ def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int) -> None:
     trsm(plan, t, halfway, lower=False, unit=bool(trans), conjugate=conjugate, out=x)
 
 
-def lu_solve(plan: Plan, lu: View, piv: View, b: View, trans: int, check: bool) -> dict[str, View]:
+def lu_solve(
+    plan: Plan, lu: View, piv: View, b: View, trans: int, check: bool, nan_width: int
+) -> dict[str, View]:
     """A solve with factors that came from the caller. Returns `x`, and `info` as factoring gave it."""
     views = (lu, piv, info := plan.allocate(INT, lu.batch_count, 1, 1))
     threads = min(power_of_two(lu.rows), 64)
@@ -39,17 +45,14 @@ def lu_solve(plan: Plan, lu: View, piv: View, b: View, trans: int, check: bool) 
     plan.launch(function, groups, (*views, STATUS), views, lu.shape[:2], threads, work=work)
     if check:
         check_finite(plan, b)
-    return {"x": getrs(plan, lu, row_order(plan, piv, lu.rows), b, trans), "info": info}
+    return {"x": getrs(plan, lu, row_order(plan, piv, lu.rows), b, trans, info, nan_width), "info": info}
 
 
-def row_order(plan: Plan, piv: View, rows: int) -> View:
+def row_order(plan: Plan, piv: View, rows: int, inverse: bool = False) -> View:
     """The permutation that the swaps amount to: row i of PA is row order[i] of A."""
     order = plan.allocate(INT, piv.batch_count, rows, 1)
-    function = kernel("solve/row_order", INT, 64)
-    groups = ceil_div(order.size, 64)
-    plan.launch(
-        function, groups, (order, piv), order, piv, piv.batch_count, rows, piv.rows, work=64 * 8 * piv.rows
-    )
+    function, job = kernel("solve/row_order", INT, 64), (order, piv, piv.batch_count, rows, piv.rows, inverse)
+    plan.launch(function, ceil_div(order.size, 64), (order, piv), job, work=64 * 8 * piv.rows)
     return order
 
 

@@ -12,11 +12,11 @@ from ..drivers.factoring import factor
 from ..drivers.streaming import over_batch
 from ..runtime.devices import DeviceLike
 from ..runtime.stream import Result, Stream
-from ..runtime.views import INT, Array, DType, View, real_type
+from ..runtime.views import DType, View, real_type
 from ..strategies import Strategy, resolve
 from . import determinants, diagnostics
 from .diagnostics import warn_numerical
-from .options import may_overwrite, prepare
+from .options import gives_nan, may_overwrite, prepare, waits
 
 
 def lu_factor(
@@ -26,17 +26,22 @@ def lu_factor(
     *,
     strategy: Strategy = None,
     device: DeviceLike = None,
+    errors: str = "raise",
 ) -> tuple[Any, Any]:
-    """Factor any m x n matrix, as `scipy.linalg.lu_factor`. A zero pivot gives a `LinAlgWarning`."""
+    """Factor any m x n matrix, as `scipy.linalg.lu_factor`. A zero pivot gives a `LinAlgWarning`.
+
+    With `errors="nan"` nothing is raised or warned of, and `lu_solve` finds the trouble in the factors.
+    """
     a, dtype, placement, name = prepare(a, False, strategy, device)
+    nan, wait = gives_nan(errors), waits(errors, check_finite, placement.on_host)
     piv_shape = (*a.shape[:-2], min(a.shape[-2:]))
     if a.size == 0:
         return placement.deliver_host(np.empty(a.shape, dtype)), placement.deliver_host(
             np.empty(piv_shape, np.int32)
         )
     overwrite = bool(overwrite_a) and not check_finite and may_overwrite(a)  # a refused matrix stays intact
-    result = _factor(placement, a, dtype, name, check_finite, overwrite=overwrite)
-    if result.status.singular:
+    result = _factor(placement, a, dtype, name, check_finite and not nan, overwrite, wait)
+    if result.status.singular and not nan:
         info = download(placement.stream, result["info"])
         warn_numerical(diagnostics.zero_pivot(info, a.shape[:-2]) + " Singular matrix.")
     return placement.deliver(result["lu"], a.shape), placement.deliver(result["piv"], piv_shape)
@@ -61,14 +66,11 @@ def lu(
         empty_p = np.empty((*batch, 0), np.int32) if p_indices else np.empty((*batch, 0, 0), real)
         empties = [np.empty(shape, dtype) for shape in shapes]
         return tuple(map(placement.deliver_host, empties if permute_l else [empty_p, *empties]))
-    result = _factor(placement, a, dtype, name, check_finite, (split, bool(permute_l), bool(p_indices)))
+    result = _factor(placement, a, dtype, name, check_finite, then=(split, bool(permute_l), bool(p_indices)))
     factors = placement.deliver(result["l"], shapes[0]), placement.deliver(result["u"], shapes[1])
     if permute_l:
         return factors
-    if p_indices:
-        indices = np.argsort(download(placement.stream, result["p"]).reshape(*batch, m)).astype(INT)
-        return placement.deliver_host(indices), *factors
-    return placement.deliver(result["p"], (*batch, m, m)), *factors
+    return placement.deliver(result["p"], (*batch, m) if p_indices else (*batch, m, m)), *factors
 
 
 def det(
@@ -81,7 +83,7 @@ def det(
 ) -> Any:
     """The determinant, as `scipy.linalg.det`. The product of the pivots cannot overflow on the way."""
     a, dtype, placement, name = prepare(_without_loss(a), True, strategy, device)
-    return placement.deliver_host(determinants.value(*_determinant(placement, a, dtype, name, check_finite)))
+    return _determinant(placement, a, dtype, name, check_finite, "value")[0]
 
 
 def slogdet(a: Any, *, strategy: Strategy = None, device: DeviceLike = None) -> determinants.SlogdetResult:
@@ -90,9 +92,8 @@ def slogdet(a: Any, *, strategy: Strategy = None, device: DeviceLike = None) -> 
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(f"the last 2 dimensions of a must be square, but a has shape {a.shape}")
     dtype = solve_type(a.dtype, a.dtype)
-    placement = place(device, dtype, a)
-    parts = _determinant(placement, a, dtype, resolve(strategy, a.shape, dtype), False)
-    return determinants.SlogdetResult(*map(placement.deliver_host, determinants.sign_and_log(*parts)))
+    placement, name = place(device, dtype, a), resolve(strategy, a.shape, dtype)
+    return determinants.SlogdetResult(*_determinant(placement, a, dtype, name, False, "sign", "log"))
 
 
 def _factor(
@@ -101,27 +102,27 @@ def _factor(
     dtype: DType,
     strategy: str,
     check: bool,
-    then: Any = (),
     overwrite: bool = False,
+    wait: bool = True,
+    then: Any = (),
 ) -> Result:
     """The factors; or what `then`, a builder with its parameters, makes of lu and piv."""
 
     def operation(stream: Stream, view: View) -> Result:
-        result = factor(stream, view, strategy, overwrite, bool(check))
-        if then:
-            result.arrays = stream.run(then[0], (result["lu"], result["piv"]), *then[1:]).arrays
+        result = factor(stream, view, strategy, overwrite, bool(check), wait=wait)
+        if result.status.not_finite:
+            raise diagnostics.not_finite(a=a)
         result.arrays.pop("stats", None)
-        return result
+        return stream.run(then[0], (result["lu"], result["piv"]), *then[1:], wait=wait) if then else result
 
-    result = over_batch(placement, operation, [matrices(placement.stream, a, dtype)], [dtype])
-    if result.status.not_finite:
-        raise diagnostics.not_finite(a=a)
-    return result
+    return over_batch(placement, operation, [matrices(placement.stream, a, dtype)], [dtype])
 
 
-def _determinant(placement: Placement, a: Operand, dtype: DType, strategy: str, check: bool) -> list[Array]:
-    result = _factor(placement, a, dtype, strategy, check, (determinant,)) if a.size else None
-    return determinants.parts(placement.stream, result, a.shape[:-2], dtype)
+def _determinant(
+    placement: Placement, a: Operand, dtype: DType, strategy: str, check: bool, *names: str
+) -> list[Any]:
+    result = _factor(placement, a, dtype, strategy, check, then=(determinant,)) if a.size else None
+    return determinants.deliver(placement, result, a.shape[:-2], dtype, *names)
 
 
 def _without_loss(a: Any) -> Operand:

@@ -64,7 +64,7 @@ def zero_pivot(info: Array, batch: Shape) -> str:
 
 def singular(info: Array, batch: Shape) -> np.linalg.LinAlgError:
     advice = (
-        "solve_report solves the other members"
+        'errors="nan" and solve_report solve the other members'
         if info.size > 1
         else "scipy.linalg.lstsq gives a least-squares solution"
     )
@@ -118,6 +118,16 @@ def ill_conditioned_member(row: Array, member: int, count: int, batch: Shape) ->
         f"An ill-conditioned matrix detected: {name} has rcond = {row[Stat.RCOND]:.3g}, so the result "
         f"may not be accurate.{cause}{others}"
     )
+
+
+def without_void(info: Array, stats: Array) -> Array:
+    """The statistics, with harmless ones for singular and non-finite matrices: their NaN says enough."""
+    return np.where((info != 0) | ~np.isfinite(stats[..., Stat.LARGEST_IN_A, None]), 1, stats)
+
+
+def of_solved(info: Array, stats: Array, errors: Array) -> tuple[Array, Array]:
+    """What `doubts` takes, for errors="nan"."""
+    return without_void(info, stats), np.where(np.isnan(errors), 0, errors).max(axis=-1)
 
 
 def doubts(stats: Array, errors: Array, batch: Shape, n: int) -> str:

@@ -18,12 +18,13 @@ from ..drivers import factoring, mixed
 from ..drivers.refinement import order_of
 from ..drivers.streaming import over_columns, require_room
 from ..runtime.devices import DeviceLike, refuse_after_fork
+from ..runtime.plan import Plan
 from ..runtime.stream import Result, Stream
 from ..runtime.views import INT, DType, Shape, View, real_type
 from ..strategies import Strategy
 from . import determinants, diagnostics
 from .diagnostics import warn_numerical
-from .options import is_mixed, may_overwrite, prepare, trans_of
+from .options import gives_nan, is_mixed, may_overwrite, prepare, trans_of, waits
 
 
 def factor(
@@ -34,37 +35,42 @@ def factor(
     *,
     strategy: Strategy = None,
     device: DeviceLike = None,
+    errors: str = "raise",
 ) -> "Factorization":
     """Factor a matrix or a batch, and keep the factors on the device.
 
     A singular matrix is recorded in `info` and raises only when solving. With `check`, NaN and inf are
     refused, and solving warns if the matrix is ill-conditioned or its pivots grew dangerously.
+    `errors="nan"` holds for every later solve: such a member raises nothing, and its x is NaN.
     """
     a, dtype, placement, name = prepare(a, False, strategy, device)
-    stream, refines = placement.stream, is_mixed(precision, dtype)
-    result = Factorization(
-        place_results(device, dtype) if placement.on_host else placement, a.shape, dtype, name, bool(check)
-    )
+    stream, _ = home = place_results(device, dtype) if placement.on_host else placement
+    nan, wait = gives_nan(errors), waits(errors, check, placement.on_host)
+    result, refines = Factorization(home, a.shape, dtype, name, bool(check), nan), is_mixed(precision, dtype)
     if a.size:
         view = upload(stream, matrices(stream, a, dtype), dtype)
-        overwrite = bool(overwrite_a) and may_overwrite(a)
+        overwrite, refuses = bool(overwrite_a) and may_overwrite(a), check and not nan
         # Factoring checks too, but by then a refused matrix would be overwritten.
-        if check and overwrite and stream.run(check_finite, [view]).status.not_finite:
+        if refuses and overwrite and stream.run(check_finite, [view]).status.not_finite:
             raise diagnostics.not_finite(a=a)
-        if refines and view.rows == view.cols and (rough := mixed.factor(stream, view, name)):
+        if refines and wait and view.rows == view.cols and (rough := mixed.factor(stream, view, name)):
             result._keep(rough, estimated=True)
             result._matrix = stream.compute(clone, [view]) if isinstance(a, Strided) else view
-        elif result._factor(view, overwrite).status.not_finite and check:
+        elif result._factor(view, overwrite, wait).status.not_finite and refuses:
             raise diagnostics.not_finite(a=a)
+        if placement.on_host:
+            stream.queue.finish()  # callers cannot order their own streams after this one
     return result
 
 
 class Factorization:
     """The result of `factor`. `shape` and `dtype` are the matrix's."""
 
-    def __init__(self, placement: Placement, shape: Shape, dtype: DType, strategy: str, check: bool) -> None:
+    def __init__(
+        self, placement: Placement, shape: Shape, dtype: DType, strategy: str, check: bool, nan: bool = False
+    ) -> None:
         self.shape, self.dtype = shape, dtype
-        self._placement, self._strategy, self._check = placement, strategy, check
+        self._placement, self._strategy, self._check, self._nan = placement, strategy, check, nan
         self._factors: Result | None = None  # None for an empty matrix
         self._matrix: View | None = None  # kept for as long as the factors are in single precision
         self._estimated = False  # whether the factors' statistics hold rcond
@@ -92,9 +98,8 @@ class Factorization:
     def info(self) -> Any:
         """For each matrix 0, or the first column with a zero pivot, counted from 1."""
         factors, batch = self._factors, self.shape[:-2]
-        return (download(self._stream, factors["info"]).reshape(batch) if factors else np.zeros(batch, INT))[
-            ()
-        ]
+        info = download(self._stream, factors["info"]).reshape(batch) if factors else np.zeros(batch, INT)
+        return info[()]
 
     def solve(self, b: Any, trans: int = 0) -> Any:
         """Solve with the matrix, its transpose (`trans` 1) or its conjugate transpose (2).
@@ -105,19 +110,21 @@ class Factorization:
         broadcast, dtype = pair(self.shape, b.shape), lapack_type(self.dtype, b.dtype)
         stream, _ = placement = place(None, dtype, b, home=self._stream)
         require_room(placement, broadcast.shape, dtype)
-        if self._check and isinstance(b, np.ndarray) and not np.isfinite(b).all():
+        refuses, nan_width = self._check and not self._nan, self._nan * broadcast.width
+        if refuses and isinstance(b, np.ndarray) and not np.isfinite(b).all():
             raise diagnostics.not_finite(b=b)
         if self._factors is None or 0 in broadcast.shape:
             return placement.deliver_host(np.empty(broadcast.shape, dtype))
         result = over_columns(
             placement,
-            lambda columns: self._solve(stream, upload(stream, columns, dtype), trans),
+            lambda columns: self._solve(stream, upload(stream, columns, dtype), trans, nan_width),
             right_sides(stream, b, dtype, broadcast),
+            broadcast.width,
         )
         if isinstance(b, Strided):
-            stream.keep_alive(b.data)  # lest another queue's pool reuse it
+            stream.keep_alive(b.data, self._factors)  # lest another queue's pool reuse them
         x = placement.deliver(unfolded(stream, result["x"], broadcast), broadcast.shape)
-        overflowed = self._check and placement.on_host and not np.isfinite(x).all()
+        overflowed = refuses and placement.on_host and not np.isfinite(x).all()
         warn_numerical(self._warning or ("The solution overflowed: scale the system." if overflowed else ""))
         return x
 
@@ -137,8 +144,9 @@ class Factorization:
         require_matrices(self.shape, square=True)
         factors = self._factor(self._matrix) if self._matrix else self._factors
         result = self._stream.run(determinant, (factors["lu"], factors["piv"])) if factors else None
-        parts = determinants.parts(self._stream, result, self.shape[:-2], self.dtype)
-        return determinants.SlogdetResult(*(part[()] for part in determinants.sign_and_log(*parts)))
+        on_host = Placement(self._stream, None)
+        parts = determinants.deliver(on_host, result, self.shape[:-2], self.dtype, "sign", "log")
+        return determinants.SlogdetResult(*parts)
 
     @property
     def _stream(self) -> Stream:
@@ -151,12 +159,14 @@ class Factorization:
             self._factors[name] if self._factors else np.empty(shape, dtype), shape
         )
 
-    def _factor(self, a: View, overwrite: bool = False) -> Result:
+    def _factor(self, a: View, overwrite: bool = False, wait: bool = True) -> Result:
         """In the matrix's own precision; from here on, those are the factors that are used."""
         estimate, batch = self._check and a.rows == a.cols, self.shape[:-2]
-        factors = factoring.factor(self._stream, a, self._strategy, overwrite, True, estimate)
-        if estimate and not factors.status.singular:
+        factors = factoring.factor(self._stream, a, self._strategy, overwrite, True, estimate, wait)
+        if estimate and (self._nan or not factors.status.singular):
             stats = download(self._stream, factors["stats"])
+            if self._nan:
+                stats = diagnostics.without_void(download(self._stream, factors["info"]), stats)
             self._warning = diagnostics.ill_conditioned(stats, batch) or diagnostics.unstable(
                 stats, batch, a.rows
             )
@@ -169,7 +179,7 @@ class Factorization:
             order_of(self._stream, factors)
         self._factors, self._estimated = factors, estimated
 
-    def _solve(self, stream: Stream, b: View, trans: int) -> Result:
+    def _solve(self, stream: Stream, b: View, trans: int, nan_width: int) -> Result:
         factors, a = cast(Result, self._factors), self._matrix
         if a and factors["lu"].dtype != self.dtype:
             if refined := mixed.solve(stream, a, b, factors, trans):
@@ -178,8 +188,11 @@ class Factorization:
                 factors = factoring.factor(stream, a, self._strategy)
             else:
                 factors = self._factor(a)
-        if factors.status.singular:
+        if factors.status.singular and not nan_width:
             raise diagnostics.singular(download(stream, factors["info"]), self.shape[:-2])
-        return stream.run(
-            getrs, (converted(stream, factors["lu"], b.dtype), order_of(stream, factors), b), trans
-        )
+        lu = converted(stream, factors["lu"], b.dtype)
+        return stream.run(_getrs, (lu, order_of(stream, factors), b, factors["info"]), trans, nan_width)
+
+
+def _getrs(plan: Plan, lu: View, order: View, b: View, info: View, trans: int, nan_width: int) -> View:
+    return getrs(plan, lu, order, b, trans, info, nan_width)

@@ -51,6 +51,17 @@ def is_mixed(precision: str | None, dtype: DType) -> bool:
     return precision is not None and is_double(dtype)
 
 
+def gives_nan(errors: str) -> bool:
+    if errors not in ("raise", "nan"):
+        raise ValueError(f'errors must be "raise" or "nan", not {errors!r}')
+    return errors == "nan"
+
+
+def waits(errors: str, check: bool, on_host: bool) -> bool:
+    """Whether a call reads the status. One that has nothing to raise, warn of or download does not."""
+    return not gives_nan(errors) or bool(check) or on_host
+
+
 def trans_of(trans: Any) -> int:
     if trans not in (0, 1, 2):
         raise ValueError(f"trans must be 0, 1 (transpose) or 2 (conjugate transpose), not {trans!r}")

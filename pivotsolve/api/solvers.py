@@ -10,7 +10,7 @@ from ..algorithms.checks import Stat, error_limit
 from ..arrays.broadcast import Broadcast, pair
 from ..arrays.layouts import Batch, download, folded, matrices, right_sides, unfolded
 from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices, solve_type
-from ..arrays.placement import Placement, place, to_host
+from ..arrays.placement import Placement, place
 from ..arrays.strided import Strided, broadcast_to, layout_of
 from ..drivers import solving
 from ..drivers.solving import Options
@@ -22,7 +22,7 @@ from ..runtime.views import INT, DType, Layout, Shape, View, new_view
 from ..strategies import Strategy, resolve
 from . import diagnostics
 from .diagnostics import Report, warn_numerical
-from .options import is_mixed, may_overwrite, prepare, structure_of, trans_of
+from .options import gives_nan, is_mixed, may_overwrite, prepare, structure_of, trans_of, waits
 
 
 class _System(NamedTuple):
@@ -48,25 +48,21 @@ def solve(
     device: DeviceLike = None,
     check: bool = True,
     precision: str | None = None,
+    errors: str = "raise",
 ) -> Any:
     """Solve a @ x = b, for one matrix or a batch, as `scipy.linalg.solve` does.
 
     With `check`, the condition number is estimated, the backward error is measured and refined away,
-    and a `LinAlgWarning` names any trouble that remains. A singular matrix raises `LinAlgError` either
-    way. `precision="mixed"` factors in single precision and refines to double.
+    and a `LinAlgWarning` names any trouble that remains. A pivot of zero raises `LinAlgError` either
+    way, or with `errors="nan"` makes that member's x NaN. `precision="mixed"` factors in single precision
+    and refines to double.
     """
     a, b = _operands(a, b)
-    settings = (
-        bool(overwrite_a) and may_overwrite(a),
-        bool(check),
-        precision,
-        assume_a,
-        bool(lower),
-        bool(transposed),
-    )
+    overwrite = bool(overwrite_a) and may_overwrite(a)
+    settings = overwrite, bool(check), precision, errors, assume_a, bool(lower), bool(transposed)
     placement, result = _solve(a, b, _bind(a, b, strategy, *settings), device)
     if result.status is not CLEAR:
-        _raise_for_status(placement.stream, result, check and check_finite, a=a, b=b)
+        _raise_for_status(placement.stream, result, check and check_finite, errors, a=a, b=b)
     return result.delivered
 
 
@@ -75,7 +71,7 @@ def solve_report(
 ) -> Report:
     """Solve with all checks, and return the findings instead of raising or warning about the numbers."""
     a, b = _operands(a, b)
-    broadcast, dtype, *_ = system = _bind(a, b, strategy, False, True, precision, None, False, False)
+    broadcast, dtype, *_ = system = _bind(a, b, strategy, False, True, precision, "raise")
     (stream, _), result = _solve(a, b, system, device)
     batch = broadcast.shape[: max(len(broadcast.shape) - min(b.ndim, 2), 0)]
     if not result.arrays:
@@ -104,16 +100,22 @@ def inv(
     strategy: Strategy = None,
     device: DeviceLike = None,
     check: bool = True,
+    errors: str = "raise",
 ) -> Any:
     """The inverse, as `scipy.linalg.inv`. It is checked as the solution of a @ x = I."""
     a, dtype, placement, name = prepare(a, True, strategy, device)
-    structure = structure_of(assume_a, lower, a.shape[-1])
+    options = Options(
+        name,
+        bool(overwrite_a) and may_overwrite(a),
+        bool(check),
+        structure=structure_of(assume_a, lower, a.shape[-1]),
+        nan_width=gives_nan(errors) * a.shape[-1],
+        wait=waits(errors, check, placement.on_host),
+    )
     if a.size == 0:
         return placement.deliver_host(np.empty(a.shape, dtype))
-    options = Options(name, bool(overwrite_a) and may_overwrite(a), bool(check), structure=structure)
-    operation = functools.partial(solving.solve, options)
-    result = over_batch(placement, operation, [matrices(placement.stream, a, dtype)], [dtype])
-    _raise_for_status(placement.stream, result, check and check_finite, a=a)
+    result = _invert(placement, a, dtype, options)
+    _raise_for_status(placement.stream, result, check and check_finite, errors, a=a)
     return placement.deliver(result["x"], a.shape)
 
 
@@ -126,6 +128,7 @@ def lu_solve(
     *,
     strategy: Strategy = None,
     device: DeviceLike = None,
+    errors: str = "raise",
 ) -> Any:
     """Solve with the result of `lu_factor`, ours or SciPy's. `trans` 1 is the transpose, 2 its conjugate.
 
@@ -139,6 +142,7 @@ def lu_solve(
     broadcast, dtype, trans = pair(lu.shape, b.shape), lapack_type(lu.dtype, b.dtype), trans_of(trans)
     stream, _ = placement = place(device, dtype, lu, piv, b)
     resolve(strategy, lu.shape, dtype)
+    nan, wait = gives_nan(errors), waits(errors, check_finite, placement.on_host)
     if b.shape[-min(b.ndim, 2)] != broadcast.n:
         raise ValueError(f"Shapes of lu {lu.shape} and b {b.shape} are incompatible")
     if 0 in broadcast.shape:
@@ -147,18 +151,21 @@ def lu_solve(
     factors = matrices(stream, lu, dtype), _pivots(stream, piv, lu.shape)
 
     def operation(stream: Stream, *views: View) -> Result:
-        return stream.run(getrs.lu_solve, views, trans, bool(check_finite))
+        return stream.run(
+            getrs.lu_solve, views, trans, bool(check_finite) and not nan, nan * broadcast.width, wait=wait
+        )
 
     result = over_columns(
         placement,
         lambda columns: over_batch(placement, operation, (*factors, columns), (dtype, INT, dtype)),
         right_sides(stream, b, dtype, broadcast),
+        broadcast.width,
     )
     if result.status.bad_pivot:
         raise diagnostics.bad_pivots(broadcast.n)
     if result.status.not_finite:
         raise diagnostics.not_finite(b=b)
-    if result.status.singular:
+    if result.status.singular and not nan:
         raise diagnostics.singular(download(stream, result["info"]), lu.shape[:-2])
     return placement.deliver(unfolded(stream, result["x"], broadcast), broadcast.shape)
 
@@ -173,12 +180,24 @@ def _operands(a: Any, b: Any) -> tuple[Operand, Operand]:
 
 def _bind(a: Operand, b: Operand, strategy: Strategy, *settings: Any) -> _System:
     name = resolve(strategy, a.shape, solve_type(a.dtype, b.dtype))
-    return _system((a.shape, a.strides, a.dtype), (b.shape, b.strides, b.dtype), name, *settings)
+    on_host = type(a) is not Strided and type(b) is not Strided
+    return _system((a.shape, a.strides, a.dtype), (b.shape, b.strides, b.dtype), on_host, name, *settings)
 
 
 @functools.lru_cache(maxsize=512)
-def _system(a_geometry: Any, b_geometry: Any, strategy: str, *settings: Any) -> _System:
-    overwrite, check, precision, assume_a, lower, transposed = settings
+def _system(
+    a_geometry: Any,
+    b_geometry: Any,
+    on_host: bool,
+    strategy: str,
+    overwrite: bool,
+    check: bool,
+    precision: str | None,
+    errors: str,
+    assume_a: str | None = None,
+    lower: bool = False,
+    transposed: bool = False,
+) -> _System:
     a, b = Strided(None, 0, *a_geometry), Strided(None, 0, *b_geometry)
     dtype = solve_type(a.dtype, b.dtype)
     if transposed and dtype.kind == "c":
@@ -189,7 +208,10 @@ def _system(a_geometry: Any, b_geometry: Any, strategy: str, *settings: Any) -> 
         )
     broadcast = pair(a.shape, b.shape)
     structure = structure_of(assume_a, lower, broadcast.n)
-    options = Options(strategy, overwrite, check, is_mixed(precision, dtype), structure, transposed)
+    nan_width, wait = gives_nan(errors) * broadcast.width, waits(errors, check, on_host)
+    options = Options(
+        strategy, overwrite, check, is_mixed(precision, dtype), structure, transposed, nan_width, wait
+    )
     if not a.dtype == b.dtype == dtype or 0 in broadcast.shape:
         return _System(broadcast, dtype, options, None)
     left, right = layout_of(a, a.ndim - 2), layout_of(cast(Strided, folded(b, broadcast)), broadcast.split)
@@ -220,15 +242,28 @@ def _solve(a: Operand, b: Operand, system: _System, device: DeviceLike) -> tuple
             placement,
             lambda columns: over_batch(placement, operation, (batch, columns), (dtype, dtype)),
             right_sides(stream, b, dtype, broadcast),
+            broadcast.width,
         )
     if result.delivered is None:
         result.delivered = deliver(result["x"])
     return placement, result
 
 
-def _raise_for_status(stream: Stream, result: Result, check_finite: bool, **operands: Operand) -> None:
+def _invert(placement: Placement, a: Operand, dtype: DType, options: Options) -> Result:
+    operation = functools.partial(solving.solve, options)
+    return over_batch(placement, operation, [matrices(placement.stream, a, dtype)], [dtype])
+
+
+def _raise_for_status(
+    stream: Stream, result: Result, check_finite: bool, errors: str, **operands: Operand
+) -> None:
     """Raise or warn about what a solve has reported."""
     status, (*batch, _, n) = result.status, operands["a"].shape
+    if gives_nan(errors):
+        if status.ill_conditioned or status.inaccurate:
+            info, stats, worst = (download(stream, result[name]) for name in ("info", "stats", "errors"))
+            warn_numerical(diagnostics.doubts(*diagnostics.of_solved(info, stats, worst), tuple(batch), n))
+        return
     if status.not_finite and check_finite:
         raise diagnostics.not_finite(**operands)
     if status.singular:
@@ -242,8 +277,8 @@ def _raise_for_status(stream: Stream, result: Result, check_finite: bool, **oper
             diagnostics.ill_conditioned_member(row[0, 0], member, status.ill_conditioned, tuple(batch))
         )
     elif status.ill_conditioned or status.inaccurate or status.not_finite:
-        stats, errors = download(stream, result["stats"]), download(stream, result["errors"])
-        warn_numerical(diagnostics.doubts(stats, errors.max(axis=-1), tuple(batch), n))
+        stats, worst = download(stream, result["stats"]), download(stream, result["errors"])
+        warn_numerical(diagnostics.doubts(stats, worst.max(axis=-1), tuple(batch), n))
 
 
 def _pivots(stream: Stream, piv: Operand, lu_shape: Shape) -> Batch:
@@ -253,8 +288,6 @@ def _pivots(stream: Stream, piv: Operand, lu_shape: Shape) -> Batch:
     sizes = zip(piv.shape[-2::-1], batch[::-1], strict=False)
     if piv.shape[-1:] != (n,) or piv.ndim > len(batch) + 1 or any(p not in (1, q) for p, q in sizes):
         raise ValueError(f"piv has shape {piv.shape}, but lu of shape {lu_shape} needs {(*batch, n)}")
-    if piv.dtype.itemsize > 4:  # the device would check the range only after narrowing
-        piv = to_host(piv)
     if isinstance(piv, np.ndarray) and (piv.min() < 0 or piv.max() >= n):
         raise diagnostics.bad_pivots(n)
     return matrices(stream, broadcast_to(piv.reshape((*piv.shape, 1)), (*batch, n, 1)), INT)

@@ -44,6 +44,7 @@ def factor(
     overwrite: bool = False,
     check: bool = False,
     estimate: bool = False,
+    wait: bool = True,
 ) -> Result:
     """See `getrf`."""
-    return run_panels(stream, getrf, [a], strategy, a.dtype, overwrite, check, estimate)
+    return run_panels(stream, getrf, [a], strategy, a.dtype, overwrite, check, estimate, wait, wait=wait)

@@ -24,6 +24,9 @@ class Options(NamedTuple):
     mixed: bool = False
     structure: tuple[int, int, Rest] | None = None  # the band to read, and what the rest is
     transposed: bool = False
+    nan_width: int = 0  # for errors="nan": how many of b's columns belong to one member
+    wait: bool = True  # for the status. Refinement has to, so without it a solve works in full precision
+    keep_factors: bool = False
 
 
 def solve(
@@ -34,7 +37,7 @@ def solve(
     deliver: Callable[[View], Any] | None = None,
 ) -> Result:
     """Returns `x` and `info`; if checked, also `stats`, `errors` and `refinements`. b defaults to I."""
-    strategy, overwrite, check, is_mixed, structure, transposed = options
+    strategy, overwrite, check, is_mixed, structure, transposed, nan_width, wait, keep_factors = options
     if structure:
         filled = stream.run(structured, [a], *structure, check)
         result = solve(options._replace(structure=None, overwrite=True), stream, filled["x"], b)
@@ -44,6 +47,7 @@ def solve(
     b = b or stream.compute(identity, (), a.dtype, a.batch_count, a.rows)
     if (
         is_mixed
+        and wait
         and (rough := mixed.factor(stream, a, strategy))
         and (refined := mixed.solve(stream, a, b, rough))
     ):
@@ -52,7 +56,8 @@ def solve(
         return refined
     rough = None  # its memory serves the second attempt
 
-    result = run_panels(stream, gesv, (a, b), strategy, overwrite, check, inverting, deliver=deliver)
+    parameters = overwrite, check, inverting, keep_factors, nan_width
+    result = run_panels(stream, gesv, (a, b), strategy, *parameters, deliver=deliver, wait=wait)
     if check:
         result.arrays["refinements"] = np.zeros(result["errors"].shape, INT)
         if result.status.inaccurate:

@@ -42,8 +42,9 @@ def over_batch(
     return _Streamer(operation, arrays, dtypes).run(stream, size // len(first))
 
 
-def over_columns(placement: Placement, run: Callable[[Batch], Result], b: Batch) -> Result:
-    """`run(b)`; or if the device has no room for all the columns of a host b, for each half in turn."""
+def over_columns(placement: Placement, run: Callable[[Batch], Result], b: Batch, width: int) -> Result:
+    """`run(b)`; or if the device has no room for all the columns of a host b, for each half in turn. A
+    member's `width` columns stay together for as long as they can."""
     try:
         return run(b)
     except MemoryError:
@@ -51,11 +52,12 @@ def over_columns(placement: Placement, run: Callable[[Batch], Result], b: Batch)
             raise
 
     def on_host(half: Array) -> Result:
-        result = over_columns(placement, run, half)
+        result = over_columns(placement, run, half, width)
         result.arrays = {name: download(placement.stream, batch) for name, batch in result.arrays.items()}
         return result
 
-    left, right = map(on_host, np.array_split(b, 2, axis=2))
+    step = width if b.shape[2] > width else 1
+    left, right = map(on_host, np.split(b, [b.shape[2] // step // 2 * step], axis=2))
     joined = {name: np.dstack([left[name], right[name]]) for name in PER_COLUMN if name in left.arrays}
     strategies = tuple(dict.fromkeys(left.strategies + right.strategies))
     return Result(left.arrays | joined, left.status.merged(right.status), strategies)

@@ -25,6 +25,7 @@ overrides: ContextVar[tuple[tuple[str, Any], ...]] = ContextVar("overrides", def
 
 class Binding(NamedTuple):
     clear: Executable | None  # of the status, if any kernel reports one
+    may_time_out: bool
     parts: list[Executable]
     sizes: list[int]
     outputs: list[tuple[str, int, int, Layout]]  # name, slot, offset and layout
@@ -81,6 +82,7 @@ def bind(
         return bind(target, context, builder, inputs, parameters)
     return Binding(
         context.instantiate(clearing.launches) if clearing.launches else None,
+        plan.may_time_out,
         [context.instantiate(part) for part in plan.parts],
         plan.sizes,
         [(name, view.data, view.offset, view[2:]) for name, view in outputs.items() if view.data],

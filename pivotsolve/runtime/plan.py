@@ -49,6 +49,7 @@ class Plan:
         self.parts: list[list[Launch]] = [[]]  # a host that will wait anyway, waits between them
         self.sizes: list[int] = []  # of the buffers to allocate
         self.strategies: dict[str, None] = {}  # the names that ran, in order
+        self.may_time_out = False  # its kernels then read the status too
         self._first_own = FIRST_INPUT + inputs
         self._budget = WORK_PER_UNIT * self.device.compute_units
         self._queued = 0.0

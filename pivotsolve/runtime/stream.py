@@ -63,9 +63,10 @@ class Stream:
         inputs: Sequence[View],
         *parameters: Hashable,
         deliver: Callable[[View], Any] | None = None,
+        wait: bool = True,
     ) -> Result:
-        """Run `builder(plan, *inputs, *parameters)`. Waits only if a kernel reports a status, and before
-        that calls `deliver` with x, so that the device need not wait for Python."""
+        """Run `builder(plan, *inputs, *parameters)`. Waits only for the status, if a kernel reports one and
+        `wait` is set. Before that it calls `deliver` with x, so that the device need not wait for Python."""
         buffers, layouts, shifts = [None, None], [], {}
         for view in inputs:  # slices of one array share a plan, as far as their alignment is the same
             if shift := view.offset and view.offset * view.dtype.itemsize // ALIGNMENT * ALIGNMENT:
@@ -77,20 +78,22 @@ class Stream:
         binding = self._bindings.get(key) or keep(
             self._bindings, key, bind(self.target, self.context, builder, layouts, parameters)
         )
-        clear, parts, sizes, outputs, strategies, _ = binding
-        queue, words = self.queue, self._words
+        clear, may_time_out, parts, sizes, outputs, strategies, _ = binding
+        queue, words, wait = self.queue, self._words, wait and clear is not None
         with self.lock:
             buffers += self.memory.allocate(queue.pool, sizes)
-            if clear:
-                if self._status is None:
-                    self._status = self.allocate(words.nbytes)
-                buffers[STATUS] = self._status
+            if clear and wait:
+                buffers[STATUS] = self._status = self._status or self.allocate(words.nbytes)
                 if words.tobytes() != _ZEROS:
                     clear.enqueue(queue, buffers, shifts)
                 words[0] = 1
+            elif clear:  # one of its own, since a graph may replay the call beside others
+                buffers[STATUS] = self.allocate(words.nbytes)
+                if may_time_out:
+                    clear.enqueue(queue, buffers, shifts)
             parts[0].enqueue(queue, buffers, shifts)
             for part in parts[1:]:
-                behind = queue.record() if clear else None
+                behind = queue.record() if wait else None
                 part.enqueue(queue, buffers, shifts)
                 if behind is not None:
                     behind.wait()
@@ -101,7 +104,7 @@ class Stream:
                 result.arrays[name] = new_view((buffers[slot], offset, *layout))
             if deliver:
                 result.delivered = deliver(result["x"])
-            if clear:
+            if wait:
                 queue.read(words, self._status, 0)
                 self._in_use.clear()
                 if words.tobytes() != _ZEROS:

@@ -1,4 +1,4 @@
-"""Matrices from applications: some built here, and SuiteSparse's if PIVOTSOLVE_MATRICES names their folder."""
+"""Matrices from applications: some built here, and SuiteSparse's if PIVOTSOLVE_MATRICES names a folder."""
 
 import functools
 import os

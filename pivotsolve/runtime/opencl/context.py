@@ -98,7 +98,8 @@ class Executable:
     """Kernel objects hold their arguments and belong to the context, so threads take turns under its lock."""
 
     def __init__(self, launches: Sequence[Launch], context: Context) -> None:
-        self._lock, self._steps = context.lock, []
+        self._lock = context.lock
+        self._steps: list[tuple[Any, ...]] = []
         bound: dict[tuple[Kernel, int], int] = {}
         for launch in launches:
             kernel, groups, slots, _ = launch

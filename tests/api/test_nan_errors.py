@@ -1,0 +1,131 @@
+"""errors="nan": a bad member becomes NaN, the others are solved, and an unchecked device call never waits."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+import scipy.linalg
+from support import BLOCKED, shrunken
+from teams import in_new_processes, with_fault
+
+import pivotsolve as ps
+from pivotsolve.api import nonblocking
+from pivotsolve.runtime import source
+from pivotsolve.testing import assert_solves, random_matrix
+from pivotsolve.tuning.settings import override
+
+BAD, GOOD = [1, 2, 3, 4], [0, 5]
+
+
+def batch(n, columns):
+    a, b = random_matrix((6, n, n), np.float64), random_matrix((6, n, columns), np.float64, seed=1)
+    a[1, :, n // 2] = 0
+    a[2, 0, -1], a[3, -1, 0], b[4, 0, -1] = np.inf, np.nan, -np.inf
+    return a, b
+
+
+def by_solve(a, b, check):
+    return ps.solve(a, b, check=check, errors="nan")
+
+
+def by_lu_solve(a, b, check, trans=0):
+    factors = ps.lu_factor(a, check_finite=check, errors="nan")
+    return ps.lu_solve(factors, b, trans, check_finite=check, errors="nan")
+
+
+def by_factor(a, b, check, trans=0):
+    return ps.factor(a, check=check, errors="nan").solve(b, trans)
+
+
+def by_mixed(a, b, check):
+    return ps.solve(a, b, check=check, precision="mixed", errors="nan")
+
+
+def overwriting(a, b, check):
+    return ps.solve(a, b, overwrite_a=True, check=check, errors="nan")
+
+
+ROUTES = [by_solve, by_lu_solve, by_factor, by_mixed, overwriting]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("check", [False, True])
+@pytest.mark.parametrize(("n", "columns"), [(3, 1), (3, 2), (BLOCKED, 1), (BLOCKED, 9)])
+def test_bad_members_are_nan_and_the_others_are_solved(route, check, n, columns):
+    a, b = batch(n, columns)
+    for x in (route(a, b, check), route(ps.to_device(a), ps.to_device(b), check).get()):
+        assert np.isnan(x[BAD]).all()
+        assert_solves(a[GOOD], x[GOOD], b[GOOD])
+
+
+@pytest.mark.parametrize("route", [by_lu_solve, by_factor])
+def test_transposed(route):
+    a, b = batch(BLOCKED, 2)
+    x = route(a, b, False, trans=1)
+    assert np.isnan(x[BAD]).all()
+    assert_solves(a[GOOD].mT, x[GOOD], b[GOOD])
+
+
+@pytest.mark.parametrize("check", [False, True])
+def test_inverse_under_each_strategy(strategy, check):
+    a = batch(BLOCKED, 1)[0][:4]
+    x = ps.inv(a, strategy=strategy, check=check, errors="nan")
+    assert np.isnan(x[1:]).all()
+    assert_solves(a[0], x[0], np.eye(BLOCKED))
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_one_matrix_for_many_members_spoils_only_the_bad_one(route):
+    a, b = batch(3, 2)
+    assert np.isnan(route(a[0], b, False)).all(axis=(1, 2)).tolist() == [i == 4 for i in range(6)]
+
+
+@pytest.mark.parametrize("route", [by_solve, by_factor])
+def test_a_solved_member_is_still_warned_of(route):
+    a, b = batch(3, 1)
+    a[5] = np.diag([1, 1, 1e-20])
+    with pytest.warns(scipy.linalg.LinAlgWarning, match=r"member 5 of the batch has rcond[^.]*\.[^.]*$"):
+        route(a, b, True)
+
+
+@pytest.mark.parametrize("route", [*ROUTES, lambda a, b, check: ps.inv(a, check=check, errors="nan")])
+@pytest.mark.parametrize("n", [3, BLOCKED])
+def test_an_unchecked_device_call_never_waits(route, n):
+    route(*map(ps.to_device, batch(n, 2)), False)  # a first call may run the self-test
+    a, b = map(ps.to_device, batch(n, 2))
+    queue = type(ps.factor(a, check=False)._stream.queue)
+    waiting = dict.fromkeys(("read", "write", "finish"), mock.Mock(side_effect=AssertionError))
+    with mock.patch.multiple(queue, **waiting):
+        x = route(a, b, False)
+    assert np.isnan(x.get()[1]).all()
+
+
+def test_an_unknown_value_is_refused():
+    for call in (ps.inv, ps.lu_factor, ps.factor, lambda a, errors: ps.solve(a, a, errors=errors)):
+        with pytest.raises(ValueError, match='errors must be "raise" or "nan"'):
+            call(np.eye(3), errors="ignore")
+
+
+def _after_time_outs():
+    source.read_file = with_fault("FAULT_DESERTER")
+    a, options = ps.to_device(random_matrix((BLOCKED, BLOCKED), np.float64)), {"errors": "nan"}
+    with shrunken(), override(spin_limit=4096):
+        x = ps.solve(a, a, strategy="persistent", check=False, **options)
+        lu, _ = ps.lu_factor(a, strategy="persistent", check_finite=False, **options)
+    return x.get(), lu.get()
+
+
+def test_a_time_out_that_nobody_waits_for_ends_in_nan():
+    assert np.isnan(in_new_processes(_after_time_outs)[0]).all()
+
+
+@pytest.mark.parametrize("n", [0, 3, BLOCKED])
+def test_the_frameworks_get_factors_and_info(n):
+    a, b = random_matrix((2, n, n), np.float64), random_matrix((2, n, 1), np.float64, seed=1)
+    a[1, :, :1] = 0
+    x, info, lu, piv = nonblocking.solve(a, b, keep_factors=True)
+    assert info.tolist() == nonblocking.inv(a)[1].tolist() == [0, min(n, 1)]
+    for kept, fresh in zip((lu, piv, info), nonblocking.lu_factor(a), strict=True):
+        np.testing.assert_allclose(kept, fresh, atol=1e-11)
+    np.testing.assert_allclose(nonblocking.det(lu, piv)[2], np.linalg.det(a), rtol=1e-10)
+    np.testing.assert_allclose(x[0], np.linalg.solve(a[0], b[0]), rtol=1e-9)
