@@ -1,5 +1,6 @@
 """The suites that measure pivotsolve alone: latency, start-up, memory, and where the time goes."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from session import Case, Row, Session
 import pivotsolve as ps
 from pivotsolve.bench.problems import Problem, faults
 from pivotsolve.bench.timing import Timing
-from pivotsolve.runtime.targets import stream_for
+from pivotsolve.runtime.targets import stream_for, target_of
 
 # A kernel belongs to the first phase that has a part of its name. A launch that does two jobs counts once:
 # "panel" includes the update that runs beside it, and "swap" the solve with the panel's own triangle.
@@ -30,13 +31,17 @@ PHASES = {
 }
 
 FIRST_SOLVE = """
-import sys, time
+import sys, time, numpy as np
+a, b = np.load("a.npy"), np.load("b.npy")
+if sys.argv[2] == "torch":
+    import torch
+    a, b = torch.tensor(a).cuda(), torch.tensor(b).cuda()
 start = time.perf_counter()
-import numpy as np, pivotsolve as ps
+import pivotsolve as ps
 imported = time.perf_counter()
-x = ps.solve(np.load("a.npy"), np.load("b.npy"), device=int(sys.argv[1]))
+x = ps.solve(a, b, device=int(sys.argv[1]))
 print(imported - start, time.perf_counter() - start)
-np.save("x.npy", x)
+np.save("x.npy", x.cpu() if sys.argv[2] == "torch" else x)
 """
 CACHE_VARIABLES = ("XDG_CACHE_HOME", "CUDA_CACHE_PATH", "POCL_CACHE_DIR")
 
@@ -55,27 +60,29 @@ def latency(session: Session) -> Iterator[Row]:
 
 
 def startup(session: Session) -> Iterator[Row]:
-    """The first solve in a new process, with imports and default checks"""
-    for case in (Case(16), Case(2048)):
+    """The first solve in a new process, with pivotsolve's import and the default checks"""
+    limits = {"opencl": (10.0, 1.5), "cuda": (5.0, 1.0)}
+    for backend, case in itertools.product(session.device.backends, (Case(16), Case(2048))):
         problem = session.problem(case)
         with tempfile.TemporaryDirectory() as folder:
             np.save(Path(folder, "a.npy"), problem.a)
             np.save(Path(folder, "b.npy"), problem.b)
             environment = os.environ | {name: str(Path(folder, name)) for name in CACHE_VARIABLES}
             environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
-            command = [sys.executable, "-c", FIRST_SOLVE, str(session.device.index)]
-            for cache, limit in (("empty cache", 10.0), ("warm cache", 1.5)):
+            environment["PIVOTSOLVE_BACKEND"] = backend
+            on = "torch" if backend == "cuda" and "torch" in session.peers(case) else "numpy"
+            command = [sys.executable, "-c", FIRST_SOLVE, str(session.device.index), on]
+            for cache, limit in zip(("empty", "warm"), limits[backend], strict=True):
                 output = subprocess.check_output(command, cwd=folder, env=environment, text=True)
                 imports, total = map(float, output.split()[-2:])
                 timings = _verified(problem, np.load(Path(folder, "x.npy")), total)
-                yield session.row(
-                    case, timings, {"import, s": imports, "all, s": total}, cache, at_most=limit
-                )
+                figures, what = {"import, s": imports, "all, s": total}, f"{backend}, {on}, {cache} cache"
+                yield session.row(case, timings, figures, what, at_most=limit)
 
 
 def memory(session: Session) -> Iterator[Row]:
     """Peak device memory as a multiple of the matrix, which is included"""
-    case, account = Case(4096), stream_for(session.device).memory
+    case = Case(4096)
     problem = session.problem(case)
     ways: dict[str, tuple[bool, dict[str, Any], float]] = {
         "NumPy, checked": (False, {}, 2.2),
@@ -83,6 +90,7 @@ def memory(session: Session) -> Iterator[Row]:
         "overwrite_a, relaunch": (True, {"overwrite_a": True, "check": False, "strategy": "relaunch"}, 1.2),
     }
     for what, (resident, options, limit) in ways.items():
+        account = stream_for(session.device, preferred="opencl" if resident else "cuda").memory
         before, account.peak = account.in_use(), 0
         a, b = (ps.to_device(array, session.device) if resident else array for array in problem)
         x = ps.solve(a, b, device=session.device, **options)
@@ -94,7 +102,7 @@ def memory(session: Session) -> Iterator[Row]:
 
 def breakdown(session: Session) -> Iterator[Row]:
     """Where one solve's milliseconds go, on a profiling queue; idle is the rest of the wall-clock time"""
-    context = stream_for(session.device).context.handle
+    context = target_of(session.device, "opencl").context.handle
     queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     for case in map(Case, (256, 1024, 4096, 8192)):
         yield _traced(session, queue, case, resident=True, check=False)

@@ -33,6 +33,7 @@ from pivotsolve.runtime.devices import find_device
 SUITES: dict[str, Suite] = {
     "single": speed.single,
     "batch": speed.batch,
+    "tensors": speed.tensors,
     "host": speed.host,
     "reuse": speed.reuse,
     "checks": speed.checks,

@@ -41,19 +41,15 @@ class Session:
         return random_problem(batch, n, dtype)
 
     def entry(self, name: str, resident: bool) -> Entry:
-        """A peer, a strategy, a style, or a variant of "auto". Only "checked" has the checks on."""
-        device = self.device
+        """A peer, or words for what differs from an unchecked "auto" on the arrays of `to_device`."""
         if name in PEERS:
-            return Entry((gpu_peers(device) | host_peers())[name], resident)
-        if name in NAMES:
-            return Entry(ours(device, name), resident)
+            return Entry((gpu_peers(self.device) | host_peers())[name], resident)
         if name in STYLES:
-            return Entry(ours(device), resident, {"style": name})
-        return {
-            "pivotsolve": Entry(ours(device), resident),
-            "checked": Entry(ours(device, check=True), resident),
-            "mixed": Entry(ours(device, precision="mixed"), resident),
-        }[name]
+            return Entry(ours(self.device), resident, {"style": name})
+        words = name.split()
+        strategy = next((word for word in words if word in NAMES), "auto")
+        precision = "mixed" if "mixed" in words else None
+        return Entry(ours(self.device, strategy, "checked" in words, precision, "tensors" in words), resident)
 
     def time(
         self, case: Case, names: Iterable[str], task: Task = "solve", resident: bool = True

@@ -11,7 +11,7 @@ from session import Case, Row, Session, fastest, ratio
 from pivotsolve.bench.libraries import FAMILIES
 from pivotsolve.bench.timing import Task, median_time
 from pivotsolve.runtime.devices import find_device
-from pivotsolve.runtime.targets import stream_for
+from pivotsolve.runtime.targets import target_of
 from pivotsolve.strategies import NAMES
 from pivotsolve.tuning.settings import STYLES
 
@@ -49,6 +49,17 @@ def single(session: Session) -> Iterator[Row]:
         yield _versus(session, Case(n, "complex128"), 1.0)
 
 
+def tensors(session: Session) -> Iterator[Row]:
+    """torch's CUDA tensors beside the same call through OpenCL ("pivotsolve"), check=False"""
+    singles = [Case(n) for n in (16, 64, *POWERS, 1000, 3000, 5001, 16384)]
+    targets = {Case(16): 2.0, Case(8, batch=10**5): 5.0}
+    for case in [*sorted(singles), *(Case(n, batch=count) for n, count in BATCHES.items())]:
+        row = _versus(session, case, targets.get(case), name="tensors", also=["pivotsolve"])
+        yield row | {
+            "figures": {"over OpenCL": ratio(row["ms"]["pivotsolve"], row["ms"]["tensors"]), **row["figures"]}
+        }
+
+
 def host(session: Session) -> Iterator[Row]:
     """One matrix, NumPy in and out, with and without the default checks"""
     for n in (16, 64, *POWERS, 16384):
@@ -69,7 +80,7 @@ def reuse(session: Session) -> Iterator[Row]:
 
 def _copy_rate(session: Session) -> float:
     """Bytes read plus bytes written in a second, by the driver's copy between two buffers."""
-    queue = stream_for(session.device).queue.handle
+    queue = target_of(session.device, "opencl").stream().queue.handle
     size = min(2**30, session.device.cl_device.max_mem_alloc_size // 2) // session.shrink // 4 * 4
     source, target = (cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size) for _ in range(2))
     cl.enqueue_fill_buffer(queue, source, np.uint32(1), 0, size)

@@ -178,7 +178,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, default=Path("synchronisation.json"))
     options = parser.parse_args()
 
-    bench, results = Bench(stream_for(options.device)), {}
+    bench, results = Bench(stream_for(options.device, preferred="opencl")), {}
     print(bench.device, end="\n\n")
     for title, measure in {
         "µs per synchronisation, by number of groups": bench.synchronisation,

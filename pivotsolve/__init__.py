@@ -1,4 +1,4 @@
-"""Dense Ax = b by Gaussian elimination with partial pivoting, on any OpenCL device."""
+"""Dense Ax = b by Gaussian elimination with partial pivoting, on any GPU."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

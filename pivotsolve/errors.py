@@ -11,7 +11,7 @@ _held: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("held", d
 
 
 class DeviceError(RuntimeError):
-    """There is no such OpenCL device, or it cannot do what was asked."""
+    """There is no such device, or it cannot do what was asked."""
 
 
 class FallbackWarning(RuntimeWarning):

@@ -1,7 +1,7 @@
 """What every test shares: Hypothesis profiles, markers, fixtures and a private cache folder.
 
-PIVOTSOLVE_DEVICE picks the device, HYPOTHESIS_PROFILE=long draws many more examples, and `-m huge` runs
-the tests that need tens of gigabytes.
+PIVOTSOLVE_DEVICE picks the device, PIVOTSOLVE_BACKEND=cuda the other backend, HYPOTHESIS_PROFILE=long draws
+many more examples, and `-m huge` runs the tests that need tens of gigabytes.
 """
 
 import json
@@ -47,6 +47,8 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE") or "quick")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: only a GPU reaches the code that this test is about")
+    config.addinivalue_line("markers", "cuda: needs an NVIDIA card and the CUDA backend")
+    config.addinivalue_line("markers", "opencl: is about OpenCL, and so uses it whatever the backend")
     config.addinivalue_line("markers", "huge: needs tens of gigabytes; deselected unless -m names it")
 
     # Tests and their subprocesses neither see nor change the user's profiles, but keep compiled kernels.
@@ -57,6 +59,8 @@ def pytest_configure(config):
         Path(private.name, name).symlink_to(real / name, target_is_directory=True)
     environment = pytest.MonkeyPatch()
     environment.setenv("XDG_CACHE_HOME", private.name)
+    environment.setenv("PIVOTSOLVE_BACKEND", os.environ.get("PIVOTSOLVE_BACKEND") or "opencl")
+    environment.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     environment.delenv("PIVOTSOLVE_STRATEGY", raising=False)
     environment.delenv("PIVOTSOLVE_MEMORY_LIMIT", raising=False)
     config.add_cleanup(private.cleanup)
@@ -72,6 +76,14 @@ def pytest_collection_modifyitems(config, items):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and find_device(None).kind != "gpu":
         pytest.skip("needs a GPU")
+    if item.get_closest_marker("cuda") and "cuda" not in find_device(None).backends:
+        pytest.skip("needs an NVIDIA card and the CUDA backend")
+
+
+@pytest.fixture(autouse=True)
+def _opencl_where_marked(request, monkeypatch):
+    if request.node.get_closest_marker("opencl"):
+        monkeypatch.setenv("PIVOTSOLVE_BACKEND", "opencl")
 
 
 @pytest.fixture(autouse=True)

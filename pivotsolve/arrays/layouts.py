@@ -133,3 +133,9 @@ def download(stream: Stream, batch: Batch, out: Array | None = None) -> Array:
     elif out is not None:
         out[...] = batch
     return cast(Array, batch if out is None else out)
+
+
+def download_whole(stream: Stream, x: Strided) -> Array:
+    if x.size == 0:
+        return np.empty(x.shape, x.dtype)
+    return download(stream, gathered(stream, x, x.dtype, (1, 1, x.size))).reshape(x.shape)

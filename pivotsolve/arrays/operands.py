@@ -1,16 +1,25 @@
 """What callers pass in: its kind, number type and shape. Nothing here touches a device."""
 
 import functools
+import importlib
 import sys
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from ..runtime.views import Array, DType, Shape
-from . import opencl
-from .strided import Strided
+from .strided import Adapter, Strided
 
 Operand: TypeAlias = Array | Strided
+
+_ADAPTERS = {
+    ("pyopencl", "Array"): "opencl",
+    ("pivotsolve", "CudaArray"): "cuda",
+    ("torch", "Tensor"): "torch",
+    ("cupy", "ndarray"): "cupy",
+    ("jaxlib", "ArrayImpl"): "jax",
+    ("jax", "Tracer"): "jax",
+}
 
 
 class NotNumbersError(TypeError, ValueError):
@@ -21,7 +30,8 @@ def as_operand(value: Any, name: str) -> Operand:
     if type(value) is np.ndarray or type(value) is Strided:
         operand: Operand = value
     else:
-        operand = opencl.describe(value) if isinstance(value, opencl.Array) else _as_array(value, name)
+        adapter = _adapter_for(value.__class__)
+        operand = adapter.describe(value) if adapter else _as_array(value, name)
     if operand.dtype.kind not in "biufc":
         raise NotNumbersError(
             f"{name} has dtype {operand.dtype}, which cannot be cast to float(32, 64) or "
@@ -30,17 +40,23 @@ def as_operand(value: Any, name: str) -> Operand:
     return operand
 
 
-def _as_array(value: Any, name: str) -> Array:
+@functools.cache
+def _adapter_for(kind: type) -> Adapter | None:
+    """No library is imported here: one whose array has come has been imported by the caller."""
+    for base in kind.__mro__:
+        if name := _ADAPTERS.get((base.__module__.partition(".")[0], base.__name__)):
+            return importlib.import_module(f".{name}", __package__)
+    return None
+
+
+def _as_array(value: Any, name: str) -> Operand:
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value):
         raise ValueError(
             f"Sparse arrays/matrices are not supported by this function: pass {name}.toarray(), or use "
             "scipy.sparse.linalg"
         )
-    if getattr(value, "is_cuda", False) or hasattr(value, "__cuda_array_interface__"):
-        raise TypeError(
-            f"{name} is in CUDA memory, which OpenCL cannot read. Pass {name}.cpu() for a torch tensor or "
-            f"{name}.get() for a CuPy array; pivotsolve.to_device keeps data on the GPU between calls"
-        )
+    if hasattr(value, "__cuda_array_interface__"):
+        return cast(Strided, importlib.import_module(".cuda", __package__).describe(value))
     if hasattr(value, "mask") and np.ma.isMaskedArray(value):
         raise ValueError(f"masked arrays are not supported: pass {name}.filled(value)")
     try:

@@ -6,11 +6,12 @@ import numpy as np
 
 from ..runtime import transfer
 from ..runtime.devices import DeviceLike, matches
+from ..runtime.opencl import CommandQueue
 from ..runtime.stream import Stream
 from ..runtime.targets import stream_for
 from ..runtime.views import Array, DType, Shape, View, contiguous, is_double
-from . import opencl
-from .layouts import Batch, download, gathered, packed
+from . import cuda, opencl
+from .layouts import Batch, download, download_whole, packed
 from .operands import Operand, as_operand
 from .strided import Strided, Wrap
 
@@ -48,6 +49,11 @@ def place(device: DeviceLike, dtype: DType, *operands: Operand, home: Stream | N
     adapter, arrays = None, []
     for operand in operands:
         if type(operand) is Strided:
+            if adapter is not None and adapter is not operand.adapter:
+                names = " and ".join(each.__name__.rpartition(".")[2] for each in (adapter, operand.adapter))
+                raise ValueError(
+                    f"the device arrays must be of one kind, but are of {names}. Convert one of them"
+                )
             adapter = operand.adapter
             arrays.append(operand.array)
     if adapter is None:
@@ -62,8 +68,10 @@ def place(device: DeviceLike, dtype: DType, *operands: Operand, home: Stream | N
 
 def place_results(device: DeviceLike, dtype: DType) -> Placement:
     """For host operands whose results are to stay on the device."""
-    stream = stream_for(device, is_double(dtype))
-    return Placement(stream, opencl.wrapper(stream, device))
+    stream = stream_for(device, is_double(dtype), preferred="opencl")
+    return Placement(
+        stream, (opencl if stream.context.compiler == "OpenCL" else cuda).wrapper(stream, device)
+    )
 
 
 def to_device(a: Any, device: DeviceLike = None) -> Any:
@@ -72,20 +80,15 @@ def to_device(a: Any, device: DeviceLike = None) -> Any:
     if isinstance(operand, Strided) and device is None:
         return a
     placement = place_results(device, operand.dtype)
-    if (
-        isinstance(operand, Strided)
-        and place(None, operand.dtype, operand).stream.context is placement.stream.context
-    ):
-        return a
+    if isinstance(operand, Strided):
+        here, there = place(None, operand.dtype, operand).stream, placement.stream
+        any_context = operand.adapter is not opencl and not isinstance(device, CommandQueue)
+        if here.context is there.context or (any_context and here.device == there.device):
+            return a
     return placement.deliver_host(to_host(operand))
 
 
 def to_host(operand: Operand) -> Array:
     if isinstance(operand, np.ndarray):
         return operand
-    if operand.size == 0:
-        return np.empty(operand.shape, operand.dtype)
-    stream = place(None, operand.dtype, operand).stream
-    return download(stream, gathered(stream, operand, operand.dtype, (1, 1, operand.size))).reshape(
-        operand.shape
-    )
+    return download_whole(place(None, operand.dtype, operand).stream, operand)

@@ -17,7 +17,9 @@ Wrap: TypeAlias = Callable[[View, Shape], Any]  # makes the caller's kind of arr
 class Adapter(Protocol):
     """A module of this package."""
 
-    def describe(self, array: Any) -> "Strided": ...
+    def describe(self, array: Any) -> "Strided | Array":
+        """An array in the host's memory becomes NumPy's."""
+
     def is_writable(self, array: Any) -> bool: ...
 
     def place(self, arrays: Sequence[Any], device: DeviceLike, home: Stream | None) -> tuple[Stream, Wrap]:

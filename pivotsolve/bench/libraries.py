@@ -13,8 +13,8 @@ import scipy.linalg
 from .. import __version__
 from ..api import factorization, solvers
 from ..arrays import placement
-from ..runtime.device import Device
-from ..runtime.devices import DeviceLike
+from ..runtime.device import NVIDIA, Device
+from ..runtime.devices import DeviceLike, find_device
 from ..runtime.targets import stream_for
 from ..runtime.views import Array
 
@@ -34,17 +34,23 @@ class Library:
 
 
 def ours(
-    device: DeviceLike, strategy: str = "auto", check: bool = False, precision: str | None = None
+    device: DeviceLike,
+    strategy: str = "auto",
+    check: bool = False,
+    precision: str | None = None,
+    tensors: bool = False,
 ) -> Library:
-    where: dict[str, Any] = {"device": device, "strategy": strategy, "check": check}
+    """On the arrays of `to_device`, or on torch's CUDA `tensors`."""
+    where: dict[str, Any] = {"device": None if tensors else device, "strategy": strategy, "check": check}
+    arrays = gpu_peers(find_device(device))["torch"] if tensors else None
     return Library(
         __version__,
         solve=functools.partial(solvers.solve, precision=precision, **where),
         inv=functools.partial(solvers.inv, **where),
         factor=lambda a: factorization.factor(a, precision=precision, **where).solve,
-        put=lambda array: placement.to_device(array, device),
-        get=lambda array: np.asarray(array.get()),
-        wait=stream_for(device).queue.finish,
+        put=arrays.put if arrays else lambda array: placement.to_device(array, device),
+        get=arrays.get if arrays else lambda array: np.asarray(array.get()),
+        wait=arrays.wait if arrays else stream_for(device, preferred="opencl").queue.finish,
     )
 
 
@@ -66,7 +72,7 @@ def host_peers() -> dict[str, Library]:
 def gpu_peers(device: Device) -> dict[str, Library]:
     """Those of torch and CuPy that are installed, if `device` is NVIDIA's. They use CUDA's first GPU."""
     found = {}
-    if device.platform == "NVIDIA CUDA":
+    if device.platform == NVIDIA:
         for name, adapt in (("torch", _torch), ("cupy", _cupy)):
             try:
                 module = importlib.import_module(name)

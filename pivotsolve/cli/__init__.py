@@ -37,7 +37,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Solve dense Ax = b by Gaussian elimination with partial pivoting, on any OpenCL device.
+    """Solve dense Ax = b by Gaussian elimination with partial pivoting, on any GPU.
 
     The exit status is 0 for success, 1 for a numerical failure, and 2 for bad usage or input.
     """

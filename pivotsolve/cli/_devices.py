@@ -21,7 +21,7 @@ from ._output import print_fields, print_json, print_table, say
 
 
 def devices(as_json: options.Json = False) -> None:
-    """List the OpenCL devices, what they support, and whether the persistent strategy is safe on each."""
+    """List the devices, what they support, and whether the persistent strategy is safe on each."""
     found = runtime.devices()
     if not found:
         raise DeviceError(runtime.NO_RUNTIME)
@@ -41,6 +41,7 @@ def devices(as_json: options.Json = False) -> None:
             {
                 f"device {entry['index']}": f"{entry['name']} ({entry['kind']})",
                 "platform": f"{entry['platform']}, driver {entry['driver']}",
+                "backends": ", ".join(entry["backends"]),
                 "size": f"{entry['compute_units']} compute units, {entry['memory'] / 2**30:.1f} GiB",
                 "supports": ", ".join(entry["dtypes"] + extras).replace("_", " "),
                 "persistent": f"not safe: {entry['refusal']}"
@@ -61,6 +62,7 @@ def _describe(device: Device) -> dict[str, Any]:
         reason = str(error)
     names = ("index", "name", "kind", "platform", "driver", "compute_units", "memory")
     return {name: getattr(device, name) for name in names} | {
+        "backends": device.backends,
         "dtypes": dtypes,
         "subgroups": settings.subgroups,
         "tensor_cores": settings.tensor > 0,

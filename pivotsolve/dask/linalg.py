@@ -148,7 +148,9 @@ def _operand(value: Any, name: str) -> Input:
         return value
     operand = as_operand(value, name)
     if not isinstance(operand, np.ndarray):
-        raise TypeError(f"{name} is on a device, which Dask's tasks cannot share: pass {name}.get()")
+        raise TypeError(
+            f"{name} is on a device, which Dask's tasks cannot share: pass {name}.get() or {name}.cpu()"
+        )
     return operand
 
 

@@ -31,10 +31,15 @@ class Queue(Protocol):
     """Commands run in order. One thread at a time uses a queue."""
 
     pool: Pool
+    pool_is_ordered: bool  # if not, a buffer must be held until the commands that use it have ended
     trace: list[tuple[str, Any]] | None  # set to a list to collect the name and the event of every command
 
     @property
     def context(self) -> "Context": ...
+
+    @property
+    def status(self) -> Any:
+        """The buffer for calls that read their status."""
 
     def write(self, buffer: Any, start: int, array: Array, wait: bool) -> None:
         """Without `wait`, the array must stay as it is until the command has ended."""
@@ -57,6 +62,7 @@ class Executable(Protocol):
 class Context(Protocol):
     """An open device. Its queues share buffers and compiled kernels."""
 
+    compiler: str  # with the device's identity, the key of what is cached about it
     reported: Capabilities
     largest_buffer: int
     has_own_memory: bool  # transfers cross a bus, and so gain from pinned memory

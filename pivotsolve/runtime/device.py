@@ -5,10 +5,12 @@ from typing import Any
 
 from ..errors import DeviceError
 
+NVIDIA = "NVIDIA CUDA"  # the platform of its cards, under either backend
+
 
 @dataclass(frozen=True)
 class Device:
-    """`kind` is "gpu", "cpu" or "other"; `memory` is in bytes."""
+    """`kind` is "gpu", "cpu" or "other"; `memory` is in bytes. A backend's field may be None."""
 
     index: int
     name: str
@@ -19,9 +21,14 @@ class Device:
     memory: int = field(repr=False)
     float64: bool = field(repr=False)
     cl_device: Any = field(repr=False)
+    cuda_ordinal: int | None = field(default=None, repr=False)
 
     def __hash__(self) -> int:
         return self.index
+
+    @property
+    def backends(self) -> list[str]:
+        return ["opencl"] * (self.cl_device is not None) + ["cuda"] * (self.cuda_ordinal is not None)
 
     @property
     def identity(self) -> dict[str, str]:

@@ -1,17 +1,19 @@
 """The devices of this machine, and the ways to name one."""
 
+import dataclasses
 import operator
 import os
 import threading
 from typing import TypeAlias
 
 from ..errors import DeviceError
-from . import opencl
+from . import cuda, opencl
 from .device import Device
 
 NO_RUNTIME = (
-    "no OpenCL device was found. For a GPU, install its vendor's driver. For the CPU, run "
-    "`pip install 'pivotsolve[cpu]'` (x86-64), or install PoCL (Debian: `apt install pocl-opencl-icd`)"
+    "no OpenCL device was found, and no CUDA one. For a GPU, install its vendor's driver; NVIDIA's also work "
+    f"without OpenCL after `{cuda.INSTALL}`. For the CPU, run `pip install 'pivotsolve[cpu]'` (x86-64), or "
+    "install PoCL (Debian: `apt install pocl-opencl-icd`)"
 )
 
 
@@ -35,18 +37,37 @@ def refuse_after_fork() -> None:
     """A runtime's threads do not survive a fork, so the child's first call into it would hang."""
     if _inherited:
         raise DeviceError(
-            "this process was forked from one that had already used OpenCL, which does not survive a "
-            'fork. Start workers with "spawn": multiprocessing.get_context("spawn")'
+            "this process was forked from one that had already used OpenCL or CUDA, which do not survive "
+            'a fork. Start workers with "spawn": multiprocessing.get_context("spawn")'
         )
 
 
 def devices() -> list[Device]:
-    """Every OpenCL device, GPUs first. The list is empty when no runtime is installed."""
+    """Every device, GPUs first. The list is empty when no runtime is installed."""
     refuse_after_fork()
     with _lock:
         if not _found:
-            _found.extend(opencl.discover())
+            _found.extend(
+                dataclasses.replace(device, index=i) for i, device in enumerate(_of_both_backends())
+            )
         return list(_found)
+
+
+def _of_both_backends() -> list[Device]:
+    """A card that both see is listed once, as OpenCL describes it."""
+    cards, listed = list(cuda.cards().usable), []
+    for device in opencl.discover():
+        if twin := next((card for card in cards if card[0] == opencl.pci_address(device)), None):
+            cards.remove(twin)
+        listed.append(dataclasses.replace(device, cuda_ordinal=twin[1].cuda_ordinal) if twin else device)
+    return [device for _, device in cards] + listed
+
+
+def cuda_device(ordinal: int) -> Device:
+    for device in devices():
+        if device.cuda_ordinal == ordinal:
+            return device
+    raise DeviceError(f"the array is in the memory of CUDA's card {ordinal}, but {cuda.cards().trouble}")
 
 
 def find_device(wanted: DeviceLike, float64: bool = False) -> Device:
@@ -58,7 +79,7 @@ def find_device(wanted: DeviceLike, float64: bool = False) -> Device:
     if isinstance(wanted, opencl.CommandQueue):
         wanted = wanted.device
     if isinstance(wanted, opencl.Handle):  # a sub-device is not in the list
-        return next((d for d in found if d.cl_device == wanted), None) or opencl.describe(-1, wanted)
+        return next((d for d in found if d.cl_device == wanted), None) or opencl.describe(wanted)
     if not found:
         raise DeviceError(NO_RUNTIME)
     origin = f"device={wanted!r}"
@@ -69,7 +90,7 @@ def find_device(wanted: DeviceLike, float64: bool = False) -> Device:
         if matches(device, wanted):
             return device
     listing = "; ".join(f"{d.index}: {d.name} ({d.kind}, {d.platform})" for d in found)
-    raise DeviceError(f"{origin} matches no OpenCL device. The devices are {listing}")
+    raise DeviceError(f"{origin} matches no device. The devices are {listing}")
 
 
 def matches(device: Device, wanted: DeviceLike) -> bool:

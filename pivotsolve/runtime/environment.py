@@ -15,3 +15,4 @@ def _reader(name: str) -> Callable[[], str]:
 device = _reader("PIVOTSOLVE_DEVICE")
 strategy = _reader("PIVOTSOLVE_STRATEGY")
 memory_limit = _reader("PIVOTSOLVE_MEMORY_LIMIT")
+backend = _reader("PIVOTSOLVE_BACKEND")

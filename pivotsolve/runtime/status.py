@@ -20,3 +20,4 @@ class Status(NamedTuple):
 
 
 CLEAR = Status()
+STATUS_BYTES = 4 * len(CLEAR)

@@ -11,7 +11,7 @@ import numpy as np
 from .backend import Event, Queue
 from .bindings import Builder, bind, bindings_of, keep, overrides
 from .plan import STATUS
-from .status import CLEAR, Status
+from .status import CLEAR, STATUS_BYTES, Status
 from .views import ALIGNMENT, WORD, View, new_view
 
 if TYPE_CHECKING:
@@ -42,8 +42,7 @@ class Stream:
         self.lock = threading.RLock()
         self._bindings = bindings_of(self.context)
         self._in_use: deque[tuple[Event, object]] = deque()
-        self._status: Any = None  # the buffer, for calls that read it
-        self._words = np.ones(len(CLEAR), WORD)  # as last read; nonzero while the buffer may be
+        self._words = np.ones(len(CLEAR), WORD)  # the queue's status as last read; nonzero while it may be
 
     def allocate(self, size: int) -> Any:
         with self.lock:
@@ -83,12 +82,12 @@ class Stream:
         with self.lock:
             buffers += self.memory.allocate(queue.pool, sizes)
             if clear and wait:
-                buffers[STATUS] = self._status = self._status or self.allocate(words.nbytes)
+                buffers[STATUS] = queue.status
                 if words.tobytes() != _ZEROS:
                     clear.enqueue(queue, buffers, shifts)
                 words[0] = 1
             elif clear:  # one of its own, since a graph may replay the call beside others
-                buffers[STATUS] = self.allocate(words.nbytes)
+                buffers[STATUS] = queue.pool.allocate(STATUS_BYTES)
                 if may_time_out:
                     clear.enqueue(queue, buffers, shifts)
             parts[0].enqueue(queue, buffers, shifts)
@@ -105,10 +104,12 @@ class Stream:
             if deliver:
                 result.delivered = deliver(result["x"])
             if wait:
-                queue.read(words, self._status, 0)
+                queue.read(words, queue.status, 0)
                 self._in_use.clear()
                 if words.tobytes() != _ZEROS:
                     result.status = Status(*words.tolist())
+            elif not queue.pool_is_ordered:
+                self.keep_alive(buffers)
         return result
 
     def compute(self, builder: Builder, inputs: Sequence[View], *parameters: Hashable) -> View:
@@ -117,4 +118,4 @@ class Stream:
         return x
 
 
-_ZEROS = bytes(WORD.itemsize * len(CLEAR))
+_ZEROS = bytes(STATUS_BYTES)

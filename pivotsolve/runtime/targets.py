@@ -2,17 +2,17 @@
 
 import threading
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
-from ..errors import FallbackWarning, warn
-from . import environment, opencl, trials
+from ..errors import DeviceError, FallbackWarning, warn
+from . import cuda, environment, opencl, trials
 from .backend import Context, Queue
 from .bindings import forget_plans
 from .capabilities import BuildError, Capabilities, plainer
-from .device import Device
+from .device import NVIDIA, Device
 from .devices import DeviceLike, find_device, refuse_after_fork
 from .memory import Memory
 from .plan import FIRST_INPUT, Launch
@@ -21,7 +21,7 @@ from .stream import Stream
 from .views import WORD, contiguous
 
 _lock = threading.RLock()
-_targets: dict[Device, "Target"] = {}
+_targets: dict[tuple[Device, str], "Target"] = {}
 _named: dict[Hashable, Stream] = {}
 _streams: weakref.WeakValueDictionary[Queue, Stream] = weakref.WeakValueDictionary()
 
@@ -29,6 +29,7 @@ _streams: weakref.WeakValueDictionary[Queue, Stream] = weakref.WeakValueDictiona
 class Target:
     def __init__(self, device: Device, context: Context) -> None:
         self.device, self.context = device, context
+        self.identity = device.identity, context.compiler
         self.memory = Memory(device, context.largest_buffer)
         self._own: dict[int, Stream] = {}
         self._capabilities: Capabilities | None = None
@@ -36,7 +37,7 @@ class Target:
     @property
     def capabilities(self) -> Capabilities:
         if self._capabilities is None:
-            self._capabilities = trials.tried(self.context.reported, self._try, self.device.identity)
+            self._capabilities = trials.tried(self.context.reported, self._try, self.identity)
         return self._capabilities
 
     def give_up(self, error: BuildError) -> None:
@@ -70,22 +71,40 @@ class Target:
         return list(map(int, words))
 
 
-def target_of(device: Device) -> Target:
+BACKENDS: dict[str, Callable[[Device], Context]] = {"opencl": opencl.open_context, "cuda": cuda.open_context}
+
+
+def target_of(device: Device, backend: str) -> Target:
     with _lock:
-        if device not in _targets:
-            _targets[device] = Target(device, opencl.open_context(device))
-        return _targets[device]
+        if (device, backend) not in _targets:
+            _targets[device, backend] = Target(device, BACKENDS[backend](device))
+        return _targets[device, backend]
 
 
-def stream_for(device: DeviceLike, float64: bool = False) -> Stream:
+def stream_for(device: DeviceLike, float64: bool = False, preferred: str = "cuda") -> Stream:
     """The stream of a caller's pyopencl queue, or else the library's own; see `find_device`."""
     refuse_after_fork()
     if isinstance(device, opencl.CommandQueue):
         return stream_on(device)
     if device is not None and not isinstance(device, Device | str | int):
         device = find_device(device)
-    name = (environment.device() if device is None else device, float64)
-    return _named.get(name) or _named.setdefault(name, target_of(find_device(device, float64)).stream())
+    name = (environment.device() if device is None else device, float64, preferred, environment.backend())
+    if (stream := _named.get(name)) is None:
+        found = find_device(device, float64)
+        stream = _named[name] = target_of(found, _backend_for(found, preferred)).stream()
+    return stream
+
+
+def _backend_for(device: Device, preferred: str) -> str:
+    """PIVOTSOLVE_BACKEND decides for NVIDIA's cards. Other devices have only OpenCL."""
+    named, present = environment.backend(), device.backends
+    if named and named not in BACKENDS:
+        raise ValueError(f"PIVOTSOLVE_BACKEND must be opencl or cuda, not {named!r}")
+    if named == "opencl" and named not in present:
+        raise DeviceError(f"PIVOTSOLVE_BACKEND=opencl, but no OpenCL driver offers {device.name}")
+    if named == "cuda" and named not in present and (device.platform == NVIDIA or not cuda.cards().usable):
+        raise DeviceError(f"PIVOTSOLVE_BACKEND=cuda, but {cuda.cards().trouble}")
+    return next(backend for backend in (named, preferred, *present) if backend in present)
 
 
 def stream_on(handle: Any) -> Stream:
@@ -94,7 +113,7 @@ def stream_on(handle: Any) -> Stream:
     if (stream := getattr(handle, "_pivotsolve", None)) is None:
         with _lock:
             queue = opencl.adopt(handle, find_device(handle))
-            stream = handle._pivotsolve = target_of(queue.context.device).stream_on(queue)
+            stream = handle._pivotsolve = target_of(queue.context.device, "opencl").stream_on(queue)
     return stream
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import DeviceError
 from . import cache
-from .capabilities import Capabilities
+from .capabilities import PROMISED_LOCAL_MEMORY, Capabilities
 from .source import Kernel, kernel, source
 
 # The most that a group gets on Hopper and B200, on A100, on RTX 30 to 50, on V100, and on Turing.
@@ -34,8 +34,9 @@ def tried(reported: Capabilities, run: Run, identity: object) -> Capabilities:
 
 
 def _local_memory(reported: Capabilities, run: Run) -> int:
-    """OpenCL reports 48 KiB. Whether a kernel may declare more depends on the driver's compiler."""
-    for size in [size for size in LOCAL_MEMORIES if size > reported.local_memory]:
+    """OpenCL reports 48 KiB. Whether a kernel may declare more depends on the driver's compiler.
+    CUDA reports the true limit."""
+    for size in [size for size in LOCAL_MEMORIES if size > reported.local_memory == PROMISED_LOCAL_MEMORY]:
         words = size // 4
         with contextlib.suppress(DeviceError):
             sums = run(kernel("util/trial#try_local_memory", np.dtype("f"), THREADS, WORDS=words))

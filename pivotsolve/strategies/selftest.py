@@ -72,7 +72,7 @@ def objection(target: Target, settings: Settings) -> str:
 def _examine(target: Target, settings: Settings, barrier: str, function: Kernel) -> str:
     """A pass is remembered on disk for this device, driver and source. A failure is tried afresh."""
     device = target.device
-    entry = ("self-tests", device.identity, source(function.file, function.defines))
+    entry = ("self-tests", target.identity, source(function.file, function.defines))
     if cache.load(*entry):
         return ""
     groups, phases = min(max(device.compute_units, 2), 64), 64 if device.kind == "cpu" else 512

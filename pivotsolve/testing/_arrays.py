@@ -11,9 +11,14 @@ TOLERANCE = 30.0  # rounding errors allowed, in units of ε: LAPACK's own test t
 BLOCK_ENTRIES = 1 << 21  # entries handled at once, which bounds the temporaries
 
 
+def _downloaded(value: Any) -> Any:
+    """pyopencl and CuPy call it `get`, torch `cpu`; NumPy does it for JAX."""
+    return value.get() if hasattr(value, "get") else value.cpu() if hasattr(value, "cpu") else value
+
+
 def to_host(value: object, name: str) -> Array:
     """A NumPy array from an array-like or a device array."""
-    array = np.asarray(value.get() if hasattr(value, "get") else value)
+    array = np.asarray(_downloaded(value))
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must be an array of numbers, not of dtype {array.dtype}")
     return array

@@ -111,7 +111,7 @@ def test_an_unknown_strategy(function, unknown):
 @each_function
 @pytest.mark.parametrize("unknown", ["abacus", 99, -1])
 def test_an_unknown_device(function, unknown):
-    with pytest.raises(ps.DeviceError, match="matches no OpenCL device") as caught:
+    with pytest.raises(ps.DeviceError, match="matches no device") as caught:
         function(M, device=unknown)
     assert all(device.name in str(caught.value) for device in ps.devices())
 
@@ -130,6 +130,7 @@ def test_a_bad_environment_variable_is_named(monkeypatch, variable, error):
         ps.solve(M, V)
 
 
+@pytest.mark.opencl
 def test_every_way_to_name_the_device():
     device = find_device(None)
     for name in (device, device.index, str(device.index), device.cl_device):
@@ -151,6 +152,7 @@ def test_bad_options():
         ps.solve(M * 1j, V, transposed=True)
 
 
+@pytest.mark.opencl
 def test_a_device_without_double_precision():
     device = dataclasses.replace(find_device(None), float64=False)
     single = M.astype(np.float32), V.astype(np.float32)
@@ -169,7 +171,8 @@ def test_a_device_without_double_precision():
 
 def test_no_runtime(tmp_path):
     script = """
-import importlib.metadata
+import importlib.metadata, sys
+sys.modules['cuda'] = None
 importlib.metadata.files = lambda name: []  # nor one from pip
 import pivotsolve
 print(pivotsolve.devices())
@@ -214,12 +217,6 @@ def test_sparse_input(sparse):
 def test_masked_input():
     with pytest.raises(ValueError, match="filled"):
         ps.solve(np.ma.masked_equal(M, 0), V)
-
-
-@pytest.mark.parametrize("attributes", [{"is_cuda": True}, {"__cuda_array_interface__": {}}])
-def test_cuda_input(attributes):
-    with pytest.raises(TypeError, match=r"CUDA.*a\.cpu\(\).*a\.get\(\)"):
-        ps.solve(type("Tensor", (), attributes)(), V)
 
 
 @each_solver

@@ -6,7 +6,6 @@ import pytest
 import scipy.linalg
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
-from pyopencl.array import Array
 from scipy.linalg import LinAlgWarning
 from support import BLOCKED, SINGULAR, M, V, X
 
@@ -19,7 +18,8 @@ from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinso
 def test_everything_it_offers(strategy, shape, check):
     a, b = random_matrix(shape), random_matrix((shape[-1], 2), seed=1)
     f = ps.factor(a, check=check, strategy=strategy)
-    assert (type(f.lu), type(f.piv), f.shape, f.dtype) == (Array, Array, shape, np.float64)
+    assert type(f.lu) is type(f.piv) is type(ps.to_device(V))
+    assert (f.shape, f.dtype) == (shape, np.float64)
     assert_array_equal(f.info, np.zeros(shape[:-2], np.int32), strict=True)
     assert_allclose(f.slogdet(), np.linalg.slogdet(a))
     assert_allclose(f.rcond(), ps.solve_report(a, b).rcond, strict=True)
@@ -31,6 +31,7 @@ def test_everything_it_offers(strategy, shape, check):
 
 @pytest.mark.parametrize("place", [np.array, ps.to_device], ids=["host", "device"])
 @pytest.mark.parametrize("n", [3, BLOCKED])
+@pytest.mark.opencl
 def test_it_outlives_the_matrix_and_other_work(place, n):
     a, b = random_matrix(n), np.ones(n)
     given = place(a)
@@ -47,7 +48,7 @@ def test_the_result_is_of_bs_kind():
     for a in (M, ps.to_device(M)):
         f = ps.factor(a)
         assert type(f.solve(V)) is np.ndarray
-        assert type(f.solve(ps.to_device(V))) is Array
+        assert type(f.solve(ps.to_device(V))) is type(ps.to_device(V))
 
 
 def test_real_factors_with_a_complex_b():
@@ -95,6 +96,7 @@ def test_an_empty_matrix():
     assert_array_equal([f.info, f.rcond(), *f.slogdet()], [[0, 0], [1, 1], [1, 1], [0, 0]])
 
 
+@pytest.mark.opencl
 def test_a_pending_solve_keeps_b_from_another_queues_pool():
     f = ps.factor(M)
     queue = f.lu.queue

@@ -75,6 +75,7 @@ def test_factor_refines_every_solve(trans, a_type, b_type):
     assert f.lu.dtype.itemsize == a.dtype.itemsize // 2
 
 
+@pytest.mark.opencl
 def test_factor_keeps_its_own_copy_of_the_matrix():
     a, b = random_matrix(N), np.ones(N)
     resident = ps.to_device(a)

@@ -16,6 +16,7 @@ from pivotsolve.runtime import transfer
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 
+pytestmark = pytest.mark.opencl
 OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 
 

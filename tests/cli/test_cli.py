@@ -133,7 +133,7 @@ def test_factor_warns_of_a_zero_pivot(run):
         ("solve a.csv --precision half", "half"),
         ("solve a.csv -o loop.csv", "loop.csv: Too many levels of symbolic links"),
         ("solve a.csv --strategy fast", "unknown strategy 'fast'"),
-        ("solve a.csv --device nonesuch", "--device 'nonesuch' matches no OpenCL device"),
+        ("solve a.csv --device nonesuch", "--device 'nonesuch' matches no device"),
         ("solve a.csv -o x.xlsx", "must end in"),
         ("solve a.csv -o gone/x.csv", "No such folder"),
         ("solve a.csv b.csv -o ./b.csv", "is an input"),

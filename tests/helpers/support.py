@@ -2,6 +2,7 @@
 
 import contextlib
 import warnings
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.linalg import LinAlgWarning
 import pivotsolve as ps
 from pivotsolve.runtime.devices import find_device, matches
 from pivotsolve.runtime.opencl import quirks
+from pivotsolve.runtime.targets import target_of
 from pivotsolve.tuning.settings import override
 
 DTYPES = [np.float32, np.float64, np.complex64, np.complex128]
@@ -35,13 +37,13 @@ def shrunken(**changes):
 
 @contextlib.contextmanager
 def portable_kernels(optimised=True, **changes):
-    """The kernels of a GPU without vendor code. Intel's CPU optimiser mixes up crews that share a group."""
+    """The kernels of a GPU without vendor code. Intel's CPU optimiser mixes up a group's tile groups."""
     device = find_device(None)
     if device.kind == "cpu" and matches(device, "pocl"):
         pytest.skip("PoCL needs minutes to compile a GPU's barriers for a CPU, where they are never used")
-    options = quirks.build_options(device) + ["-cl-opt-disable"] * (device.kind == "cpu" and not optimised)
+    usual, more = quirks.build_options, ["-cl-opt-disable"] * (device.kind == "cpu" and not optimised)
     with (
-        mock.patch.object(quirks, "build_options", return_value=options),
+        mock.patch.object(quirks, "build_options", lambda device: usual(device) + more),
         override(style="portable", **changes),
     ):
         yield
@@ -62,7 +64,15 @@ def device_view(view):
     base = view if view.base is None else view.base
     whole = ps.to_device(base.ravel("K").view(np.uint8))
     offset = view.ctypes.data - base.ctypes.data
+    if interface := getattr(whole, "__cuda_array_interface__", None):
+        geometry = {"shape": view.shape, "strides": view.strides, "typestr": view.dtype.str}
+        interface |= geometry | {"data": (interface["data"][0] + offset, False)}
+        return SimpleNamespace(__cuda_array_interface__=interface, base=whole), whole
     array = pyopencl.array.Array(
         whole.queue, view.shape, view.dtype, data=whole.base_data, offset=offset, strides=view.strides
     )
     return array, whole
+
+
+def opencl_context():
+    return target_of(find_device(None), "opencl").context.handle

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyopencl as cl
 import pytest
+from support import opencl_context
 from teams import BARRIERS, DEADLINE, in_new_processes
 
 import pivotsolve as ps
@@ -25,7 +26,7 @@ A, B = random_matrix(400, seed=1), random_matrix((400, 1), seed=2)
 
 
 def new_queue():
-    return cl.CommandQueue(stream_for(None).context.handle)
+    return cl.CommandQueue(opencl_context())
 
 
 @pytest.mark.parametrize("queue", [lambda: None, new_queue], ids=["one queue", "a queue each"])
@@ -129,12 +130,11 @@ class Watched(list):
 @pytest.mark.usefixtures("_ctrl_c_raises")
 def test_ctrl_c_leaves_the_library_usable(strategy):
     """The interrupted solve has flagged a singular matrix, which the next must not inherit."""
-    queue, singular = new_queue(), A * (np.arange(len(A)) > 0)
-    stream = stream_for(queue)
+    stream, singular = stream_for(None), A * (np.arange(len(A)) > 0)
 
     def count_commands():
         stream.queue.trace = []
-        ps.solve_report(singular, B, strategy=strategy, device=queue)
+        ps.solve_report(singular, B, strategy=strategy)
         return len(stream.queue.trace)
 
     commands = min(count_commands() for _ in range(5))  # a time-out adds some
@@ -143,10 +143,10 @@ def test_ctrl_c_leaves_the_library_usable(strategy):
             lambda trace, last=last: len(trace) == last and signal.raise_signal(signal.SIGINT)
         )
         with pytest.raises(KeyboardInterrupt):
-            ps.solve(singular, B, strategy=strategy, device=queue)
+            ps.solve(singular, B, strategy=strategy)
         assert len(stream.queue.trace) == last
         stream.queue.trace = None
-        assert_solves(A, ps.solve(A, B, strategy=strategy, device=queue), B)
+        assert_solves(A, ps.solve(A, B, strategy=strategy), B)
 
 
 @pytest.mark.usefixtures("_ctrl_c_raises")

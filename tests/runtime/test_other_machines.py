@@ -100,6 +100,7 @@ def fresh_queue(monkeypatch):
     forget_plans()
 
 
+@pytest.mark.opencl
 def test_a_failed_build_falls_back_to_portable_kernels(fresh_queue, monkeypatch):
     target, read = stream_for(None).target, source.read_file
     target._capabilities = dataclasses.replace(target.capabilities, ptx=75, local_memory=2**15)
@@ -111,6 +112,7 @@ def test_a_failed_build_falls_back_to_portable_kernels(fresh_queue, monkeypatch)
         assert_solves(a, ps.solve(a, b, device=fresh_queue, check=False), b)
 
 
+@pytest.mark.opencl
 def test_a_kernel_that_allows_only_small_groups(fresh_queue, monkeypatch):
     monkeypatch.setattr(quirks, "largest_group", lambda kernel, device: 64)
     a, b = random_matrix(77), np.ones(77)
@@ -120,6 +122,7 @@ def test_a_kernel_that_allows_only_small_groups(fresh_queue, monkeypatch):
 
 
 @pytest.mark.parametrize("barrier", BARRIERS)
+@pytest.mark.opencl
 def test_groups_meet_through_device_scope_atomics_where_the_language_has_them(barrier, fresh_queue):
     device, settings = find_device(None), current_settings("f")
     if settings.fence != "c11":

@@ -6,7 +6,7 @@ import weakref
 import numpy as np
 import pyopencl as cl
 import pytest
-from support import BLOCKED, SINGULAR, M, V
+from support import BLOCKED, SINGULAR, M, V, opencl_context
 
 import pivotsolve as ps
 from pivotsolve.runtime import stream, transfer
@@ -23,10 +23,11 @@ def recorded(monkeypatch):
 
 
 def new_queue():
-    return cl.CommandQueue(stream_for(None).context.handle)
+    return cl.CommandQueue(opencl_context())
 
 
 @pytest.mark.parametrize(("dtype", "alignments"), [(np.float64, 2), (np.int8, 16 + 1)])
+@pytest.mark.opencl
 def test_slices_of_one_array_share_a_plan(recorded, dtype, alignments):
     a = (M + np.arange(40)[:, None, None] * np.eye(3)).astype(dtype)
     on_a, on_b = ps.to_device(a), ps.to_device(V)
@@ -35,6 +36,7 @@ def test_slices_of_one_array_share_a_plan(recorded, dtype, alignments):
     assert len(recorded) <= alignments
 
 
+@pytest.mark.opencl
 def test_a_slice_is_factored_where_it_lies():
     a = random_matrix((3, BLOCKED, BLOCKED))
     resident = ps.to_device(a)
@@ -80,6 +82,7 @@ def test_a_singular_system_is_solved_once_and_leaves_no_trace(monkeypatch):
     assert_solves(M, ps.solve(M, V), V)
 
 
+@pytest.mark.opencl
 def test_pending_solves_do_not_rescan_each_other(monkeypatch):
     queue = new_queue()
     f, b, gate = ps.factor(M, device=queue), ps.to_device(V, queue), cl.UserEvent(queue.context)
@@ -95,6 +98,7 @@ def test_pending_solves_do_not_rescan_each_other(monkeypatch):
     assert len(asked) < 110
 
 
+@pytest.mark.opencl
 def test_every_context_keeps_its_pinned_memory(monkeypatch):
     monkeypatch.setattr(transfer, "CHUNK", 4096)
     contexts = [cl.Context([stream_for(None).device.cl_device]) for _ in range(3)]

@@ -27,6 +27,7 @@ def test_staged_transfers_are_exact(monkeypatch, size):
     assert np.array_equal(to_host(as_operand(resident, "a")), data)
 
 
+@pytest.mark.opencl
 def test_children_build_each_source_once_and_may_fail(monkeypatch):
     run, children = subprocess.run, []
 

@@ -1,10 +1,10 @@
 """No wait is endless and no launch is long; a device that fails the self-test never runs persistent."""
 
 import collections
+import dataclasses
 import warnings
 
 import numpy as np
-import pyopencl as cl
 import pytest
 from teams import BARRIERS, current_settings, exchange_by_team, factor_once, in_new_processes, with_fault
 
@@ -18,17 +18,11 @@ from pivotsolve.tuning.settings import override
 A, B = random_matrix(600, seed=1), random_matrix((600, 2), seed=2)
 
 
-@pytest.fixture(scope="module")
-def _spare_queue():
-    context = cl.Context([stream_for(None).device.cl_device])  # Intel's queues do not keep theirs alive
-    yield cl.CommandQueue(context)
-
-
 @pytest.fixture
-def deserted(_spare_queue, monkeypatch):
-    """A queue on which every team loses a group. Programs belong to a context, so no other is affected."""
+def deserted(monkeypatch):
+    """A device on which every team loses a group. It has its own context, and so its own programs."""
     monkeypatch.setattr(source, "read_file", with_fault("FAULT_DESERTER"))
-    return _spare_queue
+    return dataclasses.replace(stream_for(None).device, index=-2)
 
 
 @pytest.fixture
@@ -69,7 +63,7 @@ def test_auto_stops_trying_after_a_time_out(deserted, impatient):
             ps.factor(A, device=deserted)
         with warnings.catch_warnings(action="error"):
             assert ps.factor(A, device=deserted).strategy == ("relaunch", "workgroup")
-        assert "timed out" in ps.choose(A.shape, A.dtype).reason
+        assert "timed out" in ps.choose(A.shape, A.dtype, deserted).reason
 
 
 def test_a_batch_falls_back(deserted, impatient):

@@ -15,12 +15,15 @@ from ..backend import Pool
 from ..device import Device
 from ..plan import Launch
 from ..source import Kernel
+from ..status import STATUS_BYTES
 from ..views import Array
 from . import quirks
 from .programs import Programs
 
 
 class Context:
+    compiler = "OpenCL"
+
     def __init__(self, handle: cl.Context, device: Device) -> None:
         self.handle, self.device = handle, device
         self.reported = quirks.reported_capabilities(device)
@@ -47,6 +50,8 @@ class Context:
 
 
 class Queue:
+    pool_is_ordered = True
+
     def __init__(self, given: cl.CommandQueue, context: Context) -> None:
         """An in-order queue is used itself, but through a new object, so that the caller's can die."""
         self._given = self.handle = cl.CommandQueue.from_int_ptr(given.int_ptr)
@@ -54,6 +59,7 @@ class Queue:
             self.handle = cl.CommandQueue(context.handle, given.device)
         self.context = context
         self.pool: Pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.handle), 6)
+        self.status = cl.Buffer(context.handle, cl.mem_flags.READ_WRITE, STATUS_BYTES)
         self.trace: list[tuple[str, Any]] | None = None
         self.latest: cl.Event = cl.enqueue_marker(self.handle)
         _queues[given.int_ptr] = _queues[self.handle.int_ptr] = self

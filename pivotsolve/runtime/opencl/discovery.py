@@ -17,7 +17,7 @@ from ..device import Device
 def discover() -> list[Device]:
     """GPUs first."""
     _give_pocl_a_cache()
-    return [describe(index, device) for index, device in enumerate(sorted(_query(), key=_preference))]
+    return [describe(device) for device in sorted(_query(), key=_preference)]
 
 
 def _register_pip_runtime() -> None:
@@ -70,9 +70,9 @@ def _preference(device: cl.Device) -> tuple[int, bool]:
     return ("gpu", "cpu", "other").index(kind), kind == "gpu" and bool(device.host_unified_memory)
 
 
-def describe(index: int, device: cl.Device) -> Device:
+def describe(device: cl.Device) -> Device:
     return Device(
-        index=index,
+        index=-1,
         name=device.name.strip(),
         kind=_kind(device),
         platform=device.platform.name.strip(),

@@ -8,15 +8,24 @@ from collections.abc import Iterator
 import pyopencl as cl
 
 from ..capabilities import Capabilities
-from ..device import Device
+from ..device import NVIDIA, Device
 
 
 def nvidia_capability(device: Device) -> int:
     """The compute capability, as 75 for 7.5, under NVIDIA's own driver, whose compiler takes PTX; else 0."""
-    if device.platform != "NVIDIA CUDA":
+    if device.platform != NVIDIA:
         return 0
     handle: cl.Device = device.cl_device
     return 10 * handle.compute_capability_major_nv + handle.compute_capability_minor_nv
+
+
+def pci_address(device: Device) -> tuple[int, int] | None:
+    """The domain and the bus of an NVIDIA card."""
+    return (
+        (device.cl_device.pci_domain_id_nv, device.cl_device.pci_bus_id_nv)
+        if device.platform == NVIDIA
+        else None
+    )
 
 
 def reported_capabilities(device: Device) -> Capabilities:
@@ -44,7 +53,7 @@ def largest_group(kernel: cl.Kernel, device: Device) -> int:
 
 def caches_programs(device: Device) -> bool:
     """Whether the driver keeps its own builds on disk, so that their binaries are not worth storing."""
-    return device.platform in ("NVIDIA CUDA", "Portable Computing Language", "Oclgrind")
+    return device.platform in (NVIDIA, "Portable Computing Language", "Oclgrind")
 
 
 @contextlib.contextmanager

@@ -1,0 +1,49 @@
+"""The adapter for CuPy arrays."""
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import cupy
+
+from ..runtime.devices import DeviceLike
+from ..runtime.stream import Stream
+from ..runtime.views import Shape, View
+from . import cuda
+from .strided import Strided, Wrap
+
+
+def describe(array: Any) -> Strided:
+    return cuda.strided(array.data.ptr, array.shape, array.strides, array.dtype, array, _THIS)
+
+
+def is_writable(array: Any) -> bool:
+    return True
+
+
+def place(arrays: Sequence[Any], device: DeviceLike, home: Stream | None) -> tuple[Stream, Wrap]:
+    card = cuda.one_card([array.data.device_id for array in arrays], home)
+    return _stream(card, cupy.cuda.get_current_stream(card)), _wrap
+
+
+@functools.lru_cache(maxsize=64)
+def _stream(card: int, own: Any) -> Stream:
+    def allocate(size: int) -> tuple[int, Any]:
+        with cupy.cuda.Device(card), own:  # CuPy's pool serves whichever are current
+            memory = cupy.cuda.alloc(size)
+        return memory.ptr, memory
+
+    return cuda.callers_stream(card, own.ptr, cuda.CallersPool(allocate))
+
+
+def _wrap(view: View, shape: Shape) -> Any:
+    pointer, memory = view.data
+    if isinstance(memory, cupy.ndarray):  # an overwritten operand
+        memory = memory.data
+    return cupy.ndarray(
+        shape, view.dtype, memory + (pointer - memory.ptr + view.offset * view.dtype.itemsize)
+    )
+
+
+_THIS = sys.modules[__name__]

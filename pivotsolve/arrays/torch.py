@@ -1,0 +1,84 @@
+"""The adapter for torch tensors."""
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..runtime.devices import DeviceLike
+from ..runtime.stream import Stream
+from ..runtime.views import Array, Shape, View
+from . import cuda
+from .strided import Strided, Wrap, c_strides
+
+_DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")}
+_TORCH_DTYPES = {dtype: own for own, dtype in _DTYPES.items()}
+DROP_IN = "pivotsolve.torch has torch.linalg's functions, with derivatives, vmap and compile"
+
+
+def describe(tensor: torch.Tensor) -> Strided | Array:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise TypeError(
+            f"a tensor requires gradients, which would be lost. Pass tensor.detach(); or {DROP_IN}"
+        )
+    if tensor.layout is not torch.strided or (dtype := _DTYPES.get(tensor.dtype)) is None:
+        raise TypeError(
+            f"a tensor of {tensor.layout} and {tensor.dtype} is not supported: make it dense float32"
+        )
+    try:
+        if not tensor.is_cuda:
+            return tensor.numpy(force=tensor.is_cpu)
+        if tensor.is_conj() or tensor.is_neg():
+            tensor = tensor.resolve_conj().resolve_neg()
+        pointer, size = tensor.data_ptr(), dtype.itemsize
+    except RuntimeError as error:
+        raise TypeError(f"a tensor has no memory of its own, as under torch.func. {DROP_IN}") from error
+    strides = tuple([stride * size for stride in tensor.stride()])
+    return cuda.strided(pointer, tuple(tensor.shape), strides, dtype, tensor, _THIS)
+
+
+def is_writable(tensor: torch.Tensor) -> bool:
+    if not tensor.is_inference():
+        torch.autograd.graph.increment_version(tensor)  # so that a backward pass that saved it is refused
+    return not tensor.requires_grad
+
+
+def place(tensors: Sequence[torch.Tensor], device: DeviceLike, home: Stream | None) -> tuple[Stream, Wrap]:
+    card = cuda.one_card([tensor.get_device() for tensor in tensors], home)
+    return _stream(card, _current_stream(card)), _wrap
+
+
+def _current_stream(card: int) -> int:
+    """torch.cuda.current_stream takes twenty times as long."""
+    return torch._C._cuda_getCurrentRawStream(card)
+
+
+@functools.lru_cache(maxsize=256)
+def _stream(card: int, handle: int) -> Stream:
+    device, own = torch.device("cuda", card), torch.cuda.current_stream(card)
+
+    def allocate(size: int) -> tuple[int, Any]:
+        if (
+            _current_stream(card) != handle
+        ):  # kept factors outlive the block in which their stream was current
+            with torch.cuda.stream(own):
+                return allocate(size)
+        storage = torch.UntypedStorage(size, device=device)  # type: ignore[no-untyped-call]
+        return storage.data_ptr(), storage
+
+    return cuda.callers_stream(card, handle, cuda.CallersPool(allocate))
+
+
+def _wrap(view: View, shape: Shape) -> torch.Tensor:
+    pointer, storage = view.data
+    if isinstance(storage, torch.Tensor):  # an overwritten operand
+        storage = storage.untyped_storage()
+    start = (pointer - storage.data_ptr()) // view.dtype.itemsize + view.offset
+    tensor = torch.empty(0, dtype=_TORCH_DTYPES[view.dtype], device=storage.device)
+    return tensor.set_(storage, start, shape, c_strides(shape, 1))
+
+
+_THIS = sys.modules[__name__]

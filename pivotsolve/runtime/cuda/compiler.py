@@ -1,0 +1,38 @@
+"""From source text to machine code. NVRTC needs no GPU, and its threads run side by side."""
+
+from typing import Any
+
+from cuda.bindings import nvrtc as _nvrtc
+
+from .. import cache
+from ..capabilities import BuildError
+from .driver import call
+
+nvrtc: Any = _nvrtc
+OPTIONS = (b"-std=c++17", b"--fmad=false", b"-w")
+
+
+def version() -> tuple[int, int]:
+    _, major, minor = nvrtc.nvrtcVersion()
+    return major, minor
+
+
+def capabilities() -> list[int]:
+    return list(call(nvrtc.nvrtcGetSupportedArchs))
+
+
+def cubin(text: str, capability: int) -> bytes:
+    options = [f"-arch=sm_{capability}".encode(), *OPTIONS]
+    return cache.remembered(lambda: _compile(text, options), "programs", version(), options, text)
+
+
+def _compile(text: str, options: list[bytes]) -> bytes:
+    program = call(nvrtc.nvrtcCreateProgram, text.encode(), b"kernel.cu", 0, [], [])
+    try:
+        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
+            call(nvrtc.nvrtcGetProgramLog, program, log := bytes(call(nvrtc.nvrtcGetProgramLogSize, program)))
+            raise BuildError(f"NVRTC could not build a kernel: {log[:-1].decode(errors='replace')}")
+        call(nvrtc.nvrtcGetCUBIN, program, code := bytes(call(nvrtc.nvrtcGetCUBINSize, program)))
+        return code
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

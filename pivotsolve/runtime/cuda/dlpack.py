@@ -1,0 +1,24 @@
+"""Arrays in and out by DLPack, which orders the two libraries' streams without making the host wait."""
+
+from typing import Any
+
+from cuda.core import Buffer
+from cuda.core.utils import StridedMemoryView
+
+from .queue import Queue
+
+
+def borrow(queue: Queue, array: Any) -> Any:
+    """A view whose `ptr` is ready for the queue's next command, and valid while the view lives."""
+    return StridedMemoryView.from_dlpack(array, stream_ptr=int(queue.handle))
+
+
+def export(queue: Any, pointer: int, array: Any, stream: int | None, options: dict[str, Any]) -> Any:
+    """The capsule of a contiguous array. `stream` is the consumer's: None for the default, -1 for none."""
+    context = queue.context
+    if stream != -1:
+        context.open_queue(stream or 0).follow(queue)
+    with context.current():
+        buffer = Buffer.from_handle(pointer, max(array.nbytes, 1), owner=array)
+        view = StridedMemoryView.from_buffer(buffer, array.shape, dtype=array.dtype)
+        return view.__dlpack__(stream=-1, **options)

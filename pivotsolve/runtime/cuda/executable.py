@@ -1,0 +1,61 @@
+"""Launches, prepared so that enqueueing them is one driver call each."""
+
+import ctypes
+import threading
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..plan import NULL, Launch
+from .driver import cu, failure
+from .queue import Queue
+
+if TYPE_CHECKING:
+    from .context import Context
+
+
+class Executable:
+    """The driver takes the addresses of a kernel's arguments. Those of buffers all point into one table with
+    a pointer for each slot, so a call only has to fill that in. Threads take turns for its sake."""
+
+    def __init__(self, launches: Sequence[Launch], context: "Context") -> None:
+        self._context, self._lock = context.handle, threading.Lock()
+        self._slots = sorted({slot for launch in launches for slot in launch.slots} - {NULL})
+        self._pointers = (ctypes.c_uint64 * (max(self._slots, default=NULL) + 1))()
+        self._names = [launch.kernel.name for launch in launches]
+        self._stream: Any = None  # that the configurations name
+        self._steps, self._arguments = [], []
+        for launch in launches:
+            job = ctypes.create_string_buffer(launch.packed({}))
+            addresses = [ctypes.addressof(self._pointers) + 8 * slot for slot in launch.slots]
+            arguments = (ctypes.c_void_p * (len(addresses) + 1))(*addresses, ctypes.addressof(job))
+            function, shared_bytes = context.functions[launch.kernel]
+            self._steps.append((_configuration(launch, shared_bytes), function, ctypes.addressof(arguments)))
+            self._arguments.append((arguments, job))
+
+    def enqueue(self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int]) -> None:
+        pointers, launch = self._pointers, cu.cuLaunchKernelEx
+        with self._lock:
+            for slot in self._slots:
+                pointers[slot] = buffers[slot][0] + shifts.get(slot, 0)
+            if self._stream is not queue.handle:
+                for configuration, _, _ in self._steps:
+                    configuration.hStream = queue.handle
+                self._stream = queue.handle
+            cu.cuCtxPushCurrent(self._context)
+            try:
+                for configuration, function, arguments in self._steps:
+                    if code := launch(configuration, function, arguments, 0)[0]:
+                        raise failure("a launch", code)
+            finally:
+                cu.cuCtxPopCurrent()
+        if queue.trace is not None:
+            for name in self._names:
+                queue.trace.append((name, None))
+
+
+def _configuration(launch: Launch, shared_bytes: int) -> Any:
+    configuration = cu.CUlaunchConfig()
+    configuration.gridDimX, configuration.gridDimY, configuration.gridDimZ = launch.groups, 1, 1
+    configuration.blockDimX, configuration.blockDimY, configuration.blockDimZ = launch.kernel.threads, 1, 1
+    configuration.sharedMemBytes = shared_bytes
+    return configuration

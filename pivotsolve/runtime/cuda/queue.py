@@ -1,0 +1,97 @@
+"""A CUDA stream: the library's own, or a caller's."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...errors import DeviceError
+from .. import backend
+from ..status import STATUS_BYTES
+from ..views import Array
+from .driver import call, cu
+from .pool import Buffer, Pool
+
+if TYPE_CHECKING:
+    from .context import Context
+
+
+class Event:
+    """Without a handle, one that counts as ended: a graph's capture has nothing to wait for."""
+
+    def __init__(self, context: "Context", handle: Any = None) -> None:
+        self.context, self.handle = context, handle
+        self._destroy = cu.cuEventDestroy  # the module may be gone first
+
+    def wait(self) -> None:
+        if self.handle is not None:
+            with self.context.current():
+                call(cu.cuEventSynchronize, self.handle)
+
+    def __del__(self) -> None:
+        if self.handle is not None:
+            self._destroy(self.handle)
+
+
+class Queue:
+    def __init__(self, context: "Context", stream: int, pool: backend.Pool, pool_is_ordered: bool) -> None:
+        self.context, self.handle, self.pool = context, cu.CUstream(stream), pool
+        self.pool_is_ordered = pool_is_ordered
+        self.trace: list[tuple[str, Any]] | None = None
+
+    @functools.cached_property
+    def status(self) -> Buffer:
+        """Not from the caller's allocator, where it would look like a leak, or belong to a graph."""
+        return Pool(self.context).allocate(STATUS_BYTES)
+
+    def write(self, buffer: Buffer, start: int, array: Array, wait: bool) -> None:
+        self._copy(
+            cu.cuMemcpyHtoDAsync, buffer[0] + start, array.reshape(-1).view(np.uint8), array.nbytes, wait
+        )
+
+    def read(self, array: Array, buffer: Buffer, start: int) -> None:
+        self._copy(cu.cuMemcpyDtoHAsync, array, buffer[0] + start, array.nbytes, True)
+
+    def _copy(self, function: Any, to: Any, source: Any, size: int, wait: bool) -> None:
+        cu.cuCtxPushCurrent(self.context.handle)
+        try:
+            self._refuse_capture()
+            call(function, to, source, size, self.handle)
+            if wait:
+                call(cu.cuStreamSynchronize, self.handle)
+        finally:
+            cu.cuCtxPopCurrent()
+        if self.trace is not None:
+            self.trace.append(("transfer", None))
+
+    def record(self) -> Event:
+        with self.context.current():
+            if call(cu.cuStreamIsCapturing, self.handle):
+                return Event(self.context)
+            event = Event(self.context, call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+            call(cu.cuEventRecord, event.handle, self.handle)
+        return event
+
+    def has_ended(self, event: Event) -> bool:
+        with self.context.current():
+            return (
+                event.handle is None or cu.cuEventQuery(event.handle)[0] != cu.CUresult.CUDA_ERROR_NOT_READY
+            )
+
+    def follow(self, other: "Queue") -> None:
+        """Later commands start after those that the other queue has now."""
+        if (event := other.record()).handle is not None:
+            with self.context.current():
+                call(cu.cuStreamWaitEvent, self.handle, event.handle, 0)
+
+    def finish(self) -> None:
+        with self.context.current():
+            self._refuse_capture()
+            call(cu.cuStreamSynchronize, self.handle)
+
+    def _refuse_capture(self) -> None:
+        if call(cu.cuStreamIsCapturing, self.handle):
+            raise DeviceError(
+                "this call needs the host, so a CUDA graph cannot capture it. Pass device arrays only, with "
+                'errors="nan" and check=False (or check_finite=False)'
+            )

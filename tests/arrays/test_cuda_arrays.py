@@ -1,0 +1,229 @@
+"""The CUDA arrays of torch, CuPy and JAX as operands."""
+
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose, assert_array_equal
+from support import BLOCKED, DTYPES, SINGULAR, M, V, X
+
+import pivotsolve as ps
+from pivotsolve.runtime.devices import find_device
+from pivotsolve.strategies import NAMES
+from pivotsolve.testing import assert_lu, assert_solves, random_matrix
+
+pytestmark = pytest.mark.cuda
+TALL = 600  # takes a team
+
+
+class Library(NamedTuple):
+    module: object
+    put: Callable
+    get: Callable
+
+
+@pytest.fixture
+def torch():
+    module = pytest.importorskip("torch")
+    return Library(module, lambda x: module.tensor(x, device="cuda"), lambda x: x.cpu().numpy())
+
+
+@pytest.fixture
+def cupy():
+    module = pytest.importorskip("cupy")
+    return Library(module, module.array, module.asnumpy)
+
+
+@pytest.fixture
+def jax():
+    module = pytest.importorskip("jax")
+    with module.enable_x64(True):
+        yield Library(module, module.numpy.array, np.asarray)
+
+
+@pytest.fixture(params=["torch", "cupy", "jax"])
+def library(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["torch", "cupy"])
+def mutable(request):
+    return request.getfixturevalue(request.param)
+
+
+@contextlib.contextmanager
+def only_the_status_crosses():
+    from pivotsolve.runtime.cuda.queue import Queue
+
+    read = Queue.read
+
+    def checked(queue, array, buffer, start):
+        assert buffer is queue.status
+        read(queue, array, buffer, start)
+
+    with mock.patch.multiple(Queue, read=checked, write=mock.Mock(side_effect=AssertionError)):
+        yield
+
+
+def test_every_function_returns_the_same_kind_with_no_host_copy(library):
+    a, b = random_matrix((2, BLOCKED, BLOCKED)), random_matrix((2, BLOCKED, 1), seed=1)
+    on_a, on_b, wide = library.put(a), library.put(b), library.put(scipy.linalg.lu_factor(M)[1].astype(int))
+
+    def results(a, b):
+        lu, piv = ps.lu_factor(a)
+        found = [ps.solve(a, b), ps.inv(a), lu, piv, ps.lu_solve((lu, piv), b, 1), ps.det(a), *ps.slogdet(a)]
+        return [*found, *ps.lu(a), ps.lu(a, p_indices=True)[0], ps.factor(a, check=False).solve(b)]
+
+    expected, lu, v = results(a, b), library.put(scipy.linalg.lu_factor(M)[0]), library.put(V)
+    with only_the_status_crosses():
+        found = [*results(on_a, on_b), ps.lu_solve((lu, wide), v)]
+    assert {type(x) for x in found} == {type(on_a)}
+    for x, reference in zip(found, [*expected, X], strict=True):
+        assert_allclose(library.get(x), reference, rtol=1e-12, strict=True)
+    assert ps.to_device(on_a) is ps.to_device(on_a, "gpu") is on_a
+    assert ps.solve_report(on_a, on_b).ok.all()
+    assert_solves(on_a, ps.solve(on_a, b, precision="mixed"), on_b)
+    assert_solves(a, ps.factor(on_a).solve(b), b)
+    assert library.get(ps.solve(on_a[:0], on_b[:0])).shape == (0, BLOCKED, 1)
+    assert library.get(ps.det(library.put(M))) == pytest.approx(np.linalg.det(M))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(50, 3), (9, BLOCKED), (1, TALL), (1, 4500)])
+def test_the_backends_give_the_same_bits(torch, dtype, shape, monkeypatch):
+    if "opencl" not in find_device(None).backends:
+        pytest.skip("needs a card that both backends see")
+    a, b = random_matrix((*shape, shape[1]), dtype), random_matrix((*shape, 1), dtype, seed=1)
+    monkeypatch.setenv("PIVOTSOLVE_BACKEND", "opencl")
+    ours, theirs = ps.solve_report(torch.put(a), torch.put(b)), ps.solve_report(a, b)
+    assert_array_equal(torch.get(ours.x), theirs.x, strict=True)
+    assert_array_equal(ours.rcond, theirs.rcond)
+    assert_array_equal(torch.get(ps.inv(torch.put(a), check=False)), ps.inv(a, check=False))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_strategy_and_barrier(torch, name):
+    a = random_matrix(TALL)
+    assert_lu(a, *ps.lu_factor(torch.put(a), strategy=name))
+
+
+@pytest.mark.parametrize("n", [8, BLOCKED, TALL])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_strides_and_unaligned_slices(mutable, n, dtype):
+    whole = random_matrix((2, 2 * n + 4, 2 * n + 4), dtype)
+    resident = mutable.put(whole)
+    for take in (lambda x: x[:, 1 : n + 1, 1 : n + 1], lambda x: x[1, : 2 * n : 2, 3 : n + 3].T):
+        b = resident[0, 1, 1 : n + 1]
+        x = mutable.get(ps.solve(take(resident), b, check=False))
+        assert_solves(take(whole), x[..., None], np.broadcast_to(mutable.get(b), x.shape)[..., None])
+        copy = mutable.put(whole)
+        assert_lu(take(whole), *ps.lu_factor(take(copy), True, False, strategy="workgroup"))
+    assert_array_equal(mutable.get(resident), whole)
+
+
+def test_conjugated_and_negated_views(torch):
+    a = torch.put(random_matrix(3, np.complex128))
+    assert_solves(torch.get(a).conj().T, ps.solve(a.mH, V), V)
+    assert_solves(-torch.get(a).imag, ps.solve(a.conj().imag, V), V)
+
+
+def test_work_follows_the_current_stream(mutable):
+    module, a = mutable.module, random_matrix(TALL)
+    is_torch, on_a, big = module.__name__ == "torch", mutable.put(a), mutable.put(np.eye(4096))
+    ps.solve(on_a, on_a[0], check=False, errors="nan")
+    stream = module.cuda.Stream() if is_torch else module.cuda.Stream(non_blocking=True)
+    (module.cuda.synchronize if is_torch else module.cuda.runtime.deviceSynchronize)()
+    with module.cuda.stream(stream) if is_torch else stream:
+        late = (big @ big @ big @ big)[:TALL, :TALL] @ on_a
+        x = mutable.get(ps.solve(late, on_a[0], check=False, errors="nan") * 1)
+    assert_solves(a, x, a[0])
+
+
+def test_jax_does_not_wait_and_is_ordered(jax):
+    a, big = random_matrix(TALL), jax.put(np.eye(4096))
+    on_a = jax.put(a)
+    xs = [
+        ps.solve((big @ big @ big)[:TALL, :TALL] @ on_a * k, on_a[0], check=False, errors="nan") * k
+        for k in (1, 2, 4, 8)
+    ]
+    for x in xs:
+        assert_solves(a, x, a[0])
+
+
+def test_memory_is_the_callers(torch):
+    a = torch.put(random_matrix(TALL))
+    before = torch.module.cuda.memory_allocated()
+    torch.module.cuda.reset_peak_memory_stats()
+    x = ps.solve(a, a[0])
+    assert torch.module.cuda.max_memory_allocated() - before > a.nbytes
+    del x
+    assert torch.module.cuda.memory_allocated() == before
+
+
+def test_running_out_of_memory(mutable):
+    n = int((find_device(None).memory / 8.2) ** 0.5)
+    a = mutable.module.broadcast_to(mutable.put(np.ones(1)), (n, n))
+    with pytest.raises(MemoryError, match="too big"):
+        ps.inv(a[: n * 3 // 4, : n * 3 // 4], strategy="relaunch")
+    assert_allclose(mutable.get(ps.solve(mutable.put(M), V)), X)
+
+
+@pytest.mark.parametrize("n", [3, BLOCKED, TALL])
+@pytest.mark.parametrize("kept", [False, True])
+def test_a_graph_is_replayed_on_new_data_after_a_singular_matrix(mutable, n, kept):
+    module, a, b = mutable.module, mutable.put(np.eye(n)), mutable.put(np.ones(n))
+
+    def solve():
+        options = {"check": False, "errors": "nan"}
+        return ps.factor(a, **options).solve(b) if kept else ps.solve(a, b, **options)
+
+    if module.__name__ == "torch":  # with no call before it, so kernels may be loaded during the capture
+        with module.cuda.graph(graph := module.cuda.CUDAGraph()):
+            x = solve()
+        replay = graph.replay
+    else:
+        with module.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            x = solve()
+            replay = stream.end_capture().launch
+    for seed in range(4):
+        new = random_matrix(n, seed=seed)
+        new[:, 1] *= seed % 2
+        a[...] = mutable.put(new)
+        replay()
+        if seed % 2:
+            assert_solves(new, x, np.ones(n))
+        else:
+            assert np.isnan(mutable.get(x)).all()
+
+
+def test_a_call_that_waits_cannot_be_captured(torch):
+    a, b = torch.put(SINGULAR), torch.put(V)
+    with (
+        torch.module.cuda.graph(torch.module.cuda.CUDAGraph()),
+        pytest.raises(ps.DeviceError, match="capture"),
+    ):
+        ps.solve(a, b)
+    assert_allclose(torch.get(ps.solve(torch.put(M), b)), X)
+
+
+def test_our_own_arrays_pass_to_each_library(library, monkeypatch):
+    monkeypatch.setenv("PIVOTSOLVE_BACKEND", "cuda")
+    x = ps.solve(ps.to_device(M), V)
+    module = getattr(library.module, "numpy", library.module)
+    assert_allclose(library.get(module.from_dlpack(x)), X)
+
+
+def test_tensors_that_cannot_be_taken(torch, cupy):
+    with pytest.raises(TypeError, match=r"pivotsolve\.torch"):
+        ps.solve(torch.put(M).requires_grad_(), V)
+    with pytest.raises(TypeError, match=r"pivotsolve\.torch"):
+        torch.module.func.vmap(ps.inv)(torch.put(M[None]))
+    with pytest.raises(TypeError, match="float16"):
+        ps.inv(torch.put(M).half())
+    with pytest.raises(ValueError, match="one kind"):
+        ps.solve(torch.put(M), cupy.put(V))

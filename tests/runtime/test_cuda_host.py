@@ -1,0 +1,136 @@
+"""The CUDA backend's host code, against an imitation of the driver. tests/arrays has the real thing."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import BLOCKED, SINGULAR, M, V, X
+
+import pivotsolve as ps
+from pivotsolve.arrays import cuda as adapter
+from pivotsolve.runtime import cuda, devices, opencl
+from pivotsolve.runtime.devices import find_device, matches
+from pivotsolve.runtime.targets import stream_for
+from pivotsolve.testing import random_matrix
+
+imitation = pytest.importorskip("imitation", reason="needs cuda-bindings", exc_type=ImportError)
+pytestmark = pytest.mark.opencl
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    if not matches(find_device(None), "intel(r) opencl"):
+        pytest.skip("the imitation needs a CPU runtime that takes any host pointer")
+    (driver := imitation.Driver()).install(monkeypatch)
+    monkeypatch.delenv("PIVOTSOLVE_BACKEND")
+    monkeypatch.setenv("PIVOTSOLVE_DEVICE", "imitation")
+    yield driver
+    assert not driver.contexts
+    ps.release_memory()
+    adapter.stream_of.cache_clear()
+
+
+def foreign(array, stream=None, skip=0, **changes):
+    """Another library's view of one of our arrays."""
+    interface = array.__cuda_array_interface__ | {"stream": stream, **changes}
+    interface["data"] = (interface["data"][0] + skip, False)
+    return SimpleNamespace(__cuda_array_interface__=interface, base=array)
+
+
+def test_both_backends_give_the_same_bits(driver):
+    a, b = random_matrix(BLOCKED), random_matrix((BLOCKED, 3), seed=1)
+    x = ps.solve(a, b, strategy="relaunch")
+    assert driver.launched_on
+    assert_array_equal(x, ps.solve(a, b, strategy="relaunch", device=driver.cpu.device.cl_device))
+
+
+def test_everything_works_without_opencl(driver, monkeypatch, run):
+    monkeypatch.setattr(opencl, "discover", list)
+    assert [(d.index, d.backends) for d in ps.devices()] == [(0, ["cuda"]), (1, ["cuda"])]
+    assert_allclose(ps.factor(M).solve(ps.to_device(V)).get(), X)
+    assert_allclose(ps.det(ps.to_device(M)).get(), np.linalg.det(M))
+    assert run("solve", "a.csv", "b.csv", "-o", "x.npy").status == 0
+    assert_allclose(np.load("x.npy").ravel(), X)
+    assert run("factor", "a.csv").status == 0
+    monkeypatch.setenv("PIVOTSOLVE_BACKEND", "opencl")
+    with pytest.raises(ps.DeviceError, match="no OpenCL driver offers Imitation"):
+        ps.solve(M, V)
+
+
+def test_a_card_that_both_see_is_listed_once_and_keeps_its_types(driver, monkeypatch):
+    monkeypatch.setattr(opencl, "discover", lambda: [driver.cpu.device])
+    monkeypatch.setattr(opencl, "pci_address", lambda device: (0, 1))
+    monkeypatch.setenv("PIVOTSOLVE_DEVICE", "1")
+    assert [(d.cuda_ordinal, d.backends) for d in ps.devices()] == [(0, ["cuda"]), (1, ["opencl", "cuda"])]
+    assert type(ps.factor(M).lu) is type(ps.to_device(M)) is not adapter.CudaArray
+    assert not driver.launched_on
+    ps.solve(M, V)
+    assert {card for card, _ in driver.launched_on} == {1}
+    monkeypatch.setenv("PIVOTSOLVE_BACKEND", "cuda")
+    assert type(ps.to_device(M)) is adapter.CudaArray
+
+
+def test_unaligned_slices_run_on_their_own_card_and_stream(driver):
+    rows = ps.to_device(np.vstack([V, M, SINGULAR]), device=1)
+    driver.launched_on.clear()
+    a, singular = (foreign(rows, 77, skip, shape=(3, 3)) for skip in (24, 96))
+    assert_allclose(ps.solve(a, foreign(rows, shape=(3,), strides=(8,))).get(), X)
+    with pytest.raises(np.linalg.LinAlgError):
+        ps.solve(singular, V)
+    assert set(driver.launched_on) == {(1, 77)}
+
+
+def test_operands_on_two_cards_or_of_two_kinds(driver):
+    a = ps.to_device(M, device=0)
+    with pytest.raises(ValueError, match="one card, but are on cuda:0 and cuda:1"):
+        ps.solve(a, ps.to_device(V, device=1))
+    with pytest.raises(ValueError, match="one kind, but are of cuda and opencl"):
+        ps.solve(a, ps.to_device(V, device="cpu"))
+
+
+def test_a_capture_takes_only_calls_that_never_wait(driver):
+    a, b = (foreign(ps.to_device(array), 77) for array in (M, V))
+    driver.capturing.add(77)
+    x = ps.factor(a, check=False, errors="nan").solve(b)
+    with pytest.raises(ps.DeviceError, match=r'cannot capture.*errors="nan"'):
+        ps.solve(a, b)
+    driver.capturing.clear()
+    assert_allclose(x.get(), X)
+
+
+def test_memory_is_reused_given_back_and_survives_running_out(driver, monkeypatch):
+    a = random_matrix(BLOCKED)
+    ps.solve(a, a[0])
+    before = driver.free_bytes
+    ps.solve(a, a[0])
+    assert driver.free_bytes == before
+    monkeypatch.setattr(driver, "free_bytes", 2**16)
+    with pytest.raises(MemoryError, match="too big"):
+        ps.solve(np.eye(999), np.ones(999))
+    assert_allclose(ps.solve(M, V), X)
+    ps.release_memory()
+    assert stream_for(None).memory.held() == 0
+
+
+def test_a_driver_older_than_nvrtc_names_the_release_to_install(driver, monkeypatch):
+    monkeypatch.setattr(driver, "cuDriverGetVersion", lambda: 12080)
+    assert "cuda-bindings[all]==12.*" in cuda.cards().trouble
+    assert all(device.backends == ["opencl"] for device in ps.devices())
+
+
+def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pivotsolve.runtime.cuda.discovery", None)
+    monkeypatch.setattr(cuda, "cards", cuda.cards.__wrapped__)
+    monkeypatch.setattr(devices, "_found", [])
+    adapter.stream_of.cache_clear()
+    interface = {"data": (256, False), "shape": (3, 3), "typestr": "<f8"}
+    with pytest.raises(ps.DeviceError, match=r"CUDA's card 0.*pip install 'pivotsolve\[cuda\]'"):
+        ps.solve(SimpleNamespace(__cuda_array_interface__=interface), V)
+
+
+def test_an_unknown_backend(monkeypatch):
+    monkeypatch.setenv("PIVOTSOLVE_BACKEND", "metal")
+    with pytest.raises(ValueError, match="must be opencl or cuda"):
+        ps.solve(M, V)
