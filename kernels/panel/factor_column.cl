@@ -8,11 +8,11 @@ typedef struct {
     long column;
 } Job;
 
-KERNEL factor_column(global scalar *a, global int *piv, global int *info, global uint *scratch,
-                     global uint *status, Job job) {
+KERNEL factor_column(global scalar *a, global int *piv, global int *info, global const real *tolerance,
+                     global uint *scratch, global uint *status, Job job) {
     SHARED PanelStorage storage;
     Team team = launched_team(job.panel.team, GROUP(job), scratch, status);
-    Panel p = panel_of(job.panel, GROUP(job) / team.size, a, piv, info);
+    Panel p = panel_of(job.panel, GROUP(job) / team.size, a, piv, info, tolerance);
     Share own = share_of(p, &team, 0);
     int j = job.column;
     Candidate mine;

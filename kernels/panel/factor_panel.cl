@@ -12,20 +12,27 @@
 #endif
 #if LOOKAHEAD
 #include "update/strip.h"
+#else
+#define CHUNK_ROWS 0
+#endif
+#if ROWS && LOOKAHEAD
+#include "panel/look_ahead.h"
 #endif
 
-// The look-ahead has ended when the factoring begins. pivotsolve/tuning/settings.py counts these bytes.
-typedef union {
+// pivotsolve/tuning/settings.py counts these bytes.
+typedef struct {
+    union {  // the look-ahead has ended when the factoring begins
 #if LOOKAHEAD
-    StripStorage strip;
+        StripStorage strip;
 #endif
-    struct {
-        PanelStorage storage;
+        struct {
+            PanelStorage storage;
 #if ROWS
-        PivotExchange exchange;
-        scalar tile[TILE_SPACE] ALIGNED;
+            PivotExchange exchange;
 #endif
-    } panel;
+        } panel;
+    } phase;
+    scalar tile[MAX(MAX(CAPACITY, CHUNK_ROWS), 1) * (WIDTH + VECTOR_LENGTH)] ALIGNED;
 } Storage;
 
 typedef struct {
@@ -37,40 +44,54 @@ typedef struct {
 } Job;
 
 RESERVE_SHARED(Storage)
-KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global uint *scratch,
-                    global uint *status, Job job) {
+KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global const real *tolerance,
+                    global uint *scratch, global uint *status, Job job) {
     LARGE_SHARED(Storage, shared);
     SHARED int rank_and_size[2];
     uint group = GROUP(job), member = group / (uint)job.panel.team.groups;
     bool in_team = !LOOKAHEAD || member == 0;  // look-ahead is for single matrices
-    Panel p = panel_of(job.panel, LOOKAHEAD ? 0 : member, a, piv, info);
+    Panel p = panel_of(job.panel, LOOKAHEAD ? 0 : member, a, piv, info, tolerance);
     Team team = launched_team(job.panel.team, group, scratch, status);
-    if (SYNC != ALONE && in_team) {
+    if (POLLS && in_team) {
         team = resident_team(job.panel.team, group, scratch, status, rank_and_size);
         if (team.size == 0) return;
 #ifdef FAULT_DESERTER  // for tests: the second group counts as present, and never reaches a barrier
         if (team.rank == 1) return;
         team.size = max(team.size, min((int)job.panel.team.groups, 2));
 #endif
-        record_team(job.panel.team, &team);
     }
-    bool on_chip = ROWS && (SYNC == ALONE || p.rows <= team.size * CAPACITY);
+    if (SYNC != ALONE && in_team) record_team(job.panel.team, &team);
+    bool on_chip = ROWS && (!POLLS || p.rows <= team.size * CAPACITY), in_tile = false;
 
 #if LOOKAHEAD
+    uint strip = in_team ? 0 : group - job.panel.team.groups + 1;
+    if (!in_team && strip >= strips_in_all(job.previous)) return;  // it fills up a cluster
+    Strip s = strip_of(job.previous, 0, strip, a, a, piv);
+    scalar held[TOP_TURNS];  // the rows that sink; or once those are in the tile, the solved top
     if (job.previous.count) {
-        Strip s = strip_of(job.previous, 0, in_team ? 0 : group - job.panel.team.groups + 1, a, a, piv);
         Share own = {0, p.rows};
         if (in_team) own = share_of(p, &team, on_chip ? CAPACITY : 0);
         int from = WIDTH + own.from, to = WIDTH + own.to;
-        scalar sinking[TOP_TURNS];
-        solve_strip(job.previous, s, &shared.strip, sinking, from, to);
-        if (SYNC != ALONE && in_team) grid_barrier(&team);  // all have read the rows that move
-        finish_strip(job.previous, s, &shared.strip, sinking, from, to, !in_team || team.rank == 0);
+        solve_strip(job.previous, s, &shared.phase.strip, held, shared.tile, from, to);
+        in_tile = in_team && on_chip && s.cols == p.width;
+#if ROWS
+        if (in_tile) {
+            update_into_tile(job.previous, s, &shared.phase.strip, shared.tile, from, to);
+            FOR_TOP(turn, i, c) held[turn] = shared.phase.strip.top[i * TOP_PITCH + c];
+        }
+#endif
+        if (!in_tile) {
+            if (SYNC != ALONE && in_team) grid_barrier(&team);  // all have read the rows that move
+            finish_strip(job.previous, s, &shared.phase.strip, held, shared.tile, from, to, !in_team || team.rank == 0);
+        }
     }
     if (!in_team) return;
 #endif
 #if ROWS
-    if (on_chip) factor_on_chip(p, &team, &shared.panel.storage, &shared.panel.exchange, shared.panel.tile);
+    if (on_chip) factor_on_chip(p, &team, &shared.phase.panel.storage, &shared.phase.panel.exchange, shared.tile, in_tile);
 #endif
-    if (!on_chip) factor_in_memory(p, &team, &shared.panel.storage);
+    if (!on_chip) factor_in_memory(p, &team, &shared.phase.panel.storage);
+#if LOOKAHEAD
+    if (in_tile && team.rank == 0) FOR_TOP(turn, i, c) if (c < s.cols) s.x[i * s.pitch + c] = held[turn];
+#endif
 }

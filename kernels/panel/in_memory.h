@@ -51,7 +51,7 @@ INLINE void post(Panel p, Share own, const Team *team, local PanelStorage *stora
 INLINE Candidate collect(Panel p, Share own, Team *team, local PanelStorage *storage, int j) {
     Mailbox box = mailbox_of(team, p.first + j);
     int slot;
-    Candidate best = within(p, j, collect_winner(team, box, storage->search, &slot));
+    Candidate best = pivot_of(p, j, collect_winner(team, box, storage->search, &slot));
     collect_row(team, box, slot, storage->pivot_row, p.width);
     if (owns(own, best.row)) collect_row(team, box, team->size, storage->top_row, p.width);
     barrier(CLK_LOCAL_MEM_FENCE);  // the storage, to those that eliminate with it
@@ -60,7 +60,10 @@ INLINE Candidate collect(Panel p, Share own, Team *team, local PanelStorage *sto
 
 // Swaps, scales column j and updates the columns after it. Returns a candidate for column j + 1.
 INLINE Candidate eliminate(Panel p, Share own, const Team *team, local PanelStorage *storage, int j, Candidate best) {
-    record_pivot(p, team, j, best);
+    if (team->rank == 0 && ITEM == 0) {
+        p.piv[j] = p.first + best.row;
+        record_info(p, team, j, best.key ? WIDTH : j);
+    }
     ROLLED for (int c = ITEM; c < p.width; c += THREADS) {
         if (owns(own, best.row)) p.a[best.row * p.pitch + c] = storage->top_row[c];
         if (owns(own, j)) p.a[j * p.pitch + c] = storage->pivot_row[c];
@@ -69,7 +72,7 @@ INLINE Candidate eliminate(Panel p, Share own, const Team *team, local PanelStor
 
     int below = max(own.from, j + 1);
     Divisor pivot = divisor_of(storage->pivot_row[j]);
-    for (int i = below + ITEM; i < own.to; i += THREADS) p.a[i * p.pitch + j] = divide(p.a[i * p.pitch + j], pivot);
+    for (int i = below + ITEM; i < own.to; i += THREADS) p.a[i * p.pitch + j] = multiplier(p, best, p.a[i * p.pitch + j], pivot);
     barrier(CLK_GLOBAL_MEM_FENCE);  // each multiplier, to the work-items that share its row
 
     Candidate mine = NO_CANDIDATE;
@@ -91,8 +94,8 @@ INLINE void factor_in_memory(Panel p, Team *team, local PanelStorage *storage) {
         if (SYNC != ALONE) {
             post(p, own, team, storage, j, best);
             await_posts(team);
-            best = collect(p, own, team, storage, j);
         }
+        best = SYNC == ALONE ? pivot_of(p, j, best) : collect(p, own, team, storage, j);
         mine = eliminate(p, own, team, storage, j, best);
     }
 }

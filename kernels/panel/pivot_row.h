@@ -16,8 +16,26 @@ typedef struct ALIGNED {
 
 typedef struct {
     PivotRow ours[2][PROPOSERS];  // for even and odd columns: a fast warp may be a column ahead
-    PivotRow inbox[SYNC == ALONE ? 1 : INBOX];
+    PivotRow inbox[SYNC == ALONE ? 1 : SYNC == CLUSTER ? 2 * INBOX : INBOX];  // others fill a cluster's, so it has two too
+#if SYNC == CLUSTER
+    Receipt receipts[2];
+#endif
 } PivotExchange;
+
+INLINE void open_exchange(Team *team, local PivotExchange *exchange) {
+#if SYNC == CLUSTER
+    if (ITEM < 2) open_receipt(exchange->receipts + ITEM);
+    cluster_barrier();  // the receipts, to the senders; and no group uses this memory for anything else
+#endif
+}
+
+// Includes a barrier().
+INLINE void close_exchange(void) {
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+#if SYNC == CLUSTER
+    cluster_meet();
+#endif
+}
 
 // True for one work-item of each proposer.
 INLINE bool is_proposed(Candidate mine, local Candidate *space) {
@@ -66,12 +84,36 @@ INLINE void collect_pivot_rows(Team *team, Mailbox box, local PivotRow *inbox, i
     }
 }
 
+#if SYNC == CLUSTER
+// Sends our row into every group's inbox, and waits for theirs. No group can be two columns ahead: it needs our
+// row for the next, which we send after the barrier() that follows our last read of this inbox.
+INLINE local const PivotRow *exchange_in_cluster(Team *team, local PivotExchange *exchange, local const PivotRow *ours, int j, const int span) {
+    local PivotRow *inbox = exchange->inbox + j % 2 * INBOX;
+    local Receipt *receipt = exchange->receipts + j % 2;
+    const int vectors = (PIVOT_ROW_WORDS(span) + 3) / 4;
+    int receivers = team->size;
+#ifdef FAULT_DESERTER  // for tests: the second group sends nothing
+    if (team->rank == 1) receivers = 0;
+#endif
+    UNROLL for (int v = ITEM % 32, turn = 0; turn * 32 < vectors; turn++, v += 32) if (v < vectors) {
+        uint4 words = ((local const uint4 *)ours)[v];
+        UNROLL for (int k = 0, rank = ITEM / 32; k < INBOX / PROPOSERS; k++, rank += PROPOSERS)
+            if (rank < receivers) send_vector(rank, (local uint4 *)(inbox + team->rank) + v, words, receipt);
+    }
+    if (ITEM == 0 && team->spin_limit) expect_bytes(receipt, 16 * vectors * team->size);
+    while (!has_received(receipt, j / 2) && keep_waiting(team)) {}
+    return inbox;
+}
+#endif
+
 // The pivot for column j, of which the first `span` entries are sent.
 INLINE local const PivotRow *reduce_pivot(Team *team, local PanelStorage *storage, local PivotExchange *exchange, int first, int j, const int span) {
     barrier(CLK_LOCAL_MEM_FENCE);  // each pivot row, to the whole group
     local const PivotRow *ours = best_of(exchange->ours[j % 2], PROPOSERS);
 #if SYNC == ALONE
     return ours;
+#elif SYNC == CLUSTER
+    return best_of(exchange_in_cluster(team, exchange, ours, j, span), team->size);
 #else
     Mailbox box = mailbox_of(team, first + j);
     bool crowded = team->size > INBOX;

@@ -6,6 +6,7 @@
 //          TREE       groups increment a leaf counter, and the last at each leaf increments the root
 //          LOCKFREE   every group raises its own flag and watches the others' (after Xiao and Feng,
 //                     IPDPS 2010); with TAGGED the flag travels inside the data, see sync/mailbox.h
+//          CLUSTER    the groups are one thread-block cluster, and need none of what follows; see sync/cluster.h
 //
 // Each launch gives each team a fresh control block, every word of which holds `epoch`:
 //
@@ -19,6 +20,9 @@
 #define COUNTER 2
 #define TREE 3
 #define LOCKFREE 4
+#define CLUSTER 5
+#define POLLS (SYNC > RELAUNCH && SYNC != CLUSTER)  // whether a team must find out who is running
+#include "sync/cluster.h"
 
 #define SPACING 8
 #define TREE_FAN 8
@@ -97,6 +101,9 @@ INLINE void wait_for_count(Team *team, global uint *word, uint count) {
 }
 
 // Everything a group wrote with device_store before this is visible to every device_load after it.
+#if SYNC == CLUSTER
+INLINE void grid_barrier(Team *team) { cluster_barrier(); }
+#else
 INLINE void grid_barrier(Team *team) {
     global uint *root = team->control + SPACING, *nodes = root + SPACING;
     uint phase = ++team->phases;
@@ -127,3 +134,4 @@ INLINE void grid_barrier(Team *team) {
 #endif
     barrier(CLK_GLOBAL_MEM_FENCE);  // and those of the work-items that did not wait
 }
+#endif

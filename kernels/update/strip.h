@@ -45,7 +45,6 @@ typedef struct ALIGNED {
     scalar top[WIDTH * TOP_PITCH];
     Triangle triangle;
     Swaps swaps;
-    scalar chunk[CHUNK_SPACE] ALIGNED;  // of L21
 } StripStorage;
 
 INLINE uint strips_right(StripJob job) { return ((uint)job.right_cols + WIDTH - 1) / WIDTH; }
@@ -75,7 +74,8 @@ INLINE void fetch_chunk(StripJob job, Strip s, local scalar *chunk, int from, in
 }
 
 // Reads the rows that move, and solves for the top in the storage. Writes nothing to the strip.
-INLINE void solve_strip(StripJob job, Strip s, local StripStorage *storage, scalar sinking[TOP_TURNS], int from, int to) {
+INLINE void solve_strip(StripJob job, Strip s, local StripStorage *storage, scalar sinking[TOP_TURNS], local scalar *chunk,
+                        int from, int to) {
     scalar risen[TOP_TURNS];
     global const scalar *column = s.x + min(ITEM % WIDTH, s.cols - 1);  // entries past the edges repeat others
     FOR_TOP(turn, i, c) sinking[turn] = column[min(i, s.count - 1) * s.pitch];
@@ -86,7 +86,7 @@ INLINE void solve_strip(StripJob job, Strip s, local StripStorage *storage, scal
     write_triangle(&storage->triangle, share, job.l, false, ITEM);
     barrier(CLK_LOCAL_MEM_FENCE);  // the permutation, to those that gather the top
     FOR_TOP(turn, i, c) risen[turn] = column[storage->swaps.source[min(i, s.count - 1)] * s.pitch];
-    fetch_chunk(job, s, storage->chunk, from, to);
+    fetch_chunk(job, s, chunk, from, to);
     FOR_TOP(turn, i, c) storage->top[i * TOP_PITCH + c] = i < s.count ? risen[turn] : ZERO;
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the top, to those that solve it; it is read before it is overwritten
 #define WARP_SHARE MAX(WIDTH / (THREADS / 32), 1)
@@ -95,9 +95,24 @@ INLINE void solve_strip(StripJob job, Strip s, local StripStorage *storage, scal
     barrier(CLK_LOCAL_MEM_FENCE);  // the solved top, to those that store it and multiply by it
 }
 
+#define WARP_TOP (ITEM / 32 * WARP_ROWS)
+typedef Pair Block[SQUARES_DOWN][SQUARES_ACROSS];  // a lane's share of a warp's rows
+
+// Of a lane's row i, when `rows` are left for its warp.
+INLINE int lane_cols(Strip s, int i, int rows) { return LANE_ROW + 8 * i < rows ? s.cols - 2 * LANE_PAIR : 0; }
+
+// block -= chunk * top, for the warp's rows of a chunk of L21.
+INLINE void update_block(Block block, local const scalar *chunk, local const StripStorage *storage) {
+    Sums sums;
+    clear_sums(sums);
+    _Pragma("unroll 2") for (int k = 0; k < WIDTH; k += 4)
+        tile_multiply(sums, chunk + WARP_TOP * CHUNK_PITCH + k, CHUNK_PITCH, storage->top + k * TOP_PITCH, TOP_PITCH);
+    FOR_DOWN(i) FOR_ACROSS(j) FOR_PAIR(e) block[i][j].at[e] -= SUM_AT(sums, i, j, e);
+}
+
 // Finishes rows [from, to), and the top if `leading`.
 INLINE void finish_strip(StripJob job, Strip s, local StripStorage *storage, const scalar sinking[TOP_TURNS],
-                         int from, int to, bool leading) {
+                         local scalar *chunk, int from, int to, bool leading) {
     FOR_TOP(turn, i, c) if (i < s.count && c < s.cols) {
         int destination = storage->swaps.destination[i];
         if (leading) s.x[i * s.pitch + c] = storage->top[i * TOP_PITCH + c];
@@ -105,28 +120,21 @@ INLINE void finish_strip(StripJob job, Strip s, local StripStorage *storage, con
     }
     barrier(CLK_GLOBAL_MEM_FENCE);  // the sunken rows, to those that update them
     ROLLED for (int top = from; top < (s.solving ? to : 0); top += CHUNK_ROWS) {
-        int warp_top = ITEM / 32 * WARP_ROWS, rows = to - top - warp_top;
+        int rows = to - top - WARP_TOP;
         bool whole = job.aligned && rows >= WARP_ROWS && s.cols == WIDTH;
-        global scalar *c = s.x + (top + warp_top + LANE_ROW) * s.pitch + 2 * LANE_PAIR;
-#define STRIP_COLS(i) (LANE_ROW + 8 * (i) < rows ? s.cols - 2 * LANE_PAIR : 0)
-        Pair old[SQUARES_DOWN][SQUARES_ACROSS];
+        global scalar *c = s.x + (top + WARP_TOP + LANE_ROW) * s.pitch + 2 * LANE_PAIR;
+        Block block;
         if (whole) {
-            FOR_DOWN(i) load_pairs(old[i], c + 8 * i * s.pitch, 0, true);
+            FOR_DOWN(i) load_pairs(block[i], c + 8 * i * s.pitch, 0, true);
         } else {
-            FOR_DOWN(i) load_pairs(old[i], c + 8 * i * s.pitch, STRIP_COLS(i), false);
+            FOR_DOWN(i) load_pairs(block[i], c + 8 * i * s.pitch, lane_cols(s, i, rows), false);
         }
-        Sums sums;
-        clear_sums(sums);
         COPY_WAIT(0);
         barrier(CLK_LOCAL_MEM_FENCE);  // the chunk of L21, to every warp
-        if (rows > 0) _Pragma("unroll 2") for (int k = 0; k < WIDTH; k += 4)
-            tile_multiply(sums, storage->chunk + warp_top * CHUNK_PITCH + k, CHUNK_PITCH, storage->top + k * TOP_PITCH, TOP_PITCH);
+        if (rows > 0) update_block(block, chunk, storage);
         barrier(CLK_LOCAL_MEM_FENCE);  // read before the next overwrites it
-        fetch_chunk(job, s, storage->chunk, top + CHUNK_ROWS, to);
-        FOR_DOWN(i) {
-            FOR_ACROSS(j) FOR_PAIR(e) old[i][j].at[e] -= SUM_AT(sums, i, j, e);
-            store_pairs(old[i], c + 8 * i * s.pitch, STRIP_COLS(i), whole);
-        }
+        fetch_chunk(job, s, chunk, top + CHUNK_ROWS, to);
+        FOR_DOWN(i) store_pairs(block[i], c + 8 * i * s.pitch, lane_cols(s, i, rows), whole);
     }
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the strip and the storage, to whatever the group does with it next
 }

@@ -8,14 +8,21 @@ typedef struct {
     View out;
 } Job;
 
+typedef struct {
+    uint words[WORDS];
+} Storage;
+
+RESERVE_SHARED(Storage)
+
 // Passes the numbers below WORDS through local memory. Each work-item returns the sum of those it read.
 KERNEL try_local_memory(global uint *out, Job job) {
-    SHARED uint words[WORDS];
+    LARGE_SHARED(Storage, shared);
+    local uint *words = shared.words;
     for (int i = ITEM; i < WORDS; i += THREADS) words[i] = i;
     barrier(CLK_LOCAL_MEM_FENCE);  // each word, to another work-item
     uint sum = 0;
     for (int i = ITEM; i < WORDS; i += THREADS) sum += words[WORDS - 1 - i];
-    out[at(job.out, 0, 0, ITEM)] = sum;
+    if (GROUP(job) == 0) out[at(job.out, 0, 0, ITEM)] = sum;
 }
 
 #if PTX
@@ -42,6 +49,6 @@ KERNEL try_arithmetic(global uint *out, Job job) {
         barrier(CLK_LOCAL_MEM_FENCE);  // and all have ended
         least = min(least, cycles() - start);
     }
-    out[at(job.out, 0, 0, ITEM)] = least;
+    out[at(job.out, GROUP(job), 0, ITEM)] = least;
 }
 #endif

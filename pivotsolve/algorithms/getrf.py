@@ -74,13 +74,22 @@ def allocate_pivots(plan: Plan, a: View) -> tuple[View, View]:
     return plan.allocate(INT, a.batch_count, min(a.rows, a.cols), 1), plan.allocate(INT, a.batch_count, 1, 1)
 
 
-def blocked(plan: Plan, w: View, piv: View, info: View, strategy: str, keep_lower: bool = True) -> None:
+def blocked(
+    plan: Plan,
+    w: View,
+    piv: View,
+    info: View,
+    strategy: str,
+    keep_lower: bool = True,
+    tolerance: View | None = None,
+) -> None:
     """Factor as many columns of w in place as piv has rows. The columns after them become inverse(L) P B.
 
-    Without `keep_lower`, later swaps may skip L, which is then of no use.
+    Without `keep_lower`, later swaps may skip L, which is then of no use. With a `tolerance` for each
+    member, w ends in a spare row of zeros for each of those columns: see kernels/panel/panel.h.
     """
     settings, count = settings_of(plan, w), piv.rows
-    panels = Panels(plan, w, piv, info, strategy)
+    panels = Panels(plan, w, piv, info, strategy, tolerance)
     outer = round_up(settings.outer if w.batch_count == 1 else settings.outer // 4, settings.width)
     tail = max(settings.tail if w.batch_count == 1 else 0, outer)
     for start in range(0, count, outer):

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from ..runtime.plan import Plan
 from ..runtime.views import View
 from ..strategies import for_panel
+from ..strategies.persistent import barrier_for
 from ..strategies.selftest import objection
 from ..tuning.settings import Settings, settings_of
 from .fused import medium, small
@@ -45,7 +46,7 @@ def route(plan: Plan, a: View, b: View, strategy: str, overwrite: bool) -> Route
     else:
         reason = f"panels of more than {settings.solo_rows} rows need several work-groups"
         if first == "persistent":
-            reason += f", which meet at the {settings.barrier} barrier"
+            reason += f", which meet at the {barrier_for(plan.target, settings, rows)} barrier"
         elif settings.team_strategy == "persistent":
             reason += f", and persistent is not safe here: {objection(plan.target, settings)}"
     return Route("in place" if in_place else "blocked", first, reason)

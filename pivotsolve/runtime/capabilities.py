@@ -18,6 +18,7 @@ class Capabilities:
     atomic64: bool
     ptx: int = 0  # the compute capability, as 75 for 7.5, if the compiler takes NVIDIA's instructions
     fast_float64: bool = False  # known to reach about half of float32's rate
+    cluster: int = 0  # the most groups in a thread-block cluster
     subgroups: bool = False
     vector_bytes: int = 16  # in a CPU's vector register
 
@@ -37,4 +38,4 @@ def plainer(able: Capabilities, error: BuildError) -> Capabilities | None:
         return replace(able, max_threads=error.max_threads) if fits else None
     if able.ptx and able.local_memory > PROMISED_LOCAL_MEMORY:
         return replace(able, local_memory=PROMISED_LOCAL_MEMORY)
-    return replace(able, ptx=0, subgroups=False) if able.ptx or able.subgroups else None
+    return replace(able, ptx=0, cluster=0, subgroups=False) if able.ptx or able.subgroups else None

@@ -31,6 +31,7 @@ class Launch(NamedTuple):
     groups: int
     slots: tuple[int, ...]  # of its pointer arguments
     job: tuple[int | View, ...]
+    cluster: int = 0  # groups in each, if they form clusters
 
     def packed(self, shifts: Mapping[int, int]) -> bytes:
         """The kernel's Job struct, for slots whose buffers start `shifts` bytes later."""
@@ -78,6 +79,7 @@ class Plan:
         *job: Field,
         work: float,
         team: int = 1,
+        cluster: int = 0,
     ) -> None:
         """Run `groups` groups of about `work` operations each. `job` is the kernel's Job struct without its
         first field; it needs a View of every buffer but STATUS. A long launch is cut between `team`s."""
@@ -91,7 +93,7 @@ class Plan:
                 self._queued = 0
             count = min(each, groups - first)
             self._queued += count * work + self._budget / LAUNCHES_AHEAD
-            self.parts[-1].append(Launch(kernel, count, slots, (first, *fields)))
+            self.parts[-1].append(Launch(kernel, count, slots, (first, *fields), cluster))
 
     def fill(self, view: View, word: int) -> None:
         """Set every 32 bits of a contiguous view."""
@@ -119,9 +121,9 @@ class Plan:
             return View(slot, view.offset + start // view.dtype.itemsize, *view[2:])
 
         for part in self.parts:
-            for index, (function, groups, slots, job) in enumerate(part):
-                slots = tuple(homes.get(slot, (slot,))[0] for slot in slots)
-                part[index] = Launch(function, groups, slots, tuple(map(moved, job)))
+            for index, launch in enumerate(part):
+                slots = tuple(homes.get(slot, (slot,))[0] for slot in launch.slots)
+                part[index] = launch._replace(slots=slots, job=tuple(map(moved, launch.job)))
         self.sizes = sizes + [workspace] * (workspace > 0)
         return {name: moved(view) for name, view in outputs.items()}
 

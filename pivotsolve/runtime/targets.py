@@ -60,12 +60,14 @@ class Target:
         with _lock:
             return _streams.get(queue) or _streams.setdefault(queue, Stream(queue, self))
 
-    def _try(self, function: Kernel) -> list[int]:
+    def _try(self, function: Kernel, cluster: int = 0) -> list[int]:
         stream, words = self.stream(), np.empty(function.threads, WORD)
         out = contiguous(FIRST_INPUT, WORD, 1, 1, len(words))
         self.context.compile([function])
         with stream.lock:
-            executable = self.context.instantiate([Launch(function, 1, (out.data,), (0, out))])
+            executable = self.context.instantiate(
+                [Launch(function, cluster or 1, (out.data,), (0, out), cluster)]
+            )
             executable.enqueue(stream.queue, [None, None, buffer := stream.allocate(words.nbytes)], {})
             stream.queue.read(words, buffer, 0)
         return list(map(int, words))

@@ -1,6 +1,5 @@
 """What NVIDIA's drivers do not tell, found by trying it once and remembered on disk."""
 
-import contextlib
 import dataclasses
 import json
 from collections.abc import Callable, Sequence
@@ -10,14 +9,15 @@ import numpy as np
 from ..errors import DeviceError
 from . import cache
 from .capabilities import PROMISED_LOCAL_MEMORY, Capabilities
-from .source import Kernel, kernel, source
+from .source import kernel, source
 
 # The most that a group gets on Hopper and B200, on A100, on RTX 30 to 50, on V100, and on Turing.
 LOCAL_MEMORIES = [kilobytes * 1024 for kilobytes in (227, 163, 99, 96, 64)]
 SLOW_FLOAT64 = 8  # times float32's cycles: data-centre chips take 2, and all others 32 or more
 THREADS = 256
 
-Run = Callable[[Kernel], Sequence[int]]  # launches one group, and returns a word from each work-item
+# Launches a kernel as one group, or as a cluster of so many. Returns a word from each of THREADS work-items.
+Run = Callable[..., Sequence[int]]
 
 
 def tried(reported: Capabilities, run: Run, identity: object) -> Capabilities:
@@ -26,8 +26,8 @@ def tried(reported: Capabilities, run: Run, identity: object) -> Capabilities:
         return reported
 
     def trials() -> bytes:
-        found = {"local_memory": _local_memory(reported, run), "fast_float64": _fast_float64(reported, run)}
-        return json.dumps(found).encode()
+        found = {"local_memory": _local_memory, "fast_float64": _fast_float64, "cluster": _cluster}
+        return json.dumps({name: trial(reported, run) for name, trial in found.items()}).encode()
 
     found = cache.remembered(trials, "trials", identity, reported, source("util/trial.cl", ()))
     return dataclasses.replace(reported, **json.loads(found))
@@ -36,13 +36,23 @@ def tried(reported: Capabilities, run: Run, identity: object) -> Capabilities:
 def _local_memory(reported: Capabilities, run: Run) -> int:
     """OpenCL reports 48 KiB. Whether a kernel may declare more depends on the driver's compiler.
     CUDA reports the true limit."""
-    for size in [size for size in LOCAL_MEMORIES if size > reported.local_memory == PROMISED_LOCAL_MEMORY]:
-        words = size // 4
-        with contextlib.suppress(DeviceError):
-            sums = run(kernel("util/trial#try_local_memory", np.dtype("f"), THREADS, WORDS=words))
-            if sum(sums) == sum(range(words)):
-                return size
-    return reported.local_memory
+    larger = [size for size in LOCAL_MEMORIES if size > reported.local_memory == PROMISED_LOCAL_MEMORY]
+    return next((size for size in larger if _runs_with(size, run)), reported.local_memory)
+
+
+def _cluster(reported: Capabilities, run: Run) -> int:
+    """Of groups that take a compute unit each. Only 8 are promised, and a part of a card may have fewer."""
+    sizes = [size for size in (16, 8, 4, 2) if size <= reported.cluster]
+    return next((size for size in sizes if _runs_with(reported.local_memory, run, size)), 0)
+
+
+def _runs_with(local_memory: int, run: Run, *cluster: int) -> bool:
+    words = local_memory // 4
+    try:
+        sums = run(kernel("util/trial#try_local_memory", np.dtype("f"), THREADS, WORDS=words), *cluster)
+    except DeviceError:
+        return False
+    return sum(sums) == sum(range(words))
 
 
 def _fast_float64(reported: Capabilities, run: Run) -> bool:

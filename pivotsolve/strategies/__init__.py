@@ -68,7 +68,10 @@ def for_panel(strategy: str, target: Target, settings: Settings, batch_count: in
 class Panels:
     """Factors the panels of one batch of matrices."""
 
-    def __init__(self, plan: Plan, w: View, piv: View, info: View, strategy: str) -> None:
+    def __init__(
+        self, plan: Plan, w: View, piv: View, info: View, strategy: str, tolerance: View | None
+    ) -> None:
+        self._tolerance = tolerance or plan.null(w.dtype)
         self.plan, self.w, self.piv, self._info, self._strategy = plan, w, piv, info, strategy
         require_int32(w)
         self.settings = settings_of(plan, w)
@@ -94,6 +97,7 @@ class Panels:
         name = self._name(first)
         self.plan.strategies[name] = None
         a = self.w.block(first, None, first, end)
-        panel = Panel(a, self.piv.row_range(first, end), self._info, first, previous)
+        piv, spare = self.piv.row_range(first, end), self.w.rows - self.piv.rows
+        panel = Panel(a, piv, self._info, self._tolerance, first, spare, previous)
         family, _, variant = name.partition(":")
         _MODULES[family].factor_panel(self.plan, self.settings, panel, self._scratch, variant)

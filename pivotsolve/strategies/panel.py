@@ -18,6 +18,7 @@ class Sync(IntEnum):
     COUNTER = 2
     TREE = 3
     LOCKFREE = 4
+    CLUSTER = 5
 
 
 class PanelUpdate(NamedTuple):
@@ -43,11 +44,17 @@ class Panel(NamedTuple):
     a: View
     piv: View
     info: View
+    tolerance: View  # null, unless columns without a pivot above it are skipped
     first: int  # its first row and column in the whole matrix
+    spare: int  # see kernels/panel/panel.h
     previous: PanelUpdate | None  # still to be applied, to these columns among others
 
+    @property
+    def buffers(self) -> tuple[View, ...]:
+        return self.a, self.piv, self.info, self.tolerance
+
     def job(self, team: Field) -> Field:
-        return self.a, self.piv, self.info, self.a.rows, self.a.cols, self.first, self.a.is_aligned, team
+        return self.buffers, self.a.rows, self.a.cols, self.first, self.spare, self.a.is_aligned, team
 
     @property
     def work(self) -> int:
@@ -95,12 +102,12 @@ class Scratch:
         self._plan.fill(words, self._settings.epoch)
         return words
 
-    def team_job(self, groups: int) -> Field:
-        """A TeamJob with a fresh control block."""
+    def team_job(self, groups: int, in_memory: bool = True) -> tuple[View, Field]:
+        """A TeamJob, with a fresh control block unless the team is one group or one cluster."""
         control, settings = self._next, self._settings
         self._next += self._block
         waiting = settings.epoch, settings.poll_window, settings.spin_limit, settings.report_teams
-        return self.words, groups, control, waiting
+        return self.words if in_memory else self._plan.null(WORD), (groups, control, waiting)
 
 
 def launch_panel(
@@ -108,29 +115,32 @@ def launch_panel(
     settings: Settings,
     panel: Panel,
     sync: Sync,
-    scratch: Scratch | None,
+    scratch: Scratch,
     groups: int,
     rows_on_chip: int,
     threads: int,
 ) -> None:
-    """Factor a panel in one launch, with `groups` groups for each member. A lone one needs no scratch."""
+    """Factor a panel in one launch, with `groups` groups for each member."""
     a = panel.a
     macros = team_macros(settings, sync) | {
         "ROWS": rows_on_chip,
         "ROUND": min(settings.round, settings.width),
+        "SKIPPING": panel.tolerance.size > 0,
     }
-    words = scratch.words if scratch else plan.null(WORD)
-    team = scratch.team_job(groups) if scratch else (words, 1, 0, 0, 0, 0, 0)
+    team = scratch.team_job(groups, sync not in (Sync.ALONE, Sync.CLUSTER))
+    cluster = groups if sync == Sync.CLUSTER else 0
     job, count, work = [panel.job(team)], a.batch_count * groups, panel.work / groups
     lookahead = a.batch_count == 1 and settings.strip_rows > 0
     if lookahead:  # also with nothing to apply: one kernel less to compile
         nothing = a.col_range(0, 0)
         previous = panel.previous or PanelUpdate(nothing, nothing, nothing, panel.piv, 0)
         job.append(previous.job())
-        count += max(previous.strips(settings.width) - 1, 0)
+        count += round_up(max(previous.strips(settings.width) - 1, 0), cluster or 1)
         work = (panel.work + product_work(previous.right, settings.width)) / count
     function = kernel(
         "panel/factor_panel", a.dtype, threads, LOOKAHEAD=lookahead, TENSOR=settings.tensor, **macros
     )
-    buffers = (a, panel.piv, panel.info, words, STATUS)
-    plan.launch(function, count, buffers, job, work=work, team=count if lookahead else groups)
+    buffers: list[View | int] = [*panel.buffers, team[0], STATUS]
+    plan.launch(
+        function, count, buffers, job, work=work, team=count if lookahead else groups, cluster=cluster
+    )

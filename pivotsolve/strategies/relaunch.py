@@ -2,17 +2,17 @@
 
 from ..runtime.plan import STATUS, Plan
 from ..runtime.source import kernel
+from ..runtime.views import View
 from ..tuning.settings import Settings
 from .panel import Panel, Scratch, Sync, team_in_memory, team_macros
 
 
 def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch, variant: str) -> None:
     a = panel.a
-    function = kernel(
-        "panel/factor_column", a.dtype, settings.threads, **team_macros(settings, Sync.RELAUNCH)
-    )
+    macros = team_macros(settings, Sync.RELAUNCH) | {"SKIPPING": panel.tolerance.size > 0}
+    function = kernel("panel/factor_column", a.dtype, settings.threads, **macros)
     groups = team_in_memory(settings, a)
-    buffers = (a, panel.piv, panel.info, scratch.words, STATUS)
+    buffers: list[View | int] = [*panel.buffers, scratch.words, STATUS]
     job = panel.job(scratch.team_job(groups))
     for column in range(a.cols + 1):
         plan.launch(function, a.batch_count * groups, buffers, job, column, work=panel.work / a.cols / groups)

@@ -44,7 +44,15 @@ def _exchange(plan: Plan, settings: Settings, barrier: str, groups: int, phases:
     plan.fill(result, 0)
     buffers = (scratch.words, STATUS, result)
     job = (scratch.team_job(groups), result, phases, entries)
-    plan.launch(_kernel(settings, barrier), groups, buffers, job, work=0, team=groups)
+    plan.launch(
+        _kernel(settings, barrier),
+        groups,
+        buffers,
+        job,
+        work=0,
+        team=groups,
+        cluster=groups * (barrier == "cluster"),
+    )
     return result
 
 
@@ -55,6 +63,8 @@ timed_out: set[tuple[Target, str]] = set()  # the barriers that "auto" has given
 
 def unsupported_reason(target: Target, settings: Settings, barrier: str) -> str:
     """Why this barrier must not be used on this device; empty if it may."""
+    if barrier == "cluster" and not settings.cluster:
+        return "clusters need the CUDA backend and compute capability 9.0"
     key = (target, _kernel(settings, barrier))
     with _lock:
         if key not in _reasons:
@@ -76,6 +86,7 @@ def _examine(target: Target, settings: Settings, barrier: str, function: Kernel)
     if cache.load(*entry):
         return ""
     groups, phases = min(max(device.compute_units, 2), 64), 64 if device.kind == "cpu" else 512
+    groups = settings.cluster if barrier == "cluster" else groups
     window = settings.spin_limit // 8 if device.compute_units > 1 else 0  # a lone unit has no one to wait for
     patient = dataclasses.replace(settings, poll_window=max(settings.poll_window, window))
     for _ in range(ATTEMPTS):

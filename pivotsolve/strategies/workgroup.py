@@ -15,4 +15,4 @@ def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch,
     rows_on_chip = power_of_two(ceil_div(a.rows, threads))
     if rows_on_chip > settings.rows_on_chip:
         rows_on_chip = 0
-    launch_panel(plan, settings, panel, Sync.ALONE, None, 1, rows_on_chip, threads)
+    launch_panel(plan, settings, panel, Sync.ALONE, scratch, 1, rows_on_chip, threads)

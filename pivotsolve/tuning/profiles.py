@@ -26,6 +26,7 @@ ALLOWED: dict[str, range | tuple[int, ...] | tuple[str, ...]] = {
     "outer": range(16, 2**16 + 1),
     "tail": range(UNLIMITED + 1),
     "barrier": ("counter", "tree", "lockfree"),
+    "cluster_rows": range(UNLIMITED + 1),
     "team_strategy": ("relaunch", "persistent"),
     "solo_rows": range(UNLIMITED + 1),
     "solo_members": range(1, UNLIMITED + 1),

@@ -53,7 +53,8 @@ class Settings:
     width: int  # columns in a panel: a power of two from 4 to 32
     outer: int  # columns factored before the rest of the matrix is updated, rounded up to whole panels
     tail: int  # with this many columns left, update after every panel instead
-    barrier: str  # the one that plain "persistent" uses
+    barrier: str  # the one in global memory that plain "persistent" uses,
+    cluster_rows: int  # except up to this height, where there are clusters
     team_strategy: str  # what "auto" runs on a panel that one group should not take alone
     solo_rows: int  # "auto" gives a panel to one group up to this height,
     solo_members: int  # or from this many matrices in a batch
@@ -61,6 +62,7 @@ class Settings:
     # The device's primitives.
     ptx: int
     tensor: int
+    cluster: int  # the most groups in one
     subgroups: bool
     fence: str  # one of FENCES; "weak" is for the stress test
     tagged: bool  # the lock-free barrier's flags travel inside the data
@@ -120,6 +122,7 @@ def settings_for(target: Target, dtype: DType) -> Settings:
         able = dataclasses.replace(
             able,
             ptx=min(able.ptx, ptx),
+            cluster=0,
             local_memory=min(able.local_memory, 1024 * kilobytes),
             fast_float64=able.fast_float64 and fast,
         )
@@ -135,7 +138,11 @@ def _fitted(settings: Settings, dtype: DType) -> Settings:
     if settings.threads < 32:
         return dataclasses.replace(settings, rows_on_chip=0, strip_rows=0)
     width, tall, rows = settings.width, settings.tall_threads, settings.rows_on_chip
-    while _panel_bytes(width, max(settings.threads, tall), rows, dtype) > settings.local_memory and width > 4:
+    inbox = 32 if settings.cluster else 16
+    while (
+        _panel_bytes(width, max(settings.threads, tall), rows, inbox, dtype) > settings.local_memory
+        and width > 4
+    ):
         if rows > 1:
             rows //= 2
         elif tall:
@@ -148,12 +155,14 @@ def _fitted(settings: Settings, dtype: DType) -> Settings:
     )
 
 
-def _panel_bytes(width: int, threads: int, rows_on_chip: int, dtype: DType) -> int:
+def _panel_bytes(width: int, threads: int, rows_on_chip: int, inbox: int, dtype: DType) -> int:
     """At least the size of Storage in kernels/panel/factor_panel.cl."""
     row = width * dtype.itemsize + 16
-    strip = (threads // (2 if dtype.kind == "c" else 1) + 2 * width) * row + 32 * width + 64
-    panel = (threads * rows_on_chip + 2) * row + (threads // 16 + 16) * (row + 64) + 16 * (threads + 16)
-    return max(strip, panel) + 16
+    strip = 2 * width * row + 32 * width + 64
+    panel = 2 * row + (threads // 16 + inbox) * (row + 64) + 16 * (threads + 16)
+    return (
+        max(strip, panel) + max(threads * rows_on_chip, threads // (2 if dtype.kind == "c" else 1)) * row + 48
+    )
 
 
 @contextlib.contextmanager
@@ -204,11 +213,13 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         outer=512,
         tail=3072,
         barrier="lockfree" if able.atomic64 else "counter",
+        cluster_rows=8192,
         team_strategy="persistent",
         solo_rows=0,
         solo_members=max(able.compute_units // 4, 2),
         ptx=able.ptx,
         tensor=tensor,
+        cluster=able.cluster,
         subgroups=able.subgroups,
         fence=able.fence,
         tagged=able.atomic64,

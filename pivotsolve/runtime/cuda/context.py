@@ -45,7 +45,10 @@ class Context:
             fence="ptx",
             atomic64=True,
             ptx=capability(ordinal),
+            cluster=16 * attribute(ordinal, "CLUSTER_LAUNCH"),  # at most; a trial finds out
         )
+        # See group_id in kernels/common/dialect.h. Older drivers cannot capture such launches.
+        self.overlaps_launches = self.reported.ptx >= 90 and call(cu.cuDriverGetVersion) >= 12030
         self.functions: dict[Kernel, Function] = {}
         self._modules: dict[tuple[str, Defines], Any] = {}
         self._building = threading.Lock()
@@ -102,6 +105,15 @@ class Context:
         function = call(cu.cuModuleGetFunction, module, kernel.name.encode())
         absent, _, vectors = cu.cuModuleGetGlobal(module, b"shared_vectors")
         size = 0 if absent else (vectors - 1) * ALIGNMENT
-        limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        call(cu.cuFuncSetAttribute, function, limit, size)
+        attributes = cu.CUfunction_attribute
+        call(
+            cu.cuFuncSetAttribute, function, attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, size
+        )
+        if self.reported.cluster:
+            call(
+                cu.cuFuncSetAttribute,
+                function,
+                attributes.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+                1,
+            )
         return Function(function, size)

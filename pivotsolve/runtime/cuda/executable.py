@@ -29,7 +29,8 @@ class Executable:
             addresses = [ctypes.addressof(self._pointers) + 8 * slot for slot in launch.slots]
             arguments = (ctypes.c_void_p * (len(addresses) + 1))(*addresses, ctypes.addressof(job))
             function, shared_bytes = context.functions[launch.kernel]
-            self._steps.append((_configuration(launch, shared_bytes), function, ctypes.addressof(arguments)))
+            configuration = _configuration(launch, shared_bytes, context.overlaps_launches)
+            self._steps.append((configuration, function, ctypes.addressof(arguments)))
             self._arguments.append((arguments, job))
 
     def enqueue(self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int]) -> None:
@@ -53,9 +54,16 @@ class Executable:
                 queue.trace.append((name, None))
 
 
-def _configuration(launch: Launch, shared_bytes: int) -> Any:
+def _configuration(launch: Launch, shared_bytes: int, overlapping: bool) -> Any:
     configuration = cu.CUlaunchConfig()
     configuration.gridDimX, configuration.gridDimY, configuration.gridDimZ = launch.groups, 1, 1
     configuration.blockDimX, configuration.blockDimY, configuration.blockDimZ = launch.kernel.threads, 1, 1
     configuration.sharedMemBytes = shared_bytes
+    early, cluster, names = cu.CUlaunchAttribute(), cu.CUlaunchAttribute(), cu.CUlaunchAttributeID
+    early.id = names.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    early.value.programmaticStreamSerializationAllowed = 1
+    cluster.id = names.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    cluster.value.clusterDim.x, cluster.value.clusterDim.y, cluster.value.clusterDim.z = launch.cluster, 1, 1
+    configuration.attrs = attributes = [early] * overlapping + [cluster] * (launch.cluster > 0)
+    configuration.numAttrs = len(attributes)
     return configuration

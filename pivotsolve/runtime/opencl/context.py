@@ -108,7 +108,7 @@ class Executable:
         self._steps: list[tuple[Any, ...]] = []
         bound: dict[tuple[Kernel, int], int] = {}
         for launch in launches:
-            kernel, groups, slots, _ = launch
+            kernel, groups, slots, *_ = launch
             changed = [(i, slot) for i, slot in enumerate(slots) if bound.get((kernel, i)) != slot]
             bound.update({(kernel, i): slot for i, slot in changed})
             grid = (groups * kernel.threads,), (kernel.threads,)
