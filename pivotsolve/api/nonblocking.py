@@ -2,7 +2,6 @@
 
 Nothing is checked, and with device arrays nothing waits. `info` is an array of the caller's kind, with the
 matrices' batch shape. A singular member's x is NaN, and so are all results after a barrier's time-out.
-`lu_solve(..., check_finite=False, errors="nan")` completes the set.
 """
 
 from typing import Any
@@ -10,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..algorithms.factors import determinant
-from ..arrays.layouts import matrices
+from ..arrays.layouts import converted, download, matrices
 from ..arrays.operands import as_operand
 from ..arrays.placement import Placement, place
+from ..arrays.strided import broadcast_to
 from ..drivers.solving import Options
 from ..drivers.streaming import over_batch
 from ..runtime.stream import Result, Stream
-from ..runtime.views import INT, Shape, View
-from . import determinants
+from ..runtime.views import INT, Shape, View, real_type
+from . import solvers
 from .decompositions import _factor
 from .options import prepare
 from .solvers import _bind, _invert, _operands, _solve
@@ -56,19 +56,35 @@ def lu_factor(a: Any) -> tuple[Any, ...]:
     return _delivered(placement, _factor(placement, a, dtype, name, False, wait=placement.on_host), **shapes)
 
 
-def det(lu: Any, piv: Any) -> list[Any]:
-    """From `lu_factor`'s results: the sign, the log of the modulus, and the value in double precision."""
+def lu_solve(lu: Any, piv: Any, b: Any, trans: int = 0) -> tuple[Any, ...]:
+    """x alone. The batches of lu and piv broadcast, since vmap may map only one of them."""
+    if lu.shape[:-1] != piv.shape:
+        lu = broadcast_to(
+            as_operand(lu, "lu"), (*np.broadcast_shapes(lu.shape[:-1], piv.shape), lu.shape[-1])
+        )
+    return (solvers.lu_solve((lu, piv), b, trans, check_finite=False, errors="nan"),)
+
+
+def det(lu: Any, piv: Any) -> tuple[Any, ...]:
+    """From `lu_factor`'s results: the sign, the log of the modulus, and the value, all in lu's precision."""
     lu, piv = as_operand(lu, "lu"), as_operand(piv, "piv")
-    stream, _ = placement = place(None, lu.dtype, lu, piv)
+    batch, dtype = lu.shape[:-2], lu.dtype
+    stream, _ = placement = place(None, dtype, lu, piv)
 
     def operation(stream: Stream, *factors: View) -> Result:
         return stream.run(determinant, factors, wait=False)
 
-    result = None
-    if lu.size:
-        factors = matrices(stream, lu, lu.dtype), matrices(stream, piv.reshape((*piv.shape, 1)), INT)
-        result = over_batch(placement, operation, factors, (lu.dtype, INT))
-    return determinants.deliver(placement, result, lu.shape[:-2], lu.dtype, "sign", "log", "value")
+    if lu.size == 0:
+        empties = np.ones(batch, dtype), np.zeros(batch, real_type(dtype)), np.ones(batch, dtype)
+        return tuple(map(placement.deliver_host, empties))
+    factors = matrices(stream, lu, dtype), matrices(stream, piv.reshape((*piv.shape, 1)), INT)
+    result = over_batch(placement, operation, factors, (dtype, INT))
+    if placement.on_host:  # rounded there, since the device may have no doubles
+        with np.errstate(over="ignore"):
+            result.arrays["value"] = download(stream, result["value"]).astype(dtype)
+    else:
+        result.arrays["value"] = converted(stream, result["value"], dtype)
+    return _delivered(placement, result, sign=batch, log=batch, value=batch)
 
 
 def _delivered(placement: Placement, result: Result, **shapes: Shape) -> tuple[Any, ...]:
