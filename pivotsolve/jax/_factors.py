@@ -1,0 +1,61 @@
+"""The derivative of an LU factorization, and the pieces that the other derivatives share.
+
+With D = Pᵀ dA, and 1 for the leading square block of each matrix, F = L₁⁻¹ D₁ U₁⁻¹ splits into
+L₁⁻¹ dL₁ under the diagonal and dU₁ U₁⁻¹ from it upwards. The rest of a wide U or a tall L follows from F.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.lax import linalg
+
+from . import _ops
+from ._ops import Arrays
+
+
+@jax.custom_jvp
+def lu_factor(a: Array) -> Arrays:
+    return _ops.lu_factor(a)
+
+
+@lu_factor.defjvp
+def _lu_factor_jvp(primals: Arrays, tangents: Arrays) -> Any:
+    lu, piv = lu_factor(*primals)
+    (l, u), (m, n), k = triangles(lu), lu.shape[-2:], piv.shape[-1]
+    l1, u1, d = l[..., :k, :], u[..., :k], jnp.take_along_axis(tangents[0], row_order(piv, m), -2)
+    undo_l = functools.partial(linalg.triangular_solve, l1, left_side=True, lower=True)
+    undo_u = functools.partial(linalg.triangular_solve, u1, left_side=False, lower=False)
+    if m > n:
+        d = undo_u(d)
+        f = undo_l(d[..., :k, :])
+        rest = d[..., k:, :] - product(l[..., k:, :], jnp.triu(f))
+    else:
+        d = undo_l(d)
+        f = undo_u(d[..., :k])
+        rest = d[..., k:] - product(jnp.tril(f, -1), u[..., k:])
+    square = product(l1, jnp.tril(f, -1)) + product(jnp.triu(f), u1)
+    return (lu, piv), (jnp.concatenate([square, rest], -2 if m > n else -1), zero_tangent(piv))
+
+
+def triangles(lu: Array) -> Arrays:
+    """L and U."""
+    m, k = lu.shape[-2], min(lu.shape[-2:])
+    return jnp.where(jnp.eye(m, k, dtype=bool), 1, jnp.tril(lu[..., :k])), jnp.triu(lu[..., :k, :])
+
+
+def row_order(piv: Array, rows: int) -> Array:
+    """As a column: row i of L U is row order[i] of A."""
+    return linalg.lu_pivots_to_permutation(piv, rows)[..., None]
+
+
+def product(a: Array, b: Array) -> Array:
+    """a @ b in full precision. For one column, broadcasting is much faster, above all in reverse."""
+    return (a * b.mT).sum(-1, keepdims=True) if b.shape[-1] == 1 else jnp.matmul(a, b, precision="highest")
+
+
+def zero_tangent(x: Array) -> Any:
+    return jnp.zeros_like(x) if jnp.issubdtype(x.dtype, jnp.inexact) else np.zeros(x.shape, jax.dtypes.float0)

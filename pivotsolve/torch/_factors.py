@@ -1,0 +1,65 @@
+"""The derivatives of an LU factorization.
+
+With D = Pᵀ dA, and 1 for the leading square block of each matrix, F = L₁⁻¹ D₁ U₁⁻¹ splits into
+L₁⁻¹ dL₁ under the diagonal and dU₁ U₁⁻¹ from it upwards. The rest of a wide U or a tall L follows from F.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.linalg import solve_triangular
+
+from . import _ops
+from ._function import Function, save
+from ._ops import Tensors
+
+
+def unpack(lu: Tensor, piv: Tensor) -> Any:
+    """P, L and U. `lu_unpack` does not broadcast."""
+    batch = torch.broadcast_shapes(lu.shape[:-2], piv.shape[:-1])
+    return torch.lu_unpack(lu.expand(*batch, -1, -1), piv.expand(*batch, -1) + 1)
+
+
+class Factor(Function):
+    """a to lu, piv and info."""
+
+    @staticmethod
+    def forward(a: Tensor) -> Any:
+        return _ops.lu_factor(a)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensors) -> None:
+        save(ctx, *output[:2])
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None, *_: None) -> Any:
+        if grad is None:
+            return None
+        p, l, u = unpack(*ctx.saved_tensors)
+        (m, k), n = l.shape[-2:], u.shape[-1]
+        (l1, l2), (u1, u2) = l.split([k, m - k], -2), u.split([k, n - k], -1)
+        g1, g2 = grad.split([k, max(m, n) - k], -2 if m > n else -1)
+        lower, upper = l1.mH @ g1, g1 @ u1.mH
+        if m > n:
+            f = lower.tril(-1) + (upper - l2.mH @ g2).triu()
+            d = torch.cat([solve_triangular(l1.mH, f, upper=True, unitriangular=True), g2], -2)
+            return p @ solve_triangular(u1.mH, d, upper=False, left=False)
+        f = (lower - g2 @ u2.mH).tril(-1) + upper.triu()
+        d = torch.cat([solve_triangular(u1.mH, f, upper=False, left=False), g2], -1)
+        return p @ solve_triangular(l1.mH, d, upper=True, unitriangular=True)
+
+    @staticmethod
+    def tangent(ctx: Any, saved: Tensors, da: Tensor) -> Any:
+        p, l, u = unpack(*saved)
+        (m, k), n = l.shape[-2:], u.shape[-1]
+        (l1, l2), (u1, u2) = l.split([k, m - k], -2), u.split([k, n - k], -1)
+        if m > n:
+            d1, d2 = solve_triangular(u1, p.mT @ da, upper=True, left=False).split([k, m - k], -2)
+            f = solve_triangular(l1, d1, upper=False, unitriangular=True)
+            rest = d2 - l2 @ f.triu()
+        else:
+            d1, d2 = solve_triangular(l1, p.mT @ da, upper=False, unitriangular=True).split([k, n - k], -1)
+            f = solve_triangular(u1, d1, upper=True, left=False)
+            rest = d2 - f.tril(-1) @ u2
+        return torch.cat([l1 @ f.tril(-1) + f.triu() @ u1, rest], -2 if m > n else -1), None, None
