@@ -1,0 +1,94 @@
+"""pivotsolve.torch and pivotsolve.jax beside the functions that they replace."""
+
+import importlib.util
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from session import Case, Row, Session, ratio
+
+from pivotsolve.bench.problems import Problem, faults
+from pivotsolve.bench.timing import Timing, median_time
+from pivotsolve.runtime.views import Array
+
+TARGETS = {
+    Case(16, "float32"): None,
+    Case(32, "float32", 10**5): 2.0,
+    Case(128, "float32", 2000): 2.0,
+    Case(2048, "float32"): 1.5,
+}
+
+
+class Step(NamedTuple):
+    """A solve and its backward pass, on operands that are on the device already."""
+
+    call: Callable[[], Any]  # gives x, and the gradients of a and b
+    wait: Callable[[], object]
+    get: Callable[[Any], Array]
+
+
+def _torch(on_gpu: bool, ours: bool, *operands: Array) -> Step:
+    import torch
+
+    import pivotsolve.torch
+
+    on_gpu = on_gpu and torch.cuda.is_available()
+    solve = (pivotsolve.torch if ours else torch.linalg).solve
+    a, b, weights = (torch.tensor(x, device="cuda" if on_gpu else "cpu") for x in operands)
+    inputs = a.requires_grad_(), b.requires_grad_()
+
+    def call() -> Any:
+        x = solve(*inputs)
+        return x, *torch.autograd.grad(x, inputs, weights)
+
+    return Step(call, torch.cuda.synchronize if on_gpu else lambda: None, lambda x: x.numpy(force=True))
+
+
+def _jax(on_gpu: bool, ours: bool, *operands: Array) -> Step:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the other suites need memory too
+    import jax
+
+    import pivotsolve.jax
+
+    solve = (pivotsolve.jax if ours else jax.numpy.linalg).solve
+    inputs = jax.device_put(operands, jax.devices(None if on_gpu else "cpu")[0])
+
+    @jax.jit
+    def step(a: Any, b: Any, weights: Any) -> Any:
+        x, backward = jax.vjp(solve, a, b)
+        return x, *backward(weights)
+
+    return Step(lambda: jax.block_until_ready(step(*inputs)), lambda: None, np.asarray)
+
+
+def _fault(problem: Problem, weights: Array, x: Array, grad_a: Array, grad_b: Array) -> str:
+    """b's gradient solves the transposed system, and a's is minus its outer product with x."""
+    found = faults(problem, {"x": x}) | faults(Problem(problem.a.mT, weights), {"b's gradient": grad_b})
+    if not np.allclose(grad_a, -grad_b * x.mT, rtol=1e-5, atol=0):
+        found["a's gradient"] = "it is not minus the outer product of b's gradient and x"
+    return "; ".join(f"{name}: {fault}" for name, fault in found.items())
+
+
+def _time(make: Callable[..., Step], on_gpu: bool, ours: bool, problem: Problem) -> Timing:
+    weights = np.random.default_rng(1).standard_normal(problem.b.shape, problem.b.dtype)
+    try:
+        step = make(on_gpu, ours, *problem, weights)
+        seconds, runs, results = median_time(step.call, step.wait)
+    except Exception as error:  # each framework has its own kinds
+        return Timing(None, fault=f"{type(error).__name__}: {error}")
+    return Timing(seconds, runs, _fault(problem, weights, *map(step.get, results)))
+
+
+def frameworks(session: Session) -> Iterator[Row]:
+    """solve, forward plus backward, beside the framework's own; torch is eager and JAX is jitted"""
+    on_gpu = session.device.kind == "gpu"
+    makers = {
+        name: make for name, make in {"torch": _torch, "jax": _jax}.items() if importlib.util.find_spec(name)
+    }
+    for case, target in TARGETS.items():
+        problem = session.problem(case)
+        for name, make in makers.items():
+            ours, theirs = (_time(make, on_gpu, is_ours, problem) for is_ours in (True, False))
+            speed_up = ratio(theirs.seconds, ours.seconds)
+            yield session.row(case, {"pivotsolve": ours, name: theirs}, {"speed-up": speed_up}, name, target)
