@@ -21,6 +21,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+import frameworks
 import resources
 import speed
 from report import print_suite
@@ -34,6 +35,7 @@ SUITES: dict[str, Suite] = {
     "single": speed.single,
     "batch": speed.batch,
     "tensors": speed.tensors,
+    "frameworks": frameworks.frameworks,
     "host": speed.host,
     "reuse": speed.reuse,
     "checks": speed.checks,

@@ -14,7 +14,7 @@ from pivotsolve.tuning.settings import STYLES
 Row: TypeAlias = dict[str, Any]
 Suite: TypeAlias = Callable[["Session"], Iterator[Row]]
 
-PEERS = ("torch", "cupy", "scipy", "numpy")
+PEERS = ("torch", "cupy", "jax", "scipy", "numpy")
 
 
 class Case(NamedTuple):

@@ -44,7 +44,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("testing", "dask"):
+    if name in ("testing", "dask", "torch", "jax"):
         return importlib.import_module(f".{name}", __name__)
     if name == "tune":
         return importlib.import_module(".bench.tuner", __name__).tune

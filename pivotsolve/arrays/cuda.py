@@ -20,6 +20,7 @@ from .layouts import download_whole
 from .strided import Strided, Wrap, c_strides, new_strided
 
 LEGACY_STREAM = 1
+DLPACK_MEMORY = 2  # its kDLCUDA
 
 
 def strided(pointer: int, shape: Shape, strides: Shape, dtype: DType, array: Any, adapter: Any) -> Strided:
@@ -79,6 +80,11 @@ class CudaArray:
         """A copy on the host."""
         return download_whole(self._stream, describe(self))
 
+    def _copy_to(self, other: "CudaArray") -> None:
+        """Both are contiguous."""
+        queue: Any = self._stream.queue
+        queue.copy(other._pointer, self._pointer, self.nbytes)
+
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         queue: Any = self._stream.queue
@@ -92,7 +98,7 @@ class CudaArray:
         }
 
     def __dlpack_device__(self) -> tuple[int, int | None]:
-        return 2, self._stream.device.cuda_ordinal
+        return DLPACK_MEMORY, self._stream.device.cuda_ordinal
 
     def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
         from ..runtime.cuda import dlpack
@@ -102,16 +108,16 @@ class CudaArray:
 
 def describe(array: Any) -> Strided:
     if not isinstance(array, CudaArray):
-        array = _adopted(array)
+        array = adopted(array)
     return strided(array._pointer, array.shape, array.strides, array.dtype, array, _THIS)
 
 
-def _adopted(array: Any) -> CudaArray:
+def adopted(array: Any, stream: Stream | None = None) -> CudaArray:
     interface = array.__cuda_array_interface__
     (pointer, _), shape, dtype = interface["data"], tuple(interface["shape"]), np.dtype(interface["typestr"])
     if interface.get("mask") is not None:
         raise ValueError("masked arrays are not supported")
-    stream = stream_of(card_of(pointer), interface.get("stream") or LEGACY_STREAM)
+    stream = stream or stream_of(card_of(pointer), interface.get("stream") or LEGACY_STREAM)
     strides = tuple(interface.get("strides") or c_strides(shape, dtype.itemsize))
     return CudaArray(stream, pointer, shape, strides, dtype, array)
 

@@ -15,8 +15,6 @@ from ..runtime.views import Array, Shape, View, round_up
 from . import cuda
 from .strided import Strided, Wrap, c_strides
 
-CUDA_MEMORY = 2  # DLPack's name for it
-
 
 def describe(array: Any) -> Strided | Array:
     if isinstance(array, jax.core.Tracer):
@@ -27,7 +25,7 @@ def describe(array: Any) -> Strided | Array:
         return np.asarray(array)
     if len(array.devices()) > 1:
         raise ValueError("the operands must be on one card, but a JAX array is sharded. Use jax.device_put")
-    if array.__dlpack_device__()[0] != CUDA_MEMORY:
+    if array.__dlpack_device__()[0] != cuda.DLPACK_MEMORY:
         return np.asarray(array)
     view, size = _borrow(array), array.dtype.itemsize
     strides = tuple(size * step for step in view.strides or c_strides(array.shape, 1))

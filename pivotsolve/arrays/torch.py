@@ -66,7 +66,7 @@ def _stream(card: int, handle: int) -> Stream:
         ):  # kept factors outlive the block in which their stream was current
             with torch.cuda.stream(own):
                 return allocate(size)
-        storage = torch.UntypedStorage(size, device=device)  # type: ignore[no-untyped-call]
+        storage = torch.UntypedStorage(size, device=device)
         return storage.data_ptr(), storage
 
     return cuda.callers_stream(card, handle, cuda.CallersPool(allocate))

@@ -45,14 +45,18 @@ class Queue:
         return Pool(self.context).allocate(STATUS_BYTES)
 
     def write(self, buffer: Buffer, start: int, array: Array, wait: bool) -> None:
-        self._copy(
+        self._transfer(
             cu.cuMemcpyHtoDAsync, buffer[0] + start, array.reshape(-1).view(np.uint8), array.nbytes, wait
         )
 
     def read(self, array: Array, buffer: Buffer, start: int) -> None:
-        self._copy(cu.cuMemcpyDtoHAsync, array, buffer[0] + start, array.nbytes, True)
+        self._transfer(cu.cuMemcpyDtoHAsync, array, buffer[0] + start, array.nbytes, True)
 
-    def _copy(self, function: Any, to: Any, source: Any, size: int, wait: bool) -> None:
+    def copy(self, to: int, source: int, size: int) -> None:
+        with self.context.current():
+            call(cu.cuMemcpyDtoDAsync, to, source, size, self.handle)
+
+    def _transfer(self, function: Any, to: Any, source: Any, size: int, wait: bool) -> None:
         cu.cuCtxPushCurrent(self.context.handle)
         try:
             self._refuse_capture()
