@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import frameworks
+import rectangular
 import resources
 import speed
 from report import print_suite
@@ -36,6 +37,7 @@ SUITES: dict[str, Suite] = {
     "batch": speed.batch,
     "tensors": speed.tensors,
     "frameworks": frameworks.frameworks,
+    "echelon": rectangular.echelon,
     "host": speed.host,
     "reuse": speed.reuse,
     "checks": speed.checks,

@@ -7,6 +7,7 @@ from .api.choice import choose
 from .api.decompositions import det, lu, lu_factor, slogdet
 from .api.diagnostics import Report
 from .api.factorization import Factorization, factor
+from .api.rectangular import echelon, solve_rectangular
 from .api.solvers import inv, lu_solve, solve, solve_report
 from .arrays.placement import to_device
 from .errors import DeviceError, FallbackWarning
@@ -29,6 +30,7 @@ __all__ = [
     "choose",
     "det",
     "devices",
+    "echelon",
     "factor",
     "inv",
     "lu",
@@ -37,6 +39,7 @@ __all__ = [
     "release_memory",
     "slogdet",
     "solve",
+    "solve_rectangular",
     "solve_report",
     "to_device",
     "tune",

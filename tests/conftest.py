@@ -17,6 +17,7 @@ from hypothesis import HealthCheck, settings
 
 from pivotsolve.runtime.bindings import forget_plans
 from pivotsolve.runtime.devices import find_device
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.strategies import selftest
 
 COMPILER_CACHES = (
@@ -48,6 +49,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE") or "quick")
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: only a GPU reaches the code that this test is about")
     config.addinivalue_line("markers", "cuda: needs an NVIDIA card and the CUDA backend")
+    config.addinivalue_line("markers", "cluster: needs thread-block clusters, and so uses CUDA")
     config.addinivalue_line("markers", "opencl: is about OpenCL, and so uses it whatever the backend")
     config.addinivalue_line("markers", "huge: needs tens of gigabytes; deselected unless -m names it")
 
@@ -81,9 +83,13 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def _opencl_where_marked(request, monkeypatch):
+def _backend_where_marked(request, monkeypatch):
     if request.node.get_closest_marker("opencl"):
         monkeypatch.setenv("PIVOTSOLVE_BACKEND", "opencl")
+    if request.node.get_closest_marker("cluster"):
+        monkeypatch.setenv("PIVOTSOLVE_BACKEND", find_device(None).backends[-1])
+        if not stream_for(None).target.capabilities.cluster:
+            pytest.skip("needs the CUDA backend and compute capability 9.0")
 
 
 @pytest.fixture(autouse=True)

@@ -30,7 +30,7 @@ def describe(tensor: torch.Tensor) -> Strided | Array:
         )
     try:
         if not tensor.is_cuda:
-            return tensor.numpy(force=tensor.is_cpu)
+            return np.asarray(tensor.numpy(force=tensor.is_cpu))
         if tensor.is_conj() or tensor.is_neg():
             tensor = tensor.resolve_conj().resolve_neg()
         pointer, size = tensor.data_ptr(), dtype.itemsize
@@ -53,7 +53,7 @@ def place(tensors: Sequence[torch.Tensor], device: DeviceLike, home: Stream | No
 
 def _current_stream(card: int) -> int:
     """torch.cuda.current_stream takes twenty times as long."""
-    return torch._C._cuda_getCurrentRawStream(card)
+    return int(torch._C._cuda_getCurrentRawStream(card))
 
 
 @functools.lru_cache(maxsize=256)

@@ -14,14 +14,14 @@ from ._bench import bench
 from ._check import check
 from ._devices import devices, tune
 from ._output import BAD_INPUT, NUMERICAL_FAILURE, complain, print_json_error
-from ._solve import factor, solve
+from ._solve import echelon, factor, solve
 
 __all__ = ["main"]
 
 _app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
-for _command in (solve, factor, devices, check, bench, tune):
+for _command in (solve, echelon, factor, devices, check, bench, tune):
     _app.command()(_command)
 
 

@@ -57,3 +57,6 @@ Pages = Annotated[
     PageOrder | None,
     typer.Option(help="Which axis of a .mat file's array counts its matrices.", rich_help_panel=_READING),
 ]
+Tolerance = Annotated[
+    float | None, typer.Option(help="A pivot must be larger than this. Default: max(m, n)·ε·‖A‖∞.")
+]

@@ -17,7 +17,8 @@ NUMERICAL_FAILURE, BAD_INPUT = 1, 2
 # The library's advice is for Python. These put it in the command's terms.
 IN_FLAGS = {
     r"\b(device|strategy)=(?=['\"\d])": r"--\1 ",
-    r"^seconds must": "--seconds must",
+    r"^(seconds|tol) must": r"--\1 must",
+    r"pass another tol": "pass another --tol",
     r"try double precision": "try --precision double",
     r"Convert the arrays to float32 or complex64": "Ask for single precision (see --help)",
     r"a QR solver such as scipy\.linalg\.lstsq": "a QR solver",

@@ -109,7 +109,7 @@ def test_an_unknown_value_is_refused():
 def _after_time_outs():
     source.read_file = with_fault("FAULT_DESERTER")
     a, options = ps.to_device(random_matrix((BLOCKED, BLOCKED), np.float64)), {"errors": "nan"}
-    with shrunken(), override(spin_limit=4096):
+    with shrunken(), override(spin_limit=4096, cluster_rows=0):
         x = ps.solve(a, a, strategy="persistent", check=False, **options)
         lu, _ = ps.lu_factor(a, strategy="persistent", check_finite=False, **options)
     return x.get(), lu.get()

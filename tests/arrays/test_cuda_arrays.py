@@ -105,7 +105,9 @@ def test_the_backends_give_the_same_bits(torch, dtype, shape, monkeypatch):
     assert_array_equal(torch.get(ps.inv(torch.put(a), check=False)), ps.inv(a, check=False))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.cluster] * ("cluster" in n)) for n in NAMES]
+)
 def test_every_strategy_and_barrier(torch, name):
     a = random_matrix(TALL)
     assert_lu(a, *ps.lu_factor(torch.put(a), strategy=name))

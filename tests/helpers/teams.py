@@ -13,7 +13,10 @@ from pivotsolve.runtime.targets import stream_for
 from pivotsolve.strategies.selftest import exchange
 from pivotsolve.tuning.settings import override, settings_for
 
-BARRIERS = ("counter", "tree", "lockfree")
+BARRIERS = ("counter", "tree", "lockfree")  # those in global memory
+each_barrier = pytest.mark.parametrize(
+    "barrier", [*BARRIERS, pytest.param("cluster", marks=pytest.mark.cluster)]
+)
 # On busy cores two groups meet only if the first outwaits the scheduler, so later attempts poll for longer.
 POLL_FACTORS = [64] * 3 + [1024] * 5 + [8192] * 30
 DEADLINE = 240  # seconds after which a child process counts as hung
@@ -67,9 +70,9 @@ def factor_by_team(a, strategy):
     return _until_groups_meet(lambda: factor_once(a, strategy))
 
 
-def exchange_by_team(barrier, groups, crossings):
+def exchange_by_team(barrier, groups, phases):
     return _until_groups_meet(
-        lambda: exchange(stream_for(None), current_settings("f"), barrier, groups, crossings, 4)
+        lambda: exchange(stream_for(None), current_settings("f"), barrier, groups, phases, 4)
     )
 
 

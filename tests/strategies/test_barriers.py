@@ -1,4 +1,4 @@
-"""The three grid barriers give the same bits, whatever the residency, epoch, fence or load."""
+"""The grid barriers give the same bits, whatever the residency, epoch, fence or load."""
 
 import contextlib
 import functools
@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 import pytest
-from teams import BARRIERS, current_settings, exchange_by_team, factor_by_team, factor_once
+from teams import BARRIERS, current_settings, each_barrier, exchange_by_team, factor_by_team, factor_once
 
 import pivotsolve as ps
 from pivotsolve.runtime.targets import stream_for
@@ -17,7 +17,7 @@ from pivotsolve.tuning.settings import override
 
 A = random_matrix((2400, 70), seed=1)  # a GPU gives it more groups than one leaf of the tree holds
 
-each_barrier = pytest.mark.parametrize("barrier", BARRIERS)
+each_polling_barrier = pytest.mark.parametrize("barrier", BARRIERS)
 
 
 @functools.cache
@@ -57,11 +57,13 @@ def test_ties_across_groups_go_to_the_first_row(barrier):
 
 @each_barrier
 def test_messages_arrive_intact(barrier):
-    groups = max(stream_for(None).device.compute_units, 2)
+    groups = (
+        current_settings().cluster if barrier == "cluster" else max(stream_for(None).device.compute_units, 2)
+    )
     assert exchange_by_team(barrier, groups, 50).stale_reads == 0
 
 
-@each_barrier
+@each_polling_barrier
 def test_a_lone_group_does_all_the_work(barrier, reference):
     with override(resident=1):
         result = factor_once(A, f"persistent:{barrier}")
@@ -69,7 +71,7 @@ def test_a_lone_group_does_all_the_work(barrier, reference):
     assert result.bits == reference
 
 
-@each_barrier
+@each_polling_barrier
 def test_latecomers_leave(barrier, reference):
     """With no time to wait, the first group to arrive closes the poll."""
     with override(poll_window=0):
@@ -77,7 +79,7 @@ def test_latecomers_leave(barrier, reference):
     assert {result.bits for result in results if not result.timed_out} == {reference}
 
 
-@each_barrier
+@each_polling_barrier
 def test_far_more_groups_than_fit(barrier):
     groups = max(15 * stream_for(None).device.compute_units, 200)
     a = random_matrix((groups * current_settings().threads, 6), seed=2)
@@ -141,3 +143,28 @@ def test_oversubscribed_cores(barrier):
     assert report.strategy in [(strategy,), ("relaunch",)]
     assert report.refinements == 0
     assert_solves(a, report.x, b)
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("dtype", "fdFD")
+@pytest.mark.parametrize("shape", [(3, 900, 100), (1100, 1100), (3900, 100), (20_000, 40)], ids=str)
+def test_a_cluster_gives_the_same_bits_at_any_height(dtype, shape):
+    """The last is too tall for one."""
+    a = random_matrix(shape, dtype)
+    ours, theirs = (ps.lu_factor(a, strategy=f"persistent:{name}") for name in ("cluster", "lockfree"))
+    assert [part.tobytes() for part in ours] == [part.tobytes() for part in theirs]
+    assert_lu(a, *ours)
+
+
+@pytest.mark.cluster
+def test_auto_takes_the_cluster_as_far_as_the_profile_says():
+    assert "cluster barrier" in ps.choose((2000, 2000), "d").reason
+    with override(cluster_rows=1000):
+        assert "lockfree barrier" in ps.choose((2000, 2000), "d").reason
+
+
+@pytest.mark.opencl
+def test_without_clusters_the_barrier_is_refused():
+    for n in (3, 600):
+        with pytest.raises(ps.DeviceError, match=r"CUDA backend and compute capability 9\.0"):
+            ps.lu_factor(np.eye(n), strategy="persistent:cluster")

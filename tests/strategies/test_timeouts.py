@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
-from teams import BARRIERS, current_settings, exchange_by_team, factor_once, in_new_processes, with_fault
+from teams import current_settings, each_barrier, exchange_by_team, factor_once, in_new_processes, with_fault
 
 import pivotsolve as ps
 from pivotsolve.runtime import plan, source
@@ -27,13 +27,16 @@ def deserted(monkeypatch):
 
 @pytest.fixture
 def impatient():
-    with override(spin_limit=2**14):
+    with override(spin_limit=2**14, cluster_rows=0):
         yield
 
 
-@pytest.mark.parametrize("barrier", BARRIERS)
+@each_barrier
 def test_a_group_that_never_arrives(deserted, barrier):
-    with pytest.warns(ps.FallbackWarning, match="relaunch"):
+    with (
+        override(spin_limit=2**12 if barrier == "cluster" else current_settings().spin_limit),
+        pytest.warns(ps.FallbackWarning, match="relaunch"),
+    ):
         report = ps.solve_report(A, B, strategy=f"persistent:{barrier}", device=deserted)
     assert report.strategy == ("relaunch",)
     assert report.ok and report.refinements == 0
@@ -92,7 +95,7 @@ def test_a_singular_matrix_is_still_reported_after_a_time_out(deserted, impatien
 
 def _on_a_device_that_loses_writes():
     source.read_file = with_fault("FAULT_LOST_WRITES")
-    with override(team_strategy="persistent", barrier="counter", solo_rows=64):
+    with override(team_strategy="persistent", barrier="counter", cluster_rows=0, solo_rows=64):
         factors, choice = ps.factor(A, check=False), ps.choose(A.shape, A.dtype)
         with pytest.raises(ps.DeviceError) as refused:
             ps.lu_factor(A, strategy="persistent")
