@@ -7,6 +7,7 @@
 
 #define ITEM ((int)get_local_id(0) & 1023)  // known to be small, so dividing it is a plain shift
 #define GROUP(job) ((uint)get_group_id(0) + (uint)(job).first_group)
+#define RARELY(condition) __builtin_expect(condition, 0)
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 

@@ -48,13 +48,20 @@ INLINE Candidate lanes_best(Candidate mine, const int lanes) {
     return candidate(key, ~lanes_max(mine.key == key ? ~mine.row : 0, lanes));
 }
 
-// The lane with the warp's best candidate. The key's leading 32 bits nearly always decide.
-INLINE int lanes_winner(Candidate mine) {
-    uint high = leading_bits(mine.key);
-    uint leaders = lanes_vote((high == lanes_max(high, 32)) & (mine.row != NO_ROW));
-    if (leaders & (leaders - 1)) leaders = lanes_vote(lanes_best(mine, 32).row == mine.row);
-    return 31 - clz(leaders | 1);
+// The leading bits of a key, above five that are free for a lane's number. A lane with no candidate gets a small
+// number of its own, so that it ties with nobody.
+INLINE uint lead_of(Candidate mine) {
+    return mine.row == NO_ROW ? ITEM % 32 << 5 : leading_bits(mine.key) & ~31u | 1u << 31;
 }
+
+// The lane with the largest lead, which nearly always has the warp's best candidate; -1 if several share it.
+INLINE int lanes_leader(uint lead) {
+    uint last = lanes_max(lead | ITEM % 32, 32), first = lanes_max(lead | 31 - ITEM % 32, 32);
+    return (last ^ first) == 31 ? last % 32 : -1;
+}
+
+// The lane with the warp's best candidate.
+INLINE int lanes_winner(Candidate mine) { return 31 - clz(lanes_vote(lanes_best(mine, 32).row == mine.row)); }
 #elif SUBGROUPS && defined(cl_khr_subgroups)
 #pragma OPENCL EXTENSION cl_khr_subgroups : enable
 #endif

@@ -13,7 +13,7 @@ KERNEL factor_column(global scalar *a, global int *piv, global int *info, global
     SHARED PanelStorage storage;
     Team team = launched_team(job.panel.team, GROUP(job), scratch, status);
     Panel p = panel_of(job.panel, GROUP(job) / team.size, a, piv, info, tolerance);
-    Share own = share_of(p, &team, 0);
+    Share own = share_of(p, team.rank, team.size, 0);
     int j = job.column;
     Candidate mine;
     if (j == 0) {

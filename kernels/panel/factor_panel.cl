@@ -40,8 +40,26 @@ typedef struct {
     PanelJob panel;
 #if LOOKAHEAD
     StripJob previous;  // its first strip is the panel's; count is 0 when there is none
+    long split;         // groups of a cluster that share the rows of a further strip
 #endif
 } Job;
+
+#if LOOKAHEAD
+typedef struct {
+    uint strip;  // past the last, for a group that only fills up a cluster
+    int part, parts;
+} Task;
+
+// For the groups after the team. Strips that are only swapped come last, and take one group each.
+INLINE Task task_of(Job job, uint index) {
+    uint size = SYNC == CLUSTER ? job.panel.team.groups : 1, split = SYNC == CLUSTER ? job.split : 1;
+    uint each = size / split, right = strips_right(job.previous), sharing = (right + each - 2) / each * size;
+    uint slot = index % size / split, strip = 1 + index / size * each + slot;
+    Task shared = {slot < each && strip < right ? strip : UINT_MAX, (int)(index % size % split), (int)split};
+    Task whole = {right + index - sharing, 0, 1};
+    return index < sharing ? shared : whole;
+}
+#endif
 
 RESERVE_SHARED(Storage)
 KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global const real *tolerance,
@@ -64,13 +82,13 @@ KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global 
     bool on_chip = ROWS && (!POLLS || p.rows <= team.size * CAPACITY), in_tile = false;
 
 #if LOOKAHEAD
-    uint strip = in_team ? 0 : group - job.panel.team.groups + 1;
-    if (!in_team && strip >= strips_in_all(job.previous)) return;  // it fills up a cluster
-    Strip s = strip_of(job.previous, 0, strip, a, a, piv);
+    Task task = {0, team.rank, team.size};
+    if (!in_team) task = task_of(job, group - job.panel.team.groups);
+    if (!in_team && task.strip >= strips_in_all(job.previous)) return;
+    Strip s = strip_of(job.previous, 0, task.strip, a, a, piv);
     scalar held[TOP_TURNS];  // the rows that sink; or once those are in the tile, the solved top
     if (job.previous.count) {
-        Share own = {0, p.rows};
-        if (in_team) own = share_of(p, &team, on_chip ? CAPACITY : 0);
+        Share own = share_of(p, task.part, task.parts, in_team && on_chip ? CAPACITY : 0);
         int from = WIDTH + own.from, to = WIDTH + own.to;
         solve_strip(job.previous, s, &shared.phase.strip, held, shared.tile, from, to);
         in_tile = in_team && on_chip && s.cols == p.width;
@@ -81,8 +99,8 @@ KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global 
         }
 #endif
         if (!in_tile) {
-            if (SYNC != ALONE && in_team) grid_barrier(&team);  // all have read the rows that move
-            finish_strip(job.previous, s, &shared.phase.strip, held, shared.tile, from, to, !in_team || team.rank == 0);
+            if (SYNC != ALONE && (in_team || task.parts > 1)) grid_barrier(&team);  // all have read the rows that move
+            finish_strip(job.previous, s, &shared.phase.strip, held, shared.tile, from, to, task.part == 0);
         }
     }
     if (!in_team) return;

@@ -10,10 +10,10 @@ typedef struct {
 } Share;
 
 // `each` rows to a group; 0 shares them out evenly.
-INLINE Share share_of(Panel p, const Team *team, int each) {
-    if (!each) each = (p.rows + team->size - 1) / team->size;
+INLINE Share share_of(Panel p, int rank, int size, int each) {
+    if (!each) each = (p.rows + size - 1) / size;
     Share own;
-    own.from = min(team->rank * each, p.rows);
+    own.from = min(rank * each, p.rows);
     own.to = min(own.from + each, p.rows);
     return own;
 }
@@ -87,7 +87,7 @@ INLINE Candidate eliminate(Panel p, Share own, const Team *team, local PanelStor
 }
 
 INLINE void factor_in_memory(Panel p, Team *team, local PanelStorage *storage) {
-    Share own = share_of(p, team, 0);
+    Share own = share_of(p, team->rank, team->size, 0);
     Candidate mine = first_candidate(p, own);
     for (int j = 0; j < p.width; j++) {
         Candidate best = propose(p, own, storage, j, mine);

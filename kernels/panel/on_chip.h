@@ -30,10 +30,13 @@ INLINE void propose_row(local PanelStorage *storage, local PivotExchange *exchan
     Divisor divisor = divisor_of(entry);  // by everyone, while the search is under way
     local PivotRow *proposal = exchange->ours[j % 2] + PROPOSER;
     if (is_proposed(mine, storage->search)) {
+        FOR_ROWS(r) if (ROWS == 1 || which == r) FOR_SPAN(k) proposal->row[k] = a[r][k];
         proposal->candidate = mine;
-        proposal->divisor = divisor;
         proposal->origin = top + which * THREADS + ITEM;
-        FOR_ROWS(r) if (position[r] == (int)mine.row) FOR_SPAN(k) proposal->row[k] = a[r][k];
+#if PTX
+        proposal->lead = lead_of(mine);
+#endif
+        proposal->divisor = divisor;
     }
 }
 

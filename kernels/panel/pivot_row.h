@@ -6,6 +6,7 @@ typedef struct ALIGNED {
     Candidate candidate;
     Divisor divisor;
     int origin;  // the row's number before any swap
+    uint lead;   // with PTX, lead_of the candidate
     scalar row[WIDTH] ALIGNED;
 } PivotRow;
 
@@ -40,7 +41,9 @@ INLINE void close_exchange(void) {
 // True for one work-item of each proposer.
 INLINE bool is_proposed(Candidate mine, local Candidate *space) {
 #if PTX
-    return lanes_winner(mine) == ITEM % 32;
+    int lane = lanes_leader(lead_of(mine));
+    if (RARELY(lane < 0)) lane = lanes_winner(mine);
+    return lane == ITEM % 32;
 #else
     Candidate best = group_best(mine, space);
     return best.row == NO_ROW ? ITEM == 0 : best.row == mine.row;
@@ -49,8 +52,10 @@ INLINE bool is_proposed(Candidate mine, local Candidate *space) {
 
 INLINE local const PivotRow *best_of(local const PivotRow *proposals, int count) {
 #if PTX
-    Candidate one = proposals[min(ITEM % 32, count - 1)].candidate;
-    return proposals + lanes_winner(ITEM % 32 < count ? one : NO_CANDIDATE);
+    local const PivotRow *one = proposals + min(ITEM % 32, count - 1);
+    int lane = lanes_leader(ITEM % 32 < count ? one->lead : 0);
+    if (RARELY(lane < 0)) lane = min(lanes_winner(ITEM % 32 < count ? one->candidate : NO_CANDIDATE), count - 1);
+    return proposals + lane;
 #else
     Candidate best = proposals->candidate;
     int winner = 0;
@@ -97,11 +102,11 @@ INLINE local const PivotRow *exchange_in_cluster(Team *team, local PivotExchange
 #endif
     UNROLL for (int v = ITEM % 32, turn = 0; turn * 32 < vectors; turn++, v += 32) if (v < vectors) {
         uint4 words = ((local const uint4 *)ours)[v];
-        UNROLL for (int k = 0, rank = ITEM / 32; k < INBOX / PROPOSERS; k++, rank += PROPOSERS)
-            if (rank < receivers) send_vector(rank, (local uint4 *)(inbox + team->rank) + v, words, receipt);
+        ROLLED for (int rank = ITEM / 32; rank < receivers; rank += PROPOSERS)
+            send_vector(rank, (local uint4 *)(inbox + team->rank) + v, words, receipt);
     }
     if (ITEM == 0 && team->spin_limit) expect_bytes(receipt, 16 * vectors * team->size);
-    while (!has_received(receipt, j / 2) && keep_waiting(team)) {}
+    while (RARELY(!has_received(receipt, j / 2)) && keep_waiting(team)) {}
     return inbox;
 }
 #endif

@@ -28,7 +28,8 @@ INLINE uint count_stale(Job job, Team *team, local PivotExchange *exchange) {
     for (int phase = 0; phase < job.phases; phase++) {
         int winner = phase % team->size;
         local PivotRow *ours = exchange->ours[phase % 2];
-        if (ITEM == 0) ours->candidate = candidate(2 * (Key)phase + (team->rank == winner), team->rank);
+        Candidate mine = candidate(2 * (Key)phase + (team->rank == winner), team->rank);
+        if (ITEM == 0) ours->candidate = mine, ours->lead = lead_of(mine);
         for (int c = ITEM; c < job.entries; c += THREADS) ours->row[c] = from_real(message(phase, team->rank, c));
         barrier(CLK_LOCAL_MEM_FENCE);  // the row, to those that send it
         local const PivotRow *best = best_of(exchange_in_cluster(team, exchange, ours, phase, WIDTH), team->size);

@@ -129,13 +129,17 @@ def launch_panel(
     }
     team = scratch.team_job(groups, sync not in (Sync.ALONE, Sync.CLUSTER))
     cluster = groups if sync == Sync.CLUSTER else 0
+    size = cluster or 1
     job, count, work = [panel.job(team)], a.batch_count * groups, panel.work / groups
     lookahead = a.batch_count == 1 and settings.strip_rows > 0
     if lookahead:  # also with nothing to apply: one kernel less to compile
         nothing = a.col_range(0, 0)
         previous = panel.previous or PanelUpdate(nothing, nothing, nothing, panel.piv, 0)
-        job.append(previous.job())
-        count += round_up(max(previous.strips(settings.width) - 1, 0), cluster or 1)
+        further = max(ceil_div(previous.right.cols, settings.width) - 1, 0)
+        wanted = min(a.rows // settings.split_rows, settings.split_groups // max(further, 1))
+        split = max(min(wanted, cluster), 1)
+        job += previous.job(), split
+        count += ceil_div(further, size // split) * size + round_up(ceil_div(previous.left.cols, settings.width), size)
         work = (panel.work + product_work(previous.right, settings.width)) / count
     function = kernel(
         "panel/factor_panel", a.dtype, threads, LOOKAHEAD=lookahead, TENSOR=settings.tensor, **macros

@@ -93,6 +93,8 @@ class Settings:
     strip_rows: (
         int  # look ahead in panels up to this height; 0 also turns kernels/update/update_strips.cl off
     )
+    split_rows: int  # in a cluster, a strip gets a group for so many rows,
+    split_groups: int  # up to so many for all strips
     few_columns: int  # up to this many right-hand sides, at least 2, are solved one by one
     chained: bool  # many groups share a tall triangle in one launch; kernels/solve/trsv_chain.cl
     slices: int  # work-items that share a row in kernels/solve/trsv.cl
@@ -242,6 +244,8 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         wide=first_to_fit(*wide),
         thin=first_to_fit(*thin, Tiling(32, 32, 16, 16, depth, 2)),
         strip_rows=4096 if size < 16 else 2048,
+        split_rows=384,
+        split_groups=able.compute_units * 3 // 2,
         few_columns=4,
         chained=able.atomic64 and able.kind != "cpu",
         slices=8 if roomy else 4,
