@@ -6,7 +6,7 @@ enum { START, FIRST_SIGNS, SIGNS, UNIT_VECTOR, FINISH, EXACT };
 
 typedef struct {
     long first_group;
-    View probes, stats, info;
+    View probes, stats, info, lu;
     long n, stage;
 } Job;
 
@@ -23,7 +23,9 @@ INLINE real group_norm(global const scalar *x, long step, int n, local real *par
 
 // A group to a matrix. Reads the last solutions in `probes` and leaves the next probe there.
 // Until FINISH, stats[RCOND] holds the estimate so far. EXACT finishes from the inverse's own norm there.
-KERNEL gecon(global scalar *probes, global real *stats, global const int *info, global uint *status, Job job) {
+// Only START reads `lu`, which may be null.
+KERNEL gecon(global scalar *probes, global real *stats, global const int *info, global const scalar *lu,
+             global uint *status, Job job) {
     SHARED real partial[THREADS];
     SHARED Candidate search[SEARCH_SPACE];
     uint member = GROUP(job);
@@ -49,11 +51,13 @@ KERNEL gecon(global scalar *probes, global real *stats, global const int *info, 
     Candidate mine = NO_CANDIDATE;
     if (stage == UNIT_VECTOR)
         for (int i = ITEM; i < n; i += THREADS) mine = better(mine, candidate(as_key(modulus(x[i * step])), i));
+    if (stage == START && lu) _Pragma("unroll 8") for (int i = ITEM; i < n; i += THREADS)
+        mine = better(mine, candidate(~key_of(lu[at(job.lu, member, i, i)]), i));
     uint peak = group_best(mine, search).row;
 
     for (int i = ITEM; i < (stage < FINISH ? n : 0); i += THREADS) {
         if (stage == START) extra[i * step] = from_real(size * alternating_probe(i, n));
-        x[i * step] = size * (stage == START         ? from_real(flat_probe(n))
+        x[i * step] = size * (stage == START         ? from_real(first_probe(i, n, peak))
                               : stage == UNIT_VECTOR ? from_real(i == peak)
                                                      : sign_of(x[i * step]));
     }

@@ -40,12 +40,17 @@ KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution,
         FOR_OWN(i, 0, n) solution[at(job.x, member, i, c)] = x[SLOT(i)] = info ? NOT_A_NUMBER : x[SLOT(i)];
 #if CHECK
         scalar residual[OWNED] = {ZERO};
+        Peak peaks[OWNED] = {0}, in_b = 0;
         FOR_OWN(i, 0, n) {
             residual[SLOT(i)] = in.b[tile.order[i] * job.b.row_stride + c * job.b.col_stride];
             norms.finite &= is_finite(residual[SLOT(i)]);
+            in_b = peak_with(in_b, residual[SLOT(i)]);
         }
         real size = tile_group_norm(&tile, x, n);
-        real error = backward_error_of(residual_norm(&f, in, x, residual), norms.norm, size);
+        subtract_product(&f, in, x, residual, peaks);
+        FOR_OWN(i, 0, info ? 0 : n)
+            judge_row(status, residual[SLOT(i)], in_b, size, value_of(peaks[SLOT(i)]), norms.largest, n);
+        real error = backward_error_of(tile_group_norm(&tile, residual, n), norms.norm, size);
         if (ITEM == 0) {
             errors[at(job.errors, member, 0, c)] = error;
             if (!info) judge_backward_error(status, error, n);

@@ -1,5 +1,8 @@
 // The passes of the accuracy checks over a matrix in a tile.
 #include "fused/small_tile.h"
+
+INLINE scalar pivot_of(const Factors *f, int i) { return ENTRIES(f->tile)[i * (PITCH + 1)]; }
+
 #include "fused/tile_group_check.h"
 
 INLINE Norms norms_of_tile(local Tile *tile, int n) {
@@ -18,12 +21,13 @@ INLINE real largest_in_u(local Tile *tile, int n) {
     return tile_group_reduce(tile, peak, n, false);
 }
 
-// The 1-norm of b - A x, with A in the tile. Leaves the residual in b.
-INLINE real residual_norm(local Tile *tile, const scalar x[OWNED], scalar b[OWNED], int n) {
+// Turns b into b - A x, with A in the tile, and finds the largest entry of each row.
+INLINE void subtract_product(local Tile *tile, const scalar x[OWNED], scalar b[OWNED], Peak peaks[OWNED], int n) {
     FOR_OWN(i, 0, n) tile->passed[0][i] = x[SLOT(i)];
     tile_group_barrier();
-    FOR_OWN(i, 0, n)
-        _Pragma("unroll 8") for (int j = 0; j < n; j++)
-            b[SLOT(i)] = minus_product(b[SLOT(i)], ENTRIES(tile)[i * PITCH + j], tile->passed[0][j]);
-    return tile_group_norm(tile, b, n);
+    FOR_OWN(i, 0, n) _Pragma("unroll 8") for (int j = 0; j < n; j++) {
+        scalar entry = ENTRIES(tile)[i * PITCH + j];
+        b[SLOT(i)] = minus_product(b[SLOT(i)], entry, tile->passed[0][j]);
+        peaks[SLOT(i)] = peak_with(peaks[SLOT(i)], entry);
+    }
 }

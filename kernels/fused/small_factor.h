@@ -1,4 +1,7 @@
 // Factors the matrix in a tile, leaving L and U there, with the row permutation and the pivots.
+//
+//   TINY   the largest order whose last pivot follows checks/last_pivot.h
+#include "checks/last_pivot.h"
 #include "fused/small_border.h"
 
 // Whether `mine` is the tile group's best. In a warp, the key's leading 32 bits nearly always decide.
@@ -41,6 +44,7 @@ INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch
                 UNROLL for (int k = 0; k < RUN; k++) row[c + k] = run[k];
             }
             row[j] = l;
+            if (SIZE <= TINY && j == n - 2) row[i] = last_pivot_of(row[i], l, u[i]);
         }
     }
 #else
@@ -119,6 +123,7 @@ INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch
         }
         // Rows that are done go on too, on numbers that nobody reads: it saves a branch.
         FOR_LIVE(c) if (c > 0) FOR_HELD(s) a[s][c - 1] = minus_product(a[s][c], l[s], u[c]);
+        if (SIZE <= TINY && j == CORE - 2) FOR_HELD(s) a[s][0] = last_pivot_of(a[s][0], l[s], u[1]);
 #if SOLVE_ONLY
         FOR_HELD(s) b[s] = minus_product(b[s], l[s], u[-1]);
 #else

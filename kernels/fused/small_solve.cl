@@ -61,13 +61,18 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     load_tile(tile, a, job.a, n, rows);
     ROLLED for (int c = 0; c < job.columns; c++) {
         scalar residual[OWNED] = {ZERO};
+        Peak peaks[OWNED] = {0}, in_b = 0;
         FOR_OWN(i, 0, rows) {
             x[SLOT(i)] = solution[at(job.x, member, i, c)];
             residual[SLOT(i)] = b[at(job.b, member, i, c)];
             norms.finite &= is_finite(residual[SLOT(i)]);
+            in_b = peak_with(in_b, residual[SLOT(i)]);
         }
         real size = tile_group_norm(tile, x, n);
-        real error = backward_error_of(residual_norm(tile, x, residual, n), norms.norm, size);
+        subtract_product(tile, x, residual, peaks, n);
+        FOR_OWN(i, 0, info ? 0 : rows)
+            judge_row(status, residual[SLOT(i)], in_b, size, value_of(peaks[SLOT(i)]), norms.largest, n);
+        real error = backward_error_of(tile_group_norm(tile, residual, n), norms.norm, size);
         if (leader) {
             errors[at(job.errors, member, 0, c)] = error;
             if (!info) judge_backward_error(status, error, n);

@@ -1,5 +1,5 @@
 // The condition estimate of checks/accuracy.h by a tile group. Follows a header that defines a Tile with room for
-// a `partial` from each work-item, and Factors with `solve_factored` and `solve_transposed`.
+// a `partial` from each work-item, and Factors with `solve_factored`, `solve_transposed` and `pivot_of`.
 #include "checks/accuracy.h"
 #include "fused/tile_group.h"
 
@@ -25,9 +25,12 @@ INLINE real estimate_inverse(const Factors *f, real norm, local Candidate *space
     int n = f->n;
     real size = probe_size(norm), estimate = 0;
     scalar x[OWNED] = {ZERO};
+    Candidate smallest = NO_CANDIDATE;
+    ROLLED for (int i = LANE; i < n; i += LANES) smallest = better(smallest, candidate(~key_of(pivot_of(f, i)), i));
+    uint weakest = tile_group_best(smallest, space).row;
     ROLLED for (int step = -2; step < ESTIMATE_STEPS; step++) {
         if (step < 0) {
-            FOR_OWN(i, 0, n) x[SLOT(i)] = from_real(size * (step == -2 ? alternating_probe(i, n) : flat_probe(n)));
+            FOR_OWN(i, 0, n) x[SLOT(i)] = from_real(size * (step == -2 ? alternating_probe(i, n) : first_probe(i, n, weakest)));
         } else {
             FOR_OWN(i, 0, n) x[SLOT(i)] = size * sign_of(x[SLOT(i)]);
             solve_transposed(f, x, true);

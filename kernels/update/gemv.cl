@@ -1,19 +1,27 @@
 // out = y - A * x for a few columns x: the update, where it is limited by reading A.
 // `slices` work-items share a row's dot product; rows are numbered through the whole batch.
-#include "common/launch.h"
+//
+//   PEAKS   1: also find the largest entry of each row of A
+#include "checks/magnitude.h"
 
 typedef struct {
     long first_group;
-    View out, y, a, x;
+    View out, y, a, x, peaks;
     long batch_count, rows, depth, columns, conjugate;
     long slices;  // a power of two that divides THREADS
 } Job;
 
 #define CHAINS 8
 
-KERNEL gemv(global scalar *out, global const scalar *y, global const scalar *a,
-                        global const scalar *x, Job job) {
+INLINE scalar subtract_term(scalar sum, scalar a, scalar x, bool conjugated, Peak *peak) {
+    if (PEAKS) *peak = peak_with(*peak, a);
+    return minus_product(sum, conjugate_if(conjugated, a), x);
+}
+
+KERNEL gemv(global scalar *out, global const scalar *y, global const scalar *a, global const scalar *x,
+            global real *peaks, Job job) {
     SHARED scalar partial[THREADS];
+    SHARED Peak partial_peak[PEAKS ? THREADS : 1];
     int slices = job.slices, height = THREADS / slices, depth = job.depth;
     bool along = abs(job.a.col_stride) <= abs(job.a.row_stride);
     int line = along ? ITEM / slices : ITEM % height, slice = along ? ITEM % slices : ITEM / height;
@@ -21,11 +29,12 @@ KERNEL gemv(global scalar *out, global const scalar *y, global const scalar *a,
     long member = index / job.rows, i = index - member * job.rows;
 
     scalar sums[CHAINS], sum = ZERO;
+    Peak peak = 0;
     UNROLL for (int c = 0; c < CHAINS; c++) sums[c] = ZERO;
     if (member < job.batch_count) {
         a += at(job.a, member, i, 0);
         x += at(job.x, member, 0, column);
-#define TERM(sum, k) minus_product(sum, conjugate_if(job.conjugate, a[(k) * job.a.col_stride]), x[(k) * job.x.row_stride])
+#define TERM(sum, k) subtract_term(sum, a[(k) * job.a.col_stride], x[(k) * job.x.row_stride], job.conjugate, &peak)
         int k = slice;
         for (; k + (CHAINS - 1) * slices < depth; k += CHAINS * slices)
             UNROLL for (int c = 0; c < CHAINS; c++) sums[c] = TERM(sums[c], k + c * slices);
@@ -33,9 +42,14 @@ KERNEL gemv(global scalar *out, global const scalar *y, global const scalar *a,
     }
     UNROLL for (int c = 0; c < CHAINS; c++) sum += sums[c];
     partial[slice * height + line] = sum;
+    if (PEAKS) partial_peak[slice * height + line] = peak;
     barrier(CLK_LOCAL_MEM_FENCE);  // the partial sums, to each row's first slice
     if (slice == 0 && member < job.batch_count) {
         for (int s = 1; s < slices; s++) sum += partial[s * height + line];
         out[at(job.out, member, i, column)] = y[at(job.y, member, i, column)] + sum;
+        if (PEAKS && column == 0) {
+            for (int s = 1; s < slices; s++) peak = max(peak, partial_peak[s * height + line]);
+            peaks[at(job.peaks, member, 0, i)] = value_of(peak);
+        }
     }
 }

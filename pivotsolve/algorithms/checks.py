@@ -10,11 +10,12 @@ from ..runtime.views import INT, DType, View, ceil_div, power_of_two, real_type
 from ..tuning.settings import settings_of
 from .blas.gemm import gemm, gemv
 from .blas.lacpy import copy
-from .blas.lange import column_norms
+from .blas.lange import by_columns, column_norms
 
 ESTIMATE_STEPS = 2
 ERROR_LIMIT = 27  # times ε: a tenth under the acceptance rule's 30, since the residual is itself rounded
-MACROS = {"ESTIMATE_STEPS": ESTIMATE_STEPS, "ERROR_LIMIT": ERROR_LIMIT}
+TINY = 4  # the largest order whose last pivot is judged; see kernels/checks/last_pivot.h
+MACROS = {"ESTIMATE_STEPS": ESTIMATE_STEPS, "ERROR_LIMIT": ERROR_LIMIT, "TINY": TINY}
 
 
 class Stat(IntEnum):
@@ -56,24 +57,32 @@ def norms(plan: Plan, a: View, stats: View) -> View:
 def backward_errors(
     plan: Plan, a: View, b: View, x: View, stats: View, info: View, spare: View | None = None
 ) -> dict[str, View]:
-    """Returns each column's `errors`, and the `residual` with its `norms`. A singular member's x becomes NaN.
+    """Returns each column's `errors` and `worst` (see the kernel), and the `residual` with its `norms`.
 
-    The residual goes to `spare` if there is one.
+    Reports NaN and inf in b. A singular member's x becomes NaN. The residual goes to `spare` if there is one.
     """
-    residual = spare or plan.allocate_like(x)
+    residual, peaks = spare or plan.allocate_like(x), plan.allocate(stats.dtype, a.batch_count, 1, a.rows)
     if x.cols <= settings_of(plan, x).few_columns:
-        gemv(plan, residual, b, a, x)
+        gemv(plan, residual, b, a, x, peaks=peaks)
     else:
         gemm(plan, copy(plan, residual, b), a, x)
-    errors, misfits, sizes = (plan.allocate(stats.dtype, x.batch_count, 1, x.cols) for _ in range(3))
-    column_norms(plan, misfits, plan.null(stats.dtype), residual)
-    column_norms(plan, sizes, plan.null(stats.dtype), x)
-    function, views = (
-        kernel("checks/backward_error", x.dtype, 64, **MACROS),
-        (errors, misfits, sizes, stats, info, x),
-    )
-    plan.launch(function, ceil_div(errors.size, 64), (*views, STATUS), views, x.shape, work=64 * MEMORY_COST)
-    return {"errors": errors, "residual": residual, "norms": misfits}
+        column_norms(plan, plan.null(stats.dtype), peaks, a.transposed())
+    found = {
+        name: plan.allocate(stats.dtype, x.batch_count, 1, x.cols) for name in ("errors", "worst", "norms")
+    }
+    views = (*found.values(), residual, b, x, peaks, stats, info)
+    threads, slices, groups, work = by_columns(plan, x)
+    function = kernel("checks/backward_error", x.dtype, threads, **MACROS)
+    plan.launch(function, groups, (*views, STATUS), views, x.shape, slices, work=3 * work)
+    return found | {"residual": residual}
+
+
+def judge_last_pivot(plan: Plan, lu: View, info: View) -> None:
+    """What the small kernels do for a tiny square matrix, so that every strategy finds it singular."""
+    if 1 < lu.rows == lu.cols <= TINY:
+        function, views = kernel("checks/last_pivot", lu.dtype, 64), (lu, info)
+        groups = ceil_div(lu.batch_count, 64)
+        plan.launch(function, groups, (*views, STATUS), views, lu.shape[:2], work=64 * MEMORY_COST)
 
 
 def invalidate(plan: Plan, x: View, info: View | None = None, width: int = 0) -> None:

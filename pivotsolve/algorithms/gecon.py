@@ -36,7 +36,7 @@ def gecon(plan: Plan, lu: View, info: View, stats: View, inverse: View | None = 
     probes = plan.allocate(lu.dtype, lu.batch_count, 2, lu.rows).transposed()
     if inverse is None:
         for stage, count, trans in SCHEDULE:
-            advance(plan, probes, stats, info, stage)
+            advance(plan, probes, stats, info, stage, lu)
             solve_unpivoted(plan, lu, probes.col_range(0, count), trans)
     else:  # nothing to estimate
         column_norms(plan, peaks, nothing, inverse)
@@ -44,8 +44,9 @@ def gecon(plan: Plan, lu: View, info: View, stats: View, inverse: View | None = 
     advance(plan, probes, stats, info, Stage.FINISH if inverse is None else Stage.EXACT)
 
 
-def advance(plan: Plan, probes: View, stats: View, info: View, stage: Stage) -> None:
-    settings, (batch_count, n, _), views = settings_of(plan, probes), probes.shape, (probes, stats, info)
+def advance(plan: Plan, probes: View, stats: View, info: View, stage: Stage, lu: View | None = None) -> None:
+    settings, (batch_count, n, _) = settings_of(plan, probes), probes.shape
+    views = (probes, stats, info, lu or plan.null(probes.dtype))
     threads = settings.threads if batch_count < plan.device.compute_units else min(settings.threads, 64)
     function = kernel("checks/gecon", probes.dtype, threads, **settings.primitives, **MACROS)
     plan.launch(function, batch_count, (*views, STATUS), views, n, stage, work=n * MEMORY_COST)

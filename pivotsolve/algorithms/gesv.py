@@ -5,7 +5,7 @@ from ..runtime.views import View
 from ..tuning.settings import settings_of
 from .blas.lacpy import Rest, allocate_padded, band, clone, compact, copy
 from .blas.trsm import trsm
-from .checks import allocate_stats, backward_errors, check_finite, invalidate, norms
+from .checks import allocate_stats, backward_errors, check_finite, invalidate, judge_last_pivot, norms
 from .fused import medium, small
 from .gecon import gecon
 from .getrf import allocate_pivots, blocked
@@ -46,6 +46,7 @@ def gesv(
     if kind == "in place":
         saved = clone(plan, b)  # b may be part of a
         blocked(plan, a, piv, info, strategy)
+        judge_last_pivot(plan, a, info)
         return {"x": getrs(plan, a, row_order(plan, piv, a.rows), saved, 0, info, nan_width), "info": info}
 
     # B rides along as further columns, which does the swaps and the forward substitution for free.
@@ -55,6 +56,7 @@ def gesv(
         w = copy(plan, allocate_padded(plan, a.dtype, a.batch_count, a.rows, a.cols + b.cols), a, b)
         blocked(plan, w, piv, info, strategy, keep_lower=check or keep_factors)
     lu, y = w.col_range(0, a.cols), w.col_range(a.cols)
+    judge_last_pivot(plan, lu, info)
     if few:
         trsm(plan, lu, y, lower=False, unit=False, out=(x := plan.allocate_like(b)))
     else:
@@ -65,7 +67,6 @@ def gesv(
     results = {"x": x, "info": info} | ({"lu": lu, "piv": piv} if check or keep_factors else {})
     if check:
         results["stats"] = norms(plan, a, stats)
-        check_finite(plan, b)
         gecon(plan, lu, info, stats, x if inverting else None)
         results["errors"] = backward_errors(plan, a, b, x, stats, info, y if y != x else None)["errors"]
     if nan_width:

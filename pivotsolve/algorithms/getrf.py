@@ -21,7 +21,7 @@ from ..tuning.settings import settings_of
 from .blas.gemm import gemm
 from .blas.lacpy import allocate_padded, copy
 from .blas.trsm import apply_update, laswp_trsm, trsm
-from .checks import allocate_stats, invalidate, norms
+from .checks import allocate_stats, invalidate, judge_last_pivot, norms
 from .fused import medium, small
 from .gecon import gecon
 from .routing import route
@@ -62,6 +62,7 @@ def getrf(
         small.solve(plan, source, nothing, nothing, w, piv, info, stats if estimate else nothing, nothing)
     else:
         blocked(plan, w, piv, info, strategy)
+        judge_last_pivot(plan, w, info)
         if not wait:
             invalidate(plan, w)
         if estimate:

@@ -46,8 +46,10 @@ def _count_tiles(c: View, rows: int, cols: int) -> int:
     return c.batch_count * ceil_div(c.rows, rows) * ceil_div(c.cols, cols)
 
 
-def gemv(plan: Plan, out: View, y: View, a: View, x: View, conjugate: bool = False) -> None:
-    """out = y - a @ x for a few columns, in any layout."""
+def gemv(
+    plan: Plan, out: View, y: View, a: View, x: View, conjugate: bool = False, peaks: View | None = None
+) -> None:
+    """out = y - a @ x for a few columns, in any layout. `peaks` receives each row's largest entry."""
     settings = settings_of(plan, out)
     threads, lines = 16 if settings.cpu else settings.threads, out.batch_count * out.rows
     slices = 1
@@ -56,6 +58,9 @@ def gemv(plan: Plan, out: View, y: View, a: View, x: View, conjugate: bool = Fal
         if abs(a.col_stride) <= abs(a.row_stride):  # neighbours must read along a row
             slices = max(slices, min(power_of_two(a.cols // 4), 64 // a.dtype.itemsize))
     groups = ceil_div(lines, threads // slices) * out.cols
-    job = (out, y, a, x, out.batch_count, out.rows, a.cols, out.cols, conjugate, slices)
+    views = (out, y, a, x, peaks or plan.null(real_type(a.dtype)))
+    job = (views, out.batch_count, out.rows, a.cols, out.cols, conjugate, slices)
     work = MEMORY_COST * a.cols * threads // slices
-    plan.launch(kernel("update/gemv", out.dtype, threads), groups, (out, y, a, x), job, work=work)
+    plan.launch(
+        kernel("update/gemv", out.dtype, threads, PEAKS=peaks is not None), groups, views, job, work=work
+    )

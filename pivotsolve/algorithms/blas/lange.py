@@ -10,14 +10,20 @@ def column_norms(
     plan: Plan, sums: View, peaks: View, a: View, upper: bool = False, check_finite: bool = False
 ) -> None:
     """The sum and the largest of each column's moduli; either may be null. May report NaN and inf."""
+    threads, slices, groups, work = by_columns(plan, a)
+    buffers = (sums, peaks, a, STATUS if check_finite else NULL)
+    job = (sums, peaks, a, a.shape, slices, upper, check_finite)
+    plan.launch(kernel("checks/column_norms", a.dtype, threads), groups, buffers, job, work=work)
+
+
+def by_columns(plan: Plan, a: View) -> tuple[int, int, int, int]:
+    """For a kernel that reduces each column: threads in a group, slices, groups, and a group's work."""
     settings = settings_of(plan, a)
     threads, lines = 64 if settings.cpu else settings.threads, a.batch_count * a.cols
     slices = 1 if settings.cpu else slices_for(plan, lines, a.rows, threads // (1 if lines < 8 else 8))
-    buffers = (sums, peaks, a, STATUS if check_finite else NULL)
-    job = (sums, peaks, a, a.shape, slices, upper, check_finite)
-    groups = ceil_div(lines, threads // slices)
-    work = MEMORY_COST * a.rows * threads // slices
-    plan.launch(kernel("checks/column_norms", a.dtype, threads), groups, buffers, job, work=work)
+    if not settings.cpu and abs(a.row_stride) < abs(a.col_stride):  # neighbours must read along a column
+        slices = max(slices, min(power_of_two(a.rows // 4), 64 // a.dtype.itemsize, threads))
+    return threads, slices, ceil_div(lines, threads // slices), MEMORY_COST * a.rows * threads // slices
 
 
 def slices_for(plan: Plan, lines: int, length: int, most: int) -> int:
