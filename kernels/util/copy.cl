@@ -3,7 +3,7 @@
 //
 //   SOURCE   the type read, which may be of the other precision
 //   RUN      entries for each work-item
-#include "common/launch.h"
+#include "checks/powers.h"
 
 #if COMPLEX
 #define CONVERT(z) make_real2((real)(z).x, (real)(z).y)
@@ -103,6 +103,32 @@ KERNEL scale(global scalar *restrict out, global const SOURCE *restrict in, glob
         scalar value = narrowing ? CONVERT(entry) : ldexp(CONVERT(entry), e);
         long place = at(job.out, run.member, run.i, j);
         out[place] = job.add ? out[place] + value : value;
+    }
+}
+
+typedef struct {
+    long first_group;
+    Sweep sweep;
+    View out, in, row_powers, col_powers;
+    long row_sign, col_sign;
+} RescaleJob;
+
+// out = in * 2^(row_sign * its row's power + col_sign * its column's), and NaN if either is void.
+// With a `status`, reports an entry that is rounded or leaves the range.
+KERNEL rescale(global scalar *restrict out, global const scalar *restrict in, global const int *row_powers,
+               global const int *col_powers, global uint *status, RescaleJob job) {
+    Run run = run_of(job.sweep, GROUP(job));
+    if (run.from >= run.to) return;
+    int row = row_powers[at(job.row_powers, run.member, 0, run.i)];
+    FOR_RUN(j, run) {
+        int col = col_powers[at(job.col_powers, run.member, 0, j)];
+        scalar entry = in[at(job.in, run.member, run.i, j)], value = NOT_A_NUMBER;
+        if (row != VOID_POWER && col != VOID_POWER) {
+            int shift = (int)job.row_sign * row + (int)job.col_sign * col;
+            value = shifted(entry, shift);
+            if (status && is_finite(entry) && !is_zero(shifted(value, -shift) - entry)) report(status, INACCURATE);
+        }
+        out[at(job.out, run.member, run.i, j)] = value;
     }
 }
 

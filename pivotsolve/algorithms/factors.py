@@ -4,19 +4,29 @@ import numpy as np
 
 from ..runtime.plan import MEMORY_COST, STATUS, Plan
 from ..runtime.source import kernel
-from ..runtime.views import View, ceil_div, real_type
+from ..runtime.views import INT, View, ceil_div, real_type
 from .blas.lacpy import Rest, band, identity
+from .geequ import safe_power
 from .getrs import row_order, unpermuted
 
+SPAN_OF_ZERO = 2**31 - 2  # as in kernels/util/determinant.cl
+PARTS = ("sign", "log", "value", "span")
 
-def determinant(plan: Plan, lu: View, piv: View) -> dict[str, View]:
-    """Returns `sign`, `log` of the modulus, and the `value` in double precision. Reports NaN and inf."""
-    dtypes = {"sign": lu.dtype, "log": real_type(lu.dtype), "value": np.promote_types(lu.dtype, np.float64)}
-    results = {name: plan.allocate(dtype, lu.batch_count, 1, 1) for name, dtype in dtypes.items()}
-    function, views = kernel("util/determinant", lu.dtype, 64), (*results.values(), lu, piv)
+
+def determinant(plan: Plan, lu: View, piv: View, *scaling: View) -> dict[str, View]:
+    """Returns `sign`, `log` of the modulus, the `value` in double precision, and the pivots' `span`.
+
+    Reports NaN and inf, and a span that is not safe. For equilibrated factors, `scaling` is their row and
+    column powers, and perhaps the `PARTS` of an earlier result to improve on.
+    """
+    dtypes = lu.dtype, real_type(lu.dtype), np.promote_types(lu.dtype, np.float64), INT
+    powers, earlier = scaling[:2] or (plan.null(INT),) * 2, scaling[2:]
+    parts = earlier or [plan.allocate(dtype, lu.batch_count, 1, 1) for dtype in dtypes]
+    function, views = kernel("util/determinant", lu.dtype, 64), (*parts, lu, piv, *powers)
+    job = (views, lu.shape[:2], safe_power(lu.dtype), bool(earlier))
     groups, work = ceil_div(lu.batch_count, 64), 64 * lu.rows * MEMORY_COST
-    plan.launch(function, groups, (*views, STATUS), views, lu.shape[:2], work=work)
-    return results
+    plan.launch(function, groups, (*views, STATUS), job, work=work)
+    return dict(zip(PARTS, parts, strict=True))
 
 
 def split(plan: Plan, lu: View, piv: View, permute_l: bool, p_indices: bool) -> dict[str, View]:

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from ...runtime.plan import MEMORY_COST, Field, Plan
+from ...runtime.plan import MEMORY_COST, NULL, STATUS, Field, Plan
 from ...runtime.source import kernel
 from ...runtime.views import DType, View, ceil_div, power_of_two, round_up
 from ...tuning.settings import settings_of
@@ -28,7 +28,9 @@ def allocate_padded(plan: Plan, dtype: DType, batch_count: int, rows: int, cols:
     return plan.allocate(dtype, batch_count, rows, cols, pitch)
 
 
-def _sweep(plan: Plan, name: str, buffers: tuple[View, ...], *job: Field) -> None:
+def _sweep(
+    plan: Plan, name: str, buffers: tuple[View, ...], *job: Field, status: tuple[int, ...] = ()
+) -> None:
     """A kernel of util/copy.cl over every entry of buffers[0], reading buffers[1]."""
     out, settings = buffers[0], settings_of(plan, buffers[0])
     run = 4096 if settings.cpu else 8
@@ -39,7 +41,7 @@ def _sweep(plan: Plan, name: str, buffers: tuple[View, ...], *job: Field) -> Non
     groups = ceil_div(out.batch_count * out.rows, threads // lanes) * max(out.cols // run // lanes, 1)
     function = kernel(f"util/copy#{name}", out.dtype, threads, SOURCE=C_TYPES[buffers[1].dtype.char], RUN=run)
     work = MEMORY_COST * out.size / max(groups, 1)
-    plan.launch(function, groups, buffers, out.shape, lanes, buffers, job, work=work)
+    plan.launch(function, groups, buffers + status, out.shape, lanes, buffers, job, work=work)
 
 
 def copy(plan: Plan, out: View, left: View, right: View | None = None) -> View:
@@ -65,6 +67,15 @@ def permute(plan: Plan, out: View, source: View, order: View, inverse: bool = Fa
 def scale(plan: Plan, out: View, source: View, exponents: View, add: bool = False) -> View:
     """out = source * 2**exponents, or out += that, with an exponent for each column."""
     _sweep(plan, "scale", (out, source, exponents), add)
+    return out
+
+
+def rescale(
+    plan: Plan, a: View, rows: View, cols: View, signs: tuple[int, int], report: bool = False
+) -> View:
+    """Returns a[i, j] * 2**(±rows[i] ± cols[j]). May `report` it as inaccurate if that is not exact."""
+    out = plan.allocate_like(a)
+    _sweep(plan, "rescale", (out, a, rows, cols), signs, status=(STATUS if report else NULL,))
     return out
 
 

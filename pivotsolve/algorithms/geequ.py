@@ -1,0 +1,56 @@
+"""Equilibration: rows, and then columns, are divided by powers of two, which rounds nothing.
+
+With R, C and S the diagonal matrices of `row_powers`, `col_powers` and `b_powers`, A x = b becomes
+
+    (R⁻¹ A C⁻¹) y = R⁻¹ b S⁻¹,    x = C⁻¹ y S.
+
+S keeps y and the residual away from the ends of the type's range. Powers lie in one row for each matrix.
+"""
+
+import numpy as np
+
+from ..runtime.plan import Plan
+from ..runtime.source import kernel
+from ..runtime.views import INT, DType, View
+from .blas.lacpy import rescale
+from .blas.lange import by_columns
+
+VOID_POWER = 2**30  # of a line that holds NaN or inf; as in kernels/checks/powers.h
+
+
+def safe_power(dtype: DType) -> int:
+    """Between two to this power and its reciprocal, twice the type's digits still fit in its range."""
+    info = np.finfo(dtype)
+    return int(-info.minexp - 2 * info.nmant)
+
+
+def column_powers(plan: Plan, a: View, rows: View | None = None, slack: int = 0, infinities: int = 0) -> View:
+    """See kernels/checks/column_powers.cl."""
+    views = (powers := plan.allocate(INT, a.batch_count, 1, a.cols), a, rows or plan.null(INT))
+    threads, slices, groups, work = by_columns(plan, a)
+    function = kernel("checks/column_powers", a.dtype, threads)
+    plan.launch(function, groups, views, views, a.shape, slices, slack, infinities, work=work)
+    return powers
+
+
+def scale_matrix(plan: Plan, a: View, slack: int = 0, infinities: int = 0) -> dict[str, View]:
+    """Returns the scaled `a`, `row_powers` and `col_powers`."""
+    rows = column_powers(plan, a.transposed(), None, slack, infinities)
+    cols = column_powers(plan, a, rows, slack, infinities)
+    return {"a": rescale(plan, a, rows, cols, (-1, -1)), "row_powers": rows, "col_powers": cols}
+
+
+def scale_right_sides(plan: Plan, b: View, row_powers: View) -> dict[str, View]:
+    """Returns the scaled `b` and `b_powers`."""
+    powers = column_powers(plan, b, row_powers, safe_power(b.dtype))
+    return {"b": rescale(plan, b, row_powers, powers, (-1, -1)), "b_powers": powers}
+
+
+def unscale_solution(plan: Plan, y: View, col_powers: View, b_powers: View, report: bool = False) -> View:
+    """Returns x. May `report` that it overflowed, or lost digits to underflow."""
+    return rescale(plan, y, col_powers, b_powers, (-1, 1), report)
+
+
+def scale_solution(plan: Plan, x: View, col_powers: View, b_powers: View) -> View:
+    """Returns y."""
+    return rescale(plan, x, col_powers, b_powers, (1, -1))
