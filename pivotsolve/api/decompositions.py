@@ -1,5 +1,6 @@
 """scipy.linalg's LU factorizations and determinants. docs/api.md describes the arguments they share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from ..algorithms.factors import determinant, split
 from ..arrays.layouts import download, matrices
 from ..arrays.operands import Operand, as_operand, solve_type
 from ..arrays.placement import Placement, place
+from ..drivers.determinants import improved
 from ..drivers.factoring import factor
 from ..drivers.streaming import over_batch
 from ..runtime.devices import DeviceLike
@@ -66,7 +68,11 @@ def lu(
         empty_p = np.empty((*batch, 0), np.int32) if p_indices else np.empty((*batch, 0, 0), real)
         empties = [np.empty(shape, dtype) for shape in shapes]
         return tuple(map(placement.deliver_host, empties if permute_l else [empty_p, *empties]))
-    result = _factor(placement, a, dtype, name, check_finite, then=(split, bool(permute_l), bool(p_indices)))
+
+    def separate(stream: Stream, _: View, *factors: View) -> Result:
+        return stream.run(split, factors, bool(permute_l), bool(p_indices))
+
+    result = _factor(placement, a, dtype, name, check_finite, then=separate)
     factors = placement.deliver(result["l"], shapes[0]), placement.deliver(result["u"], shapes[1])
     if permute_l:
         return factors
@@ -104,16 +110,16 @@ def _factor(
     check: bool,
     overwrite: bool = False,
     wait: bool = True,
-    then: Any = (),
+    then: Callable[[Stream, View, View, View], Result] | None = None,
 ) -> Result:
-    """The factors; or what `then`, a builder with its parameters, makes of lu and piv."""
+    """The factors; or what `then` makes of the matrices, lu and piv."""
 
     def operation(stream: Stream, view: View) -> Result:
         result = factor(stream, view, strategy, overwrite, bool(check), wait=wait)
         if result.status.not_finite:
             raise diagnostics.not_finite(a=a)
         result.arrays.pop("stats", None)
-        return stream.run(then[0], (result["lu"], result["piv"]), *then[1:], wait=wait) if then else result
+        return then(stream, view, result["lu"], result["piv"]) if then else result
 
     return over_batch(placement, operation, [matrices(placement.stream, a, dtype)], [dtype])
 
@@ -121,7 +127,10 @@ def _factor(
 def _determinant(
     placement: Placement, a: Operand, dtype: DType, strategy: str, check: bool, *names: str
 ) -> list[Any]:
-    result = _factor(placement, a, dtype, strategy, check, then=(determinant,)) if a.size else None
+    def multiply(stream: Stream, view: View, *factors: View) -> Result:
+        return improved(stream, view, stream.run(determinant, factors), strategy)
+
+    result = _factor(placement, a, dtype, strategy, check, then=multiply) if a.size else None
     return determinants.deliver(placement, result, a.shape[:-2], dtype, *names)
 
 

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..algorithms.factors import SPAN_OF_ZERO
 from ..arrays.layouts import download
 from ..arrays.placement import Placement
 from ..runtime.stream import Result
-from ..runtime.views import DType, Shape, real_type
+from ..runtime.views import Array, DType, Shape, real_type
 from .diagnostics import first_member, warn_numerical
 
 
@@ -35,3 +36,14 @@ def deliver(
         )
     parts = [placement.deliver(result[name], batch) for name in names]
     return [part[()] for part in parts] if placement.on_host else parts
+
+
+def out_of_range(spans: Array, batch: Shape, dtype: DType) -> str:
+    """The warning for pivots so far apart that a multiplier may have underflowed; else empty."""
+    if not (flagged := (spans > -np.finfo(dtype).minexp) & (spans < SPAN_OF_ZERO)).any():
+        return ""
+    _, name, others = first_member(flagged, batch)
+    return (
+        f"The determinant of {name} may have lost digits to underflow. Use pivotsolve.slogdet, or factor "
+        f"with equilibrate=True.{others}"
+    )

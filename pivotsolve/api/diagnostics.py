@@ -1,14 +1,19 @@
 """From the device's findings to errors, warnings and reports."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..algorithms.checks import Stat, error_limit
+from ..algorithms.geequ import VOID_POWER, column_powers
+from ..arrays.layouts import download, matrices
 from ..arrays.operands import Operand
+from ..arrays.placement import place
+from ..arrays.strided import Strided
 from ..errors import warn
-from ..runtime.views import INT, Array, DType, Shape, real_type
+from ..runtime.views import INT, Array, DType, Shape, View, is_double, real_type
 
 
 @dataclass(frozen=True)
@@ -77,15 +82,32 @@ def bad_pivots(n: int) -> ValueError:
     )
 
 
-def not_finite(**operands: Operand | None) -> ValueError:
-    """The device only knows that there is one; where the data is on the host, say where."""
+def not_finite(**operands: Operand) -> ValueError:
+    """The status only says that there is one, so look for the first."""
     where = f"there is one in {' or '.join(operands)}"
     for name, operand in operands.items():
-        if isinstance(operand, np.ndarray) and not (finite := np.isfinite(operand)).all():
-            index = tuple(int(i) for i in np.unravel_index(finite.argmin(), operand.shape))
-            where = f"{name}{list(index)} is {operand[index]}"
+        if operand.dtype.kind in "fc" and (found := _first_not_finite(operand)):
+            index = tuple(int(i) for i in np.unravel_index(found[0], operand.shape))
+            where = f"{name}{list(index)} is {found[1]}"
+            if batch := operand.shape[:-2]:
+                where += f", in {_named(found[0] // math.prod(operand.shape[-2:]), 1, batch)[0]}"
             break
     return ValueError(f"array must not contain infs or NaNs, but {where}")
+
+
+def _first_not_finite(operand: Operand) -> tuple[int, Any] | None:
+    """Its place in C order, and its value. Of a device array, only the row that holds it is downloaded."""
+    start = 0
+    if isinstance(operand, Strided):
+        stream = place(None, operand.dtype, operand).stream
+        stack = operand.reshape((1, *operand.shape))
+        view = cast(View, matrices(stream, stack, operand.dtype))
+        void = download(stream, stream.compute(column_powers, [view.transposed()])) == VOID_POWER
+        member, row = divmod(int(void.argmax()), view.rows)
+        view = view._replace(batch_count=1, offset=view.offset + member * view.batch_stride)
+        start, operand = int(void.argmax()) * view.cols, download(stream, view.row_range(row, row + 1))
+    finite = np.isfinite(operand)
+    return None if finite.all() else (start + int(finite.argmin()), operand.flat[finite.argmin()])
 
 
 def growth_of(stats: Array) -> Array:
@@ -132,10 +154,10 @@ def of_solved(info: Array, stats: Array, errors: Array) -> tuple[Array, Array]:
 
 def doubts(stats: Array, errors: Array, batch: Shape, n: int) -> str:
     """All that is to be said against a checked solution, given each member's worst backward error."""
-    return " ".join(filter(None, [ill_conditioned(stats, batch), _inaccurate(errors, stats, batch, n)]))
+    return " ".join(filter(None, [ill_conditioned(stats, batch), inaccurate(errors, stats, batch, n)]))
 
 
-def _inaccurate(errors: Array, stats: Array, batch: Shape, n: int) -> str:
+def inaccurate(errors: Array, stats: Array, batch: Shape, n: int) -> str:
     if not (flagged := ~(errors < error_limit(stats.dtype, n))).any():
         return ""
     member, name, others = first_member(flagged, batch)
@@ -151,6 +173,39 @@ def _inaccurate(errors: Array, stats: Array, batch: Shape, n: int) -> str:
     return (
         f"The solution for {name} is inaccurate: its backward error is {error:.3g} after refinement. "
         f"The cause is {cause}.{others}"
+    )
+
+
+def underflows(sizes: Array) -> Array:
+    """Whether these are too small for full precision. In single, a device may flush subnormals to zero."""
+    info = np.finfo(sizes.dtype)
+    return np.asarray(sizes < info.smallest_normal / (1 if is_double(sizes.dtype) else info.eps))
+
+
+def out_of_range(x: Array, b: Array, scaled: bool, nan: bool) -> str:
+    """The warning for a solution that overflowed, or may have underflowed; else empty.
+
+    If b was `scaled` for the substitution, its size does not matter. With `nan`, a NaN says enough.
+    """
+    in_x, in_b = np.abs(x), np.abs(b.astype(x.dtype, copy=False))
+    if not nan and not np.isfinite(x).all():
+        return "The solution overflowed: scale the system."
+    if not (underflows(in_x).any() or underflows(in_b).any()):  # far quicker than the maxima
+        return ""
+    in_x, in_b = (sizes.max(axis=-min(b.ndim, 2)) for sizes in (in_x, in_b))
+    lost = in_x < np.finfo(x.dtype).smallest_normal if scaled else underflows(in_x) | underflows(in_b)
+    if not (lost & (in_b > 0)).any():
+        return ""
+    return "The solution may be inaccurate. The cause is underflow; scale the system."
+
+
+def too_small(stats: Array, batch: Shape) -> str:
+    """The warning for factors that underflow may have spoilt; else empty."""
+    if not (flagged := underflows(stats[..., Stat.LARGEST_IN_A])).any():
+        return ""
+    _, name, others = first_member(flagged, batch)
+    return (
+        f"The solution for {name} may be inaccurate. The cause is underflow; pass equilibrate=True.{others}"
     )
 
 

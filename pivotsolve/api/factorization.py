@@ -1,30 +1,32 @@
 """Factors that stay on the device, to solve with many times."""
 
-from typing import Any, cast
+import dataclasses
+import functools
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..algorithms.blas.lacpy import clone
 from ..algorithms.checks import Stat, check_finite
-from ..algorithms.factors import determinant
-from ..algorithms.gecon import gecon
-from ..algorithms.getrs import getrs
 from ..arrays.broadcast import pair
-from ..arrays.layouts import converted, download, matrices, right_sides, unfolded, upload
+from ..arrays.layouts import download, matrices, right_sides, unfolded, upload
 from ..arrays.operands import as_operand, lapack_type, require_matrices
 from ..arrays.placement import Placement, place, place_results
 from ..arrays.strided import Strided
-from ..drivers import factoring, mixed
-from ..drivers.refinement import order_of
+from ..drivers.kept import Kept, keep, restore
 from ..drivers.streaming import over_columns, require_room
 from ..runtime.devices import DeviceLike, refuse_after_fork
-from ..runtime.plan import Plan
 from ..runtime.stream import Result, Stream
-from ..runtime.views import INT, DType, Shape, View, real_type
+from ..runtime.views import INT, DType, Shape, real_type
 from ..strategies import Strategy
 from . import determinants, diagnostics
 from .diagnostics import warn_numerical
 from .options import gives_nan, is_mixed, may_overwrite, prepare, trans_of, waits
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
+
+# Users store pickles. They name this module and its class, and hold the state of `__getstate__`.
+VERSION = 1
 
 
 def factor(
@@ -36,45 +38,53 @@ def factor(
     strategy: Strategy = None,
     device: DeviceLike = None,
     errors: str = "raise",
+    equilibrate: bool = False,
 ) -> "Factorization":
     """Factor a matrix or a batch, and keep the factors on the device.
 
     A singular matrix is recorded in `info` and raises only when solving. With `check`, NaN and inf are
     refused, and solving warns if the matrix is ill-conditioned or its pivots grew dangerously.
     `errors="nan"` holds for every later solve: such a member raises nothing, and its x is NaN.
+    `equilibrate` scales rows and columns first; `lu`, `piv` and `rcond` are then the scaled matrix's.
     """
     a, dtype, placement, name = prepare(a, False, strategy, device)
     stream, _ = home = place_results(device, dtype) if placement.on_host else placement
-    nan, wait = gives_nan(errors), waits(errors, check, placement.on_host)
-    result, refines = Factorization(home, a.shape, dtype, name, bool(check), nan), is_mixed(precision, dtype)
+    nan, wait, mixed = gives_nan(errors), waits(errors, check, placement.on_host), is_mixed(precision, dtype)
+    kept = None
     if a.size:
         view = upload(stream, matrices(stream, a, dtype), dtype)
         overwrite, refuses = bool(overwrite_a) and may_overwrite(a), check and not nan
         # Factoring checks too, but by then a refused matrix would be overwritten.
         if refuses and overwrite and stream.run(check_finite, [view]).status.not_finite:
             raise diagnostics.not_finite(a=a)
-        if refines and wait and view.rows == view.cols and (rough := mixed.factor(stream, view, name)):
-            result._keep(rough, estimated=True)
-            result._matrix = stream.compute(clone, [view]) if isinstance(a, Strided) else view
-        elif result._factor(view, overwrite, wait).status.not_finite and refuses:
+        kept = keep(
+            stream,
+            view,
+            name,
+            borrowed=isinstance(a, Strided),
+            overwrite=overwrite,
+            check=bool(check),
+            is_mixed=mixed,
+            equilibrate=bool(equilibrate),
+            wait=wait,
+        )
+        if refuses and kept.factors.status.not_finite:
             raise diagnostics.not_finite(a=a)
         if placement.on_host:
             stream.queue.finish()  # callers cannot order their own streams after this one
-    return result
+    return Factorization(home, a.shape, dtype, kept, bool(check), nan)
 
 
 class Factorization:
-    """The result of `factor`. `shape` and `dtype` are the matrix's."""
+    """The result of `factor`. `shape` and `dtype` are the matrix's. It can be pickled and copied."""
 
     def __init__(
-        self, placement: Placement, shape: Shape, dtype: DType, strategy: str, check: bool, nan: bool = False
+        self, placement: Placement, shape: Shape, dtype: DType, kept: Kept | None, check: bool, nan: bool
     ) -> None:
         self.shape, self.dtype = shape, dtype
-        self._placement, self._strategy, self._check, self._nan = placement, strategy, check, nan
-        self._factors: Result | None = None  # None for an empty matrix
-        self._matrix: View | None = None  # kept for as long as the factors are in single precision
-        self._estimated = False  # whether the factors' statistics hold rcond
-        self._warning = ""
+        self._placement, self._check, self._nan = placement, check, nan
+        self._kept = kept  # None for an empty matrix
+        self._warning = self._doubts()
 
     def __repr__(self) -> str:
         return f"<Factorization of {self.shape} {self.dtype} on {self._placement.stream.device.name}>"
@@ -82,7 +92,7 @@ class Factorization:
     @property
     def strategy(self) -> tuple[str, ...]:
         """The names of the strategies that ran."""
-        return self._factors.strategies if self._factors else ()
+        return self._kept.factors.strategies if self._kept else ()
 
     @property
     def lu(self) -> Any:
@@ -97,8 +107,8 @@ class Factorization:
     @property
     def info(self) -> Any:
         """For each matrix 0, or the first column with a zero pivot, counted from 1."""
-        factors, batch = self._factors, self.shape[:-2]
-        info = download(self._stream, factors["info"]).reshape(batch) if factors else np.zeros(batch, INT)
+        kept, batch = self._kept, self.shape[:-2]
+        info = download(self._stream, kept.factors["info"]).reshape(batch) if kept else np.zeros(batch, INT)
         return info[()]
 
     def solve(self, b: Any, trans: int = 0) -> Any:
@@ -106,47 +116,99 @@ class Factorization:
 
         The result is b's kind of array. With a device b, and not in mixed precision, nothing waits.
         """
-        b, trans = as_operand(b, "b"), trans_of(trans)
+        b, trans, kept = as_operand(b, "b"), trans_of(trans), self._kept
         broadcast, dtype = pair(self.shape, b.shape), lapack_type(self.dtype, b.dtype)
         stream, _ = placement = place(None, dtype, b, home=self._stream)
         require_room(placement, broadcast.shape, dtype)
-        refuses, nan_width = self._check and not self._nan, self._nan * broadcast.width
-        if refuses and isinstance(b, np.ndarray) and not np.isfinite(b).all():
+        if self._check and not self._nan and isinstance(b, np.ndarray) and not np.isfinite(b).all():
             raise diagnostics.not_finite(b=b)
-        if self._factors is None or 0 in broadcast.shape:
+        if kept is None or 0 in broadcast.shape:
             return placement.deliver_host(np.empty(broadcast.shape, dtype))
+        self._refuse_singular(kept)
         result = over_columns(
             placement,
-            lambda columns: self._solve(stream, upload(stream, columns, dtype), trans, nan_width),
+            lambda columns: kept.solve(upload(stream, columns, dtype), trans, self._nan * broadcast.width),
             right_sides(stream, b, dtype, broadcast),
             broadcast.width,
         )
+        self._refuse_singular(kept)  # the factors may be new
         if isinstance(b, Strided):
-            stream.keep_alive(b.data, self._factors)  # lest another queue's pool reuse them
+            stream.keep_alive(b.data, kept.factors)  # lest another queue's pool reuse them
         x = placement.deliver(unfolded(stream, result["x"], broadcast), broadcast.shape)
-        overflowed = refuses and placement.on_host and not np.isfinite(x).all()
-        warn_numerical(self._warning or ("The solution overflowed: scale the system." if overflowed else ""))
+        if self._check:
+            warn_numerical(self._warning or self._doubts_about(kept, result, x, b))
         return x
+
+    def inverse_operator(self) -> "LinearOperator[Any]":
+        """The inverse of one matrix as a SciPy `LinearOperator`, such as a preconditioner `M` for `gmres`."""
+        from scipy.sparse.linalg import LinearOperator  # a slow import
+
+        require_matrices(self.shape, square=True)
+        if len(self.shape) > 2:
+            raise ValueError(
+                f"a LinearOperator is one matrix, but these factors are a batch of shape {self.shape}"
+            )
+        solve, adjoint = self.solve, functools.partial(self.solve, trans=2)
+        return LinearOperator(
+            self.shape, matvec=solve, rmatvec=adjoint, matmat=solve, rmatmat=adjoint, dtype=self.dtype
+        )
 
     def rcond(self) -> Any:
         """An estimate of each matrix's reciprocal condition number in the 1-norm; 0 if it is singular."""
         require_matrices(self.shape, square=True)
-        factors, batch, real = self._factors, self.shape[:-2], real_type(self.dtype)
-        if factors is None:
-            return np.ones(batch, real)[()]
-        if not self._estimated:
-            self._stream.run(gecon, (factors["lu"], factors["info"], factors["stats"]))
-            self._estimated = True
-        return download(self._stream, factors["stats"])[..., Stat.RCOND].reshape(batch).astype(real)[()]
+        refuse_after_fork()
+        kept, batch, real = self._kept, self.shape[:-2], real_type(self.dtype)
+        return (kept.stats()[..., Stat.RCOND].reshape(batch).astype(real) if kept else np.ones(batch, real))[
+            ()
+        ]
 
     def slogdet(self) -> determinants.SlogdetResult:
         """As `numpy.linalg.slogdet`, on the host. In mixed precision this factors in double first."""
         require_matrices(self.shape, square=True)
-        factors = self._factor(self._matrix) if self._matrix else self._factors
-        result = self._stream.run(determinant, (factors["lu"], factors["piv"])) if factors else None
-        on_host = Placement(self._stream, None)
-        parts = determinants.deliver(on_host, result, self.shape[:-2], self.dtype, "sign", "log")
-        return determinants.SlogdetResult(*parts)
+        on_host, batch = Placement(self._stream, None), self.shape[:-2]
+        result = self._kept.determinant() if self._kept else None
+        if result and result.status.inaccurate:
+            warn_numerical(
+                determinants.out_of_range(download(self._stream, result["span"]), batch, self.dtype)
+            )
+        return determinants.SlogdetResult(
+            *determinants.deliver(on_host, result, batch, self.dtype, "sign", "log")
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Nothing but built-in types and NumPy arrays."""
+        refuse_after_fork()
+        state = {"version": VERSION, "shape": self.shape, "dtype": self.dtype.name}
+        state |= {"check": self._check, "nan": self._nan}
+        if kept := self._kept:
+            state |= {"arrays": kept.to_host(), "estimated": kept.estimated}
+            state |= {"strategy": kept.strategy, "ran": self.strategy}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > VERSION:
+            raise ValueError(
+                f"these factors were stored in format version {state['version']}, and this pivotsolve reads "
+                f"up to version {VERSION}. Upgrade pivotsolve, or factor the matrix again"
+            )
+        self.__dict__ = self._from_state(state, place_results(None, np.dtype(state["dtype"]))).__dict__
+
+    @classmethod
+    def _from_state(cls, state: dict[str, Any], placement: Placement) -> "Factorization":
+        """From the result of `__getstate__`, on any device or backend. `placement` is not the host."""
+        stream, kept = placement.stream, None
+        if "arrays" in state:
+            kept = restore(stream, state["arrays"], state["strategy"], state["ran"], state["estimated"])
+            stream.queue.finish()  # as in `factor`
+        return cls(placement, state["shape"], np.dtype(state["dtype"]), kept, state["check"], state["nan"])
+
+    def __copy__(self) -> "Factorization":
+        """Shares the device memory, which no solve changes."""
+        kept = dataclasses.replace(self._kept) if self._kept else None
+        return type(self)(self._placement, self.shape, self.dtype, kept, self._check, self._nan)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Factorization":
+        return self._from_state(self.__getstate__(), self._placement)
 
     @property
     def _stream(self) -> Stream:
@@ -156,43 +218,41 @@ class Factorization:
     def _on_device(self, name: str, shape: Shape, dtype: DType) -> Any:
         refuse_after_fork()
         return self._placement.deliver(
-            self._factors[name] if self._factors else np.empty(shape, dtype), shape
+            self._kept.factors[name] if self._kept else np.empty(shape, dtype), shape
         )
 
-    def _factor(self, a: View, overwrite: bool = False, wait: bool = True) -> Result:
-        """In the matrix's own precision; from here on, those are the factors that are used."""
-        estimate, batch = self._check and a.rows == a.cols, self.shape[:-2]
-        factors = factoring.factor(self._stream, a, self._strategy, overwrite, True, estimate, wait)
-        if estimate and (self._nan or not factors.status.singular):
-            stats = download(self._stream, factors["stats"])
-            if self._nan:
-                stats = diagnostics.without_void(download(self._stream, factors["info"]), stats)
-            self._warning = diagnostics.ill_conditioned(stats, batch) or diagnostics.unstable(
-                stats, batch, a.rows
-            )
-        self._keep(factors, estimate)
-        self._matrix = None
-        return factors
+    def _refuse_singular(self, kept: Kept) -> None:
+        if kept.factors.status.singular and not self._nan:
+            raise diagnostics.singular(download(self._stream, kept.factors["info"]), self.shape[:-2])
 
-    def _keep(self, factors: Result, estimated: bool) -> None:
-        if self.shape[-1] == self.shape[-2]:
-            order_of(self._stream, factors)
-        self._factors, self._estimated = factors, estimated
+    def _stats(self, kept: Kept) -> Any:
+        stats = kept.stats()
+        return (
+            diagnostics.without_void(download(self._stream, kept.factors["info"]), stats)
+            if self._nan
+            else stats
+        )
 
-    def _solve(self, stream: Stream, b: View, trans: int, nan_width: int) -> Result:
-        factors, a = cast(Result, self._factors), self._matrix
-        if a and factors["lu"].dtype != self.dtype:
-            if refined := mixed.solve(stream, a, b, factors, trans):
-                return refined
-            if stream.run(check_finite, [b]).status.not_finite:  # no fault of the factors, so they stay
-                factors = factoring.factor(stream, a, self._strategy)
-            else:
-                factors = self._factor(a)
-        if factors.status.singular and not nan_width:
-            raise diagnostics.singular(download(stream, factors["info"]), self.shape[:-2])
-        lu = converted(stream, factors["lu"], b.dtype)
-        return stream.run(_getrs, (lu, order_of(stream, factors), b, factors["info"]), trans, nan_width)
+    def _doubts(self) -> str:
+        """What is to be said against every solution, where none is measured."""
+        kept, (*batch, m, n) = self._kept, self.shape
+        if not (kept and self._check and m == n) or kept.refines:
+            return ""
+        stats = self._stats(kept)
+        return (
+            diagnostics.ill_conditioned(stats, tuple(batch))
+            or diagnostics.unstable(stats, tuple(batch), n)
+            or diagnostics.too_small(stats, tuple(batch))
+        )
 
-
-def _getrs(plan: Plan, lu: View, order: View, b: View, info: View, trans: int, nan_width: int) -> View:
-    return getrs(plan, lu, order, b, trans, info, nan_width)
+    def _doubts_about(self, kept: Kept, result: Result, x: Any, b: Any) -> str:
+        """What is to be said against one solution, as far as that is known without a further wait."""
+        if kept.refines:
+            expects_nan = self._nan or bool(result.status.not_finite)
+            errors = np.where(np.isnan(result["errors"]) & expects_nan, 0, result["errors"]).max(axis=-1)
+            message = diagnostics.doubts(self._stats(kept), errors, self.shape[:-2], self.shape[-1])
+            if message or not kept.powers:
+                return message
+        if isinstance(b, np.ndarray):
+            return diagnostics.out_of_range(x, b, bool(kept.powers), self._nan)
+        return ""

@@ -49,17 +49,27 @@ def solve(
     check: bool = True,
     precision: str | None = None,
     errors: str = "raise",
+    equilibrate: bool = False,
 ) -> Any:
     """Solve a @ x = b, for one matrix or a batch, as `scipy.linalg.solve` does.
 
     With `check`, the condition number is estimated, the backward error is measured and refined away,
     and a `LinAlgWarning` names any trouble that remains. A pivot of zero raises `LinAlgError` either
     way, or with `errors="nan"` makes that member's x NaN. `precision="mixed"` factors in single precision
-    and refines to double.
+    and refines to double. `equilibrate` scales rows and columns first, and judges the scaled matrix.
     """
     a, b = _operands(a, b)
     overwrite = bool(overwrite_a) and may_overwrite(a)
-    settings = overwrite, bool(check), precision, errors, assume_a, bool(lower), bool(transposed)
+    settings = (
+        overwrite,
+        bool(check),
+        precision,
+        errors,
+        bool(equilibrate),
+        assume_a,
+        bool(lower),
+        bool(transposed),
+    )
     placement, result = _solve(a, b, _bind(a, b, strategy, *settings), device)
     if result.status is not CLEAR:
         _raise_for_status(placement.stream, result, check and check_finite, errors, a=a, b=b)
@@ -67,11 +77,17 @@ def solve(
 
 
 def solve_report(
-    a: Any, b: Any, *, strategy: Strategy = None, device: DeviceLike = None, precision: str | None = None
+    a: Any,
+    b: Any,
+    *,
+    strategy: Strategy = None,
+    device: DeviceLike = None,
+    precision: str | None = None,
+    equilibrate: bool = False,
 ) -> Report:
     """Solve with all checks, and return the findings instead of raising or warning about the numbers."""
     a, b = _operands(a, b)
-    broadcast, dtype, *_ = system = _bind(a, b, strategy, False, True, precision, "raise")
+    broadcast, dtype, *_ = system = _bind(a, b, strategy, False, True, precision, "raise", bool(equilibrate))
     (stream, _), result = _solve(a, b, system, device)
     batch = broadcast.shape[: max(len(broadcast.shape) - min(b.ndim, 2), 0)]
     if not result.arrays:
@@ -101,6 +117,7 @@ def inv(
     device: DeviceLike = None,
     check: bool = True,
     errors: str = "raise",
+    equilibrate: bool = False,
 ) -> Any:
     """The inverse, as `scipy.linalg.inv`. It is checked as the solution of a @ x = I."""
     a, dtype, placement, name = prepare(a, True, strategy, device)
@@ -111,6 +128,7 @@ def inv(
         structure=structure_of(assume_a, lower, a.shape[-1]),
         nan_width=gives_nan(errors) * a.shape[-1],
         wait=waits(errors, check, placement.on_host),
+        equilibrate=bool(equilibrate),
     )
     if a.size == 0:
         return placement.deliver_host(np.empty(a.shape, dtype))
@@ -194,6 +212,7 @@ def _system(
     check: bool,
     precision: str | None,
     errors: str,
+    equilibrate: bool = False,
     assume_a: str | None = None,
     lower: bool = False,
     transposed: bool = False,
@@ -210,7 +229,15 @@ def _system(
     structure = structure_of(assume_a, lower, broadcast.n)
     nan_width, wait = gives_nan(errors) * broadcast.width, waits(errors, check, on_host)
     options = Options(
-        strategy, overwrite, check, is_mixed(precision, dtype), structure, transposed, nan_width, wait
+        strategy,
+        overwrite,
+        check,
+        is_mixed(precision, dtype),
+        structure,
+        transposed,
+        nan_width,
+        wait,
+        equilibrate=equilibrate,
     )
     if not a.dtype == b.dtype == dtype or 0 in broadcast.shape:
         return _System(broadcast, dtype, options, None)

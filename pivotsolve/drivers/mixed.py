@@ -23,9 +23,7 @@ def factor(stream: Stream, a: View, strategy: str) -> Result | None:
 
 def solve(stream: Stream, a: View, b: View, factors: Result, trans: int = 0) -> Result | None:
     """None unless refinement converges."""
-    a, order = converted(stream, a, b.dtype), order_of(stream, factors)
-    if trans:
-        a = stream.compute(adjoint, [a]) if trans == 2 else a.transposed()
+    a, order = operator(stream, a, b.dtype, trans), order_of(stream, factors)
     start = stream.run(_start_from_zero, (a, b))
     if start.status.not_finite:
         return None
@@ -37,6 +35,12 @@ def solve(stream: Stream, a: View, b: View, factors: Result, trans: int = 0) -> 
         return None
     refined.arrays["refinements"] = np.maximum(refined["refinements"] - 1, 0)  # the first step is the solve
     return Result({"x": start["x"], "info": factors["info"]} | refined.arrays, CLEAR, factors.strategies)
+
+
+def operator(stream: Stream, a: View, dtype: DType, trans: int) -> View:
+    """The matrix of the system that `trans` stands for."""
+    a = converted(stream, a, dtype)
+    return stream.compute(adjoint, [a]) if trans == 2 else a.transposed() if trans else a
 
 
 def _start_from_zero(plan: Plan, a: View, b: View) -> dict[str, View]:

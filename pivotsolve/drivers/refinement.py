@@ -27,25 +27,45 @@ def shifts(norm: Array, residual_norms: Array) -> Array:
     return np.asarray(np.frexp(norm)[1] // 2 - np.frexp(residual_norms)[1])
 
 
-def refine(stream: Stream, a: View, b: View, x: View, stats: View, factors: Result, trans: int = 0) -> Result:
-    """Correct the columns of x whose backward error is too large. Returns `errors` and `refinements`.
+def refine(
+    stream: Stream,
+    a: View,
+    b: View,
+    x: View,
+    stats: View,
+    factors: Result,
+    trans: int = 0,
+    always: bool = False,
+) -> Result:
+    """Correct the columns of x whose backward error is too large, or `always` all of them. Returns `errors`
+    and `refinements`.
 
     The factors are those of a, or for `trans` of its transpose, perhaps in single precision.
     """
     system = (a, b, stats, factors["info"], factors["lu"], order_of(stream, factors))
     measured = stream.run(backward_errors, (a, b, x, stats, factors["info"]))
-    errors, norm = download(stream, measured["errors"]), download(stream, stats)[..., Stat.NORM, None]
-    counts, active = np.zeros(errors.shape, INT), errors >= error_limit(x.dtype, x.rows)
+    worst, errors = download(stream, measured["worst"]), download(stream, measured["errors"])
+    norm = download(stream, stats)[..., Stat.NORM, None]
+    counts, active = (
+        np.zeros(errors.shape, INT),
+        worst > 0 if always else worst >= error_limit(x.dtype, x.rows),
+    )
     for _ in range(MOST_STEPS):
         if not active.any():
             break
         shift = shifts(norm, download(stream, measured["norms"]))
         down, up = upload(stream, shift, INT), upload(stream, -shift, INT)
         measured = stream.run(_correct, (*system, x, measured["residual"], down, up), trans)
-        better, active = progress(errors, new := download(stream, measured["errors"]), active)
-        stream.run(scale, (x, measured["x"], upload(stream, np.where(better, 0, SKIP), INT)))
-        errors, counts = np.where(better, new, errors), counts + better
+        new_worst, new_errors = download(stream, measured["worst"]), download(stream, measured["errors"])
+        better, active = progress(worst, new_worst, active)
+        take_columns(stream, x, measured["x"], better)
+        worst, errors = np.where(better, new_worst, worst), np.where(better, new_errors, errors)
+        counts += better
     return Result({"errors": errors, "refinements": counts})
+
+
+def take_columns(stream: Stream, x: View, source: View, wanted: Array) -> None:
+    stream.run(scale, (x, source, upload(stream, np.where(wanted, 0, SKIP), INT)))
 
 
 def order_of(stream: Stream, factors: Result) -> View:

@@ -1,18 +1,24 @@
-"""Solving on the device, and what is done about the outcome."""
+"""Solving on the device, and what is done about the outcome.
+
+A checked solve that the status calls inaccurate is refined. What is still inaccurate then is solved again,
+equilibrated, since the pivots may have been chosen by the equations' units, or the numbers have underflowed.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..algorithms import geequ
 from ..algorithms.blas.lacpy import Rest, identity
+from ..algorithms.checks import backward_errors, error_limit, invalidate
 from ..algorithms.gesv import gesv, structured
-from ..arrays.layouts import converted
+from ..arrays.layouts import converted, download
 from ..runtime.stream import Result, Stream
 from ..runtime.views import INT, View, real_type
 from . import mixed
 from .factoring import factor, run_panels
-from .refinement import refine
+from .refinement import refine, take_columns
 
 PER_COLUMN = ("x", "errors", "refinements")  # the arrays that have a column for each of b's
 
@@ -27,6 +33,8 @@ class Options(NamedTuple):
     nan_width: int = 0  # for errors="nan": how many of b's columns belong to one member
     wait: bool = True  # for the status. Refinement has to, so without it a solve works in full precision
     keep_factors: bool = False
+    equilibrate: bool = False
+    always_refine: bool = False
 
 
 def solve(
@@ -37,16 +45,52 @@ def solve(
     deliver: Callable[[View], Any] | None = None,
 ) -> Result:
     """Returns `x` and `info`; if checked, also `stats`, `errors` and `refinements`. b defaults to I."""
-    strategy, overwrite, check, is_mixed, structure, transposed, nan_width, wait, keep_factors = options
-    if structure:
-        filled = stream.run(structured, [a], *structure, check)
+    if options.structure:
+        filled = stream.run(structured, [a], *options.structure, options.check)
         result = solve(options._replace(structure=None, overwrite=True), stream, filled["x"], b)
         result.status = result.status.merged(filled.status)
         return result
-    a, inverting = a.transposed() if transposed else a, b is None
+    a, inverting = a.transposed() if options.transposed else a, b is None
     b = b or stream.compute(identity, (), a.dtype, a.batch_count, a.rows)
+    if options.equilibrate:
+        return _solve_equilibrated(options, stream, a, b)
+    result = _solve_as_given(options, stream, a, b, inverting, deliver)
+    if result.status.inaccurate:
+        rescue(stream, a, b, result, options.strategy, options.nan_width)
+    return result
+
+
+def rescue(stream: Stream, a: View, b: View, result: Result, strategy: str, nan_width: int) -> None:
+    """Replace the columns of a refined result that are inaccurate, where equilibration does better."""
+    errors = result["errors"]
+    failed = errors >= error_limit(a.dtype, a.rows)
+    if np.isnan(errors).any() and not result.status.not_finite:  # an overflow, unless the matrix is singular
+        failed |= np.isnan(errors) & (download(stream, result["info"]) == 0)
+    if not failed.any():
+        return
+    try:
+        again = _solve_equilibrated(Options(strategy, nan_width=nan_width, always_refine=True), stream, a, b)
+    except MemoryError:  # the caller warns of what there is
+        return
+    better = failed & (again["errors"] < np.where(np.isnan(errors), np.inf, errors))
+    take_columns(stream, result["x"], again["x"], better)
+    if nan_width:
+        stream.run(invalidate, (result["x"], result["info"]), nan_width)
+    result.arrays["errors"] = np.where(better, again["errors"], errors)
+    result.arrays["refinements"] += better * (1 + again["refinements"])
+
+
+def _solve_as_given(
+    options: Options,
+    stream: Stream,
+    a: View,
+    b: View,
+    inverting: bool = False,
+    deliver: Callable[[View], Any] | None = None,
+) -> Result:
+    strategy, check, wait = options.strategy, options.check, options.wait
     if (
-        is_mixed
+        options.mixed
         and wait
         and (rough := mixed.factor(stream, a, strategy))
         and (refined := mixed.solve(stream, a, b, rough))
@@ -56,14 +100,33 @@ def solve(
         return refined
     rough = None  # its memory serves the second attempt
 
-    parameters = overwrite, check, inverting, keep_factors, nan_width
+    parameters = options.overwrite, check, inverting, options.keep_factors, options.nan_width
     result = run_panels(stream, gesv, (a, b), strategy, *parameters, deliver=deliver, wait=wait)
     if check:
         result.arrays["refinements"] = np.zeros(result["errors"].shape, INT)
-        if result.status.inaccurate:
+        if result.status.inaccurate or options.always_refine:
             factors = result if "lu" in result.arrays else factor(stream, a, strategy)
-            result.arrays |= refine(stream, a, b, result["x"], result["stats"], factors).arrays
+            refined = refine(
+                stream, a, b, result["x"], result["stats"], factors, always=options.always_refine
+            )
+            result.arrays |= refined.arrays
             result.delivered = None
         for name in ("lu", "piv", "order"):
             result.arrays.pop(name, None)
+    return result
+
+
+def _solve_equilibrated(options: Options, stream: Stream, a: View, b: View) -> Result:
+    """The statistics and the errors are those of the scaled system."""
+    scaled = stream.run(geequ.scale_matrix, [a]).arrays
+    scaled |= stream.run(geequ.scale_right_sides, (b, scaled["row_powers"])).arrays
+    a, b, powers = scaled["a"], scaled["b"], (scaled["col_powers"], scaled["b_powers"])
+    result = _solve_as_given(options._replace(overwrite=True), stream, a, b)
+    unscaled = stream.run(geequ.unscale_solution, (result["x"], *powers), options.check)
+    result.arrays["x"] = unscaled["x"]
+    if unscaled.status.inaccurate:  # x does not fit in its type: judge what is left of it
+        y, stats = stream.compute(geequ.scale_solution, (result["x"], *powers)), result["stats"]
+        measured = stream.run(backward_errors, (a, b, y, stats, result["info"]))
+        result.arrays["errors"] = download(stream, measured["errors"])
+        result.status = result.status.merged(measured.status)
     return result

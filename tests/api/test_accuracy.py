@@ -160,7 +160,7 @@ def test_never_silently_wrong(dtype, data):
             return
     assert report.ok == (not texts)
     if not texts:
-        assert_solves(a, x, b)
+        assert_solves(a, x, b, rowwise=True)
 
 
 @pytest.mark.parametrize("scale", [1, 2.0**-900, 2.0**900])
@@ -173,10 +173,29 @@ def test_an_inverse_warns_as_a_solve_does(scale):
             call(a)
 
 
-@pytest.mark.parametrize("function", [ps.det, ps.slogdet, lambda a: ps.factor(a).slogdet()])
-def test_a_determinant_lost_to_overflow_warns(function):
-    with pytest.warns(LinAlgWarning, match="factors overflowed"):
-        function(1e308 * np.array([[1, 1, 0], [-1, 1, 0], [0, 0, 1]]))
+@pytest.mark.parametrize("n", [3, 1000])
+def test_rcond_sees_a_null_vector_whose_entries_sum_to_zero(n):
+    a, (i, j) = np.eye(n, dtype=np.float32), (3, 5) if n > 5 else (0, 2)
+    a[i, j] = a[j, i] = 1 - 2.0**-24
+    with pytest.warns(LinAlgWarning, match="rcond = 2.98e-08"):
+        ps.solve(a, np.ones(n, np.float32))
+
+
+@pytest.mark.parametrize("check", [True, False])
+@pytest.mark.parametrize("a", [[[1, 2], [3, 6]], [[9, 3], [3, 1]], [[5, 0, 0], [0, 1, 2], [0, 3, 6]]])
+def test_a_rounded_multiplier_does_not_hide_a_tiny_singular_matrix(strategy, a, check):
+    with pytest.raises(LinAlgError, match=f"info = {len(a)}"):
+        ps.solve(a, np.ones(len(a)), check=check, strategy=strategy)
+    assert ps.det(a, strategy=strategy) == 0
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_singular_2_by_2_is_found_and_its_neighbours_are_not(strategy, dtype):
+    u, v = np.random.default_rng(0).integers(-999, 1000, (2, 2000, 2, 1))
+    a, eps = (u @ v.mT).astype(dtype), np.finfo(dtype).eps
+    assert ps.factor(a, check=False, strategy=strategy).info.all()
+    near = np.array([[[1, 1], [1, 1 + eps]], [[1, 1], [1, 1 - eps / 2]]], dtype)
+    assert_array_equal(ps.det(near, strategy=strategy), [eps, -eps / 2])
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.complex128])

@@ -60,16 +60,26 @@ def test_what_is_not_numbers(function, value):
 def test_a_matrix_that_is_not_finite(function, bad):
     a = M.copy()
     a[2, 1] = bad
-    with pytest.raises(ValueError, match=rf"infs or NaNs, but a\[2, 1\] is {bad}"):
-        function(a)
-    with pytest.raises(ValueError, match="infs or NaNs, but there is one in a"):
-        function(ps.to_device(a))
+    for place in (np.asarray, ps.to_device):
+        with pytest.raises(ValueError, match=rf"infs or NaNs, but a\[2, 1\] is {bad}$"):
+            function(place(a))
+        with pytest.raises(ValueError, match=rf"a\[1, 0, 2, 1\] is {bad}, in member \(1, 0\) of the batch"):
+            function(place(np.array([[M, M], [a, a]])))
 
 
 @pytest.mark.parametrize("name", ["solve", "factor", "lu_solve"])
 def test_a_right_hand_side_that_is_not_finite(name, strategy):
     with pytest.raises(ValueError, match=r"b\[1\] is inf"):
         SOLVERS[name](M + np.eye(3), [1, np.inf, 3], strategy=strategy)
+
+
+@pytest.mark.parametrize("name", ["solve", "lu_solve"])
+def test_a_device_right_hand_side_that_is_not_finite(name):
+    a, b = ps.to_device(M + np.eye(3)), np.array([1, np.inf, 3])
+    with pytest.raises(ValueError, match=r"b\[1\] is inf$"):
+        SOLVERS[name](a, ps.to_device(b))
+    with pytest.raises(ValueError, match=r"b\[1, 1, 0\] is inf, in member 1 "):
+        SOLVERS[name](a, ps.to_device(np.array([V, b])[..., None]))
 
 
 def test_a_singular_matrix_gets_advice():

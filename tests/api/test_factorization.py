@@ -4,6 +4,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 import scipy.linalg
+import scipy.sparse.linalg
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
 from pyopencl.array import Array
@@ -80,11 +81,31 @@ def test_solving_on_the_host_warns_about_overflow():
         ps.factor(M * 1e-200).solve(V * 1e200)
 
 
+def test_solving_on_the_host_warns_about_underflow():
+    f = ps.factor(M * 1e200)
+    with pytest.warns(LinAlgWarning, match="underflow"):
+        f.solve(np.column_stack([V, V * 1e-200]))
+    assert_allclose(f.solve(np.column_stack([V, V * 0]))[:, 0], X * 1e-200)
+
+
+def test_the_inverse_as_a_preconditioner():
+    a, b = random_matrix(BLOCKED, np.complex128), random_matrix((BLOCKED, 2), np.complex128, seed=1)
+    inverse = ps.factor(a).inverse_operator()
+    assert (inverse.shape, inverse.dtype) == (a.shape, a.dtype)
+    for operator, matrix in [(inverse, a), (inverse.H, a.conj().T), (inverse.T, a.T)]:
+        assert_solves(matrix, operator @ b, b)
+        assert_solves(matrix, operator @ b[:, 0], b[:, 0])
+    near = a + 1e-4 * np.eye(BLOCKED)
+    assert scipy.sparse.linalg.gmres(near, b[:, 0], M=inverse, rtol=1e-10, restart=8, maxiter=2)[1] == 0
+    with pytest.raises(ValueError, match="batch"):
+        ps.factor([M, M]).inverse_operator()
+
+
 def test_a_rectangular_matrix_has_only_factors():
     a = random_matrix((5, 8))
     f = ps.factor(a)
     assert_array_equal(f.piv.get(), scipy.linalg.lu_factor(a)[1])
-    for call in (f.rcond, f.slogdet, lambda: f.solve(np.ones(5))):
+    for call in (f.rcond, f.slogdet, f.inverse_operator, lambda: f.solve(np.ones(5))):
         with pytest.raises(ValueError, match="square"):
             call()
 

@@ -64,6 +64,16 @@ def test_factor_falls_back_to_double(name, check):
     assert_solves(a, ps.solve(a, b, check=check, precision="mixed"), b)
 
 
+def test_factor_still_refines_after_falling_back():
+    a, x = wilkinson(64), np.cos(np.arange(64))
+    f = ps.factor(a * 1e60, precision="mixed")
+    assert f.lu.dtype == np.float64
+    assert_allclose(f.solve(a @ x * 1e60), x, rtol=0, atol=1e-12)
+    assert_allclose(ps.factor(a, precision="mixed").solve(a @ x), x, rtol=0, atol=1e-12)
+    with pytest.warns(LinAlgWarning, match="after refinement.*pivot growth"):
+        ps.factor(wilkinson(200), precision="mixed").solve(np.cos(np.arange(200)))
+
+
 @pytest.mark.parametrize("trans", [0, 1, 2])
 @pytest.mark.parametrize(("a_type", "b_type"), ["dd", "DD", "dD", "df"])
 def test_factor_refines_every_solve(trans, a_type, b_type):

@@ -45,7 +45,15 @@ def overwriting(a, b, check):
     return ps.solve(a, b, overwrite_a=True, check=check, errors="nan")
 
 
-ROUTES = [by_solve, by_lu_solve, by_factor, by_mixed, overwriting]
+def equilibrated(a, b, check):
+    return ps.solve(a, b, check=check, errors="nan", equilibrate=True)
+
+
+def by_equilibrated_factor(a, b, check):
+    return ps.factor(a, check=check, precision="mixed", errors="nan", equilibrate=True).solve(b)
+
+
+ROUTES = [by_solve, by_lu_solve, by_factor, by_mixed, overwriting, equilibrated, by_equilibrated_factor]
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -98,6 +106,14 @@ def test_an_unchecked_device_call_never_waits(route, n):
     with mock.patch.multiple(queue, **waiting):
         x = route(a, b, False)
     assert np.isnan(x.get()[1]).all()
+
+
+def test_a_member_is_repaired_beside_bad_ones():
+    a, b = batch(3, 2)
+    a[5], b[5] = np.array([[3, 1, 0], [1, 2, 0], [0, 0, 1]]) * 5e-324, 5e-324
+    x = by_solve(a, b, True)
+    assert np.isnan(x[BAD]).all()
+    np.testing.assert_allclose(x[5].T, [[0.2, 0.4, 1]] * 2)
 
 
 def test_an_unknown_value_is_refused():

@@ -1,0 +1,81 @@
+"""Pickled and copied factors. Running this file writes the stored example of the current version."""
+
+import copy
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.linalg import LinAlgError
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import LinAlgWarning
+from support import BLOCKED, SINGULAR, M, V, X
+
+import pivotsolve as ps
+from pivotsolve.api import factorization
+from pivotsolve.testing import random_matrix
+
+DATA = Path(__file__).parents[1] / "data"
+COPIES = {"pickle": lambda f: pickle.loads(pickle.dumps(f)), "copy": copy.copy, "deepcopy": copy.deepcopy}
+each_copy = pytest.mark.parametrize("duplicate", COPIES.values(), ids=COPIES)
+
+
+@each_copy
+@pytest.mark.parametrize("shape", [(2, 3, 3), (BLOCKED, BLOCKED), (2, 0, 0)])
+@pytest.mark.parametrize("options", [{}, {"check": False}, {"precision": "mixed"}, {"equilibrate": True}])
+def test_a_copy_gives_the_same_answers(duplicate, shape, options):
+    f, b = ps.factor(random_matrix(shape), **options), np.ones(shape[-1])
+    g = duplicate(f)
+    assert (g.shape, g.dtype, g.strategy) == (f.shape, f.dtype, f.strategy)
+    for ask in (
+        lambda h: h.lu.get(),
+        lambda h: h.piv.get(),
+        lambda h: h.solve(b, trans=1),
+        lambda h: h.solve(ps.to_device(b)).get(),
+        lambda h: (h.info, h.rcond(), *h.slogdet()),
+    ):
+        assert_array_equal(ask(g), ask(f), strict=True)
+
+
+@each_copy
+def test_a_copy_raises_and_warns_as_the_original(duplicate):
+    with pytest.raises(LinAlgError, match="member 1"):
+        duplicate(ps.factor([M, SINGULAR])).solve(V)
+    with pytest.warns(LinAlgWarning, match="ill-conditioned"):
+        duplicate(ps.factor(np.diag([1, 1e-20, 1]))).solve(V)
+    x = duplicate(ps.factor([M, SINGULAR, M * np.nan], errors="nan")).solve(V)
+    assert_allclose(x, [X, X * np.nan, X * np.nan])
+
+
+@each_copy
+def test_a_copy_falls_back_to_double_on_its_own(duplicate):
+    f = ps.factor(M, precision="mixed")
+    (g := duplicate(f)).slogdet()
+    assert (f.lu.dtype, g.lu.dtype, duplicate(g).lu.dtype) == (np.float32, np.float64, np.float64)
+
+
+def test_a_deep_copy_does_not_share_an_overwritten_matrix():
+    a = ps.to_device(M)
+    g = copy.deepcopy(ps.factor(a, overwrite_a=True, strategy="relaunch"))
+    a.set(np.eye(3))
+    assert_allclose(g.solve(V), X)
+
+
+def test_a_stored_file_of_version_1():
+    f = pickle.loads((DATA / "factors-v1.pickle").read_bytes())
+    assert_allclose(f.solve(V), [X, X * 2.0**-600], rtol=1e-14)
+    assert f.lu.dtype == np.float32
+    assert_allclose(f.slogdet(), np.linalg.slogdet([M, M * 2.0**600]))
+
+
+def test_a_newer_version_is_refused(monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr(factorization, "VERSION", 99)
+        stored = pickle.dumps(ps.factor(M))
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
+        pickle.loads(stored)
+
+
+if __name__ == "__main__":
+    example = ps.factor([M, M * 2.0**600], precision="mixed", equilibrate=True)
+    (DATA / f"factors-v{factorization.VERSION}.pickle").write_bytes(pickle.dumps(example, protocol=4))
