@@ -1,6 +1,7 @@
 """Backward errors and refinement for a matrix that lies in panels, by the rules of ../drivers/refinement.py.
 
 A graph cannot loop, so it holds a fixed number of corrections. Those that are not needed pass None along.
+Only the norms are judged, not each row, and nothing is equilibrated.
 """
 
 from collections.abc import Sequence
@@ -70,8 +71,9 @@ def _measure(
         return old
     norm = stats[Stat.NORM]
     misfit, size = column_norms(stream, residual)[0], column_norms(stream, trial)[0]
+    bound = misfit + (size > 0) * (len(trial) * np.finfo(misfit.dtype).smallest_subnormal)  # it may underflow
     with np.errstate(all="ignore"):  # through square roots, so that nothing overflows
-        errors = np.where(misfit == 0, 0, np.sqrt(misfit) / np.sqrt(norm) / np.sqrt(size)) ** 2
+        errors = np.where(bound == 0, 0, np.sqrt(bound) / np.sqrt(norm) / np.sqrt(size)) ** 2
     errors[~np.isfinite(size)] = np.nan
     if old is None:
         active = errors >= error_limit(trial.dtype, len(trial))

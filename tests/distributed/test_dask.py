@@ -235,6 +235,11 @@ def test_refinement_repairs_pivot_growth():
     assert_allclose(solved(a, a @ x), x, rtol=0, atol=1e-12)
 
 
+def test_a_residual_that_underflows_passes_nothing():
+    a = (np.eye(40) + 1) * 5e-324
+    assert "underflow" in complaint(LinAlgWarning, solved, a, np.full(40, 5e-324))
+
+
 def test_growth_beyond_repair_is_named():
     a = wilkinson(200)
     message = complaint(LinAlgWarning, solved, a, a @ np.cos(np.arange(200)), panel_width=64)
