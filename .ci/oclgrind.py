@@ -126,6 +126,8 @@ def the_rest(device: ps.Device, dtype: DType) -> None:
     a, b = random_matrix(9, dtype), random_matrix((9, 1), dtype, seed=1)
     assert_solves(a, ps.solve(a, b, device=device, precision="mixed"), b)
     assert_solves(np.triu(a), ps.solve(a, b, assume_a="upper triangular", device=device), b)
+    assert_solves(a, ps.solve(a, b, device=device, equilibrate=True), b)
+    assert ps.det(np.array([[1, 2], [3, 6]], dtype), strategy="relaunch", device=device) == 0
     p, l, u = ps.lu(a, device=device)
     np.testing.assert_allclose(p @ l @ u, a, atol=1e-4)
     np.testing.assert_allclose(ps.det(a, device=device), np.linalg.det(a), rtol=1e-3)
