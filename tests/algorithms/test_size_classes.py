@@ -123,7 +123,7 @@ def test_short_rows_give_the_same_bits_aligned_or_not(style, dtype, n):
         assert_array_equal(x, ps.solve(device_view(a.mT.copy().mT)[0], ps.to_device(b), check=False).get())
         assert_solves(a, x, b)
     base[36, 4] = base[36, 1]
-    with pytest.raises(LinAlgError, match=rf"member 36 .* info = {n}\)\. solve_report"):
+    with pytest.raises(LinAlgError, match=rf"member 36 .* info = {n}\)\. errors="):
         ps.solve(base[..., :n].copy(), b, check=False)
 
 
