@@ -236,8 +236,8 @@ def test_refinement_repairs_pivot_growth():
 
 
 def test_a_residual_that_underflows_passes_nothing():
-    a = (np.eye(40) + 1) * 5e-324
-    assert "underflow" in complaint(LinAlgWarning, solved, a, np.full(40, 5e-324))
+    a = np.array([[3, 1], [1, 2]]) * 5e-324
+    assert "underflow" in complaint(LinAlgWarning, solved, a, np.full(2, 5e-324))
 
 
 def test_growth_beyond_repair_is_named():
