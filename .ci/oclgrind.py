@@ -98,7 +98,7 @@ def large_solves(device: ps.Device, dtype: DType) -> None:
         assert_solves(a.conj().T, factors.solve(b, trans=2), b)
     if device.kind == "gpu":
         with override(chained=True):
-            assert_solves(a, ps.solve(a, b[:, 0], check=False, device=device), b[:, 0])
+            assert_solves(a, ps.solve(a, b[:, 0], device=device), b[:, 0])
 
 
 def small_solves(device: ps.Device, dtype: DType) -> None:
@@ -122,6 +122,16 @@ def medium_solves(device: ps.Device, dtype: DType) -> None:
             assert_lu(a, *ps.lu_factor(a, device=device))
 
 
+def echelon_forms(device: ps.Device, dtype: DType) -> None:
+    a = random_matrix((14, 19), dtype)
+    a[:, [0, 7, 8]] = 0
+    for strategy in ("relaunch", "workgroup"):
+        form = ps.echelon(a, reduced=True, strategy=strategy, device=device)
+        assert form.pivot_columns.tolist() == [*range(1, 7), *range(9, 17)]
+    np.testing.assert_allclose(a @ form.null_space(), 0, atol=1e-3)
+    np.testing.assert_allclose(a @ ps.solve_rectangular(a, a[:, 1], device=device), a[:, 1], atol=1e-3)
+
+
 def the_rest(device: ps.Device, dtype: DType) -> None:
     a, b = random_matrix(9, dtype), random_matrix((9, 1), dtype, seed=1)
     assert_solves(a, ps.solve(a, b, device=device, precision="mixed"), b)
@@ -135,11 +145,9 @@ def the_rest(device: ps.Device, dtype: DType) -> None:
     np.testing.assert_array_equal(ps.inv(integers).get(), np.eye(3)[::-1])
     spoilt = np.stack([wilkinson(9, dtype), a * 0, a * np.nan])
     for strategy in ("auto", "relaunch"):
-        assert ps.solve_report(spoilt, b, strategy=strategy, device=device).ok.tolist() == [
-            True,
-            False,
-            False,
-        ]
+        report = ps.solve_report(spoilt, b, strategy=strategy, device=device)
+        assert report.ok.tolist() == [True, False, False]
+    assert np.isnan(ps.inv(spoilt, errors="nan", device=device)[1:]).all()
 
 
 def main(cache: str) -> int:
@@ -159,7 +167,7 @@ def main(cache: str) -> int:
         device = dataclasses.replace(simulator, kind=kind)
         stream_for(device).queue.trace = trace = []
         for dtype in map(np.dtype, sys.argv[1:] or ("float64", "complex64")):
-            for case in (panels, large_solves, small_solves, medium_solves, the_rest):
+            for case in (panels, large_solves, small_solves, medium_solves, echelon_forms, the_rest):
                 print(f"{kind} kernels, {dtype}, {case.__name__}:", end=" ", flush=True)
                 found = []
                 try:
@@ -175,7 +183,7 @@ def main(cache: str) -> int:
         for file in Path(KERNEL_FOLDER).rglob("*.cl")
         for name in re.findall(r"^KERNEL (\w+)", file.read_text(), re.M)
     }
-    if missed := defined - ran - {"try_local_memory", "try_arithmetic"}:  # those are for NVIDIA's drivers
+    if missed := defined - ran - {"try_local_memory", "try_arithmetic", "relay"}:  # those are for NVIDIA
         print("These kernels never ran:", *sorted(missed))
     return int(failed or bool(missed))
 

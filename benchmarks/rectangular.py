@@ -24,7 +24,7 @@ def _half_dependent(a: Array) -> tuple[Array, Array]:
 def echelon(session: Session) -> Iterator[Row]:
     """echelon over lu_factor on the device, both with their scan for NaN"""
     for tensors in (False, True) if "torch" in gpu_peers(session.device) else (False,):
-        library = ours(session.device, tensors=tensors)
+        library = ours(session.device, arrays="torch" if tensors else "opencl")
         for case in map(Case, (3500, 4096)):
             full = session.problem(case).a
             resident = library.put(full)

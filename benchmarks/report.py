@@ -66,31 +66,33 @@ def _curves(rows: Sequence[Row], names: Sequence[str]) -> dict[str, dict[int, fl
 
 
 def plot(results: Mapping[str, Any], path: Path) -> None:
-    """A panel for each of the suites single, batch and host that was run, in float64."""
+    """A panel for each of three suites that was run, in float64."""
     from matplotlib.figure import Figure
 
     suites = {
         name: [row for row in results["suites"][name]["rows"] if row["dtype"] == "float64"]
-        for name in ("single", "batch", "host")
+        for name in ("tensors", "tensor-batches", "host")
         if name in results["suites"]
     }
     if not suites:
-        raise SystemExit("the plot needs one of the suites single, batch and host")
+        raise SystemExit("the plot needs one of the suites tensors, tensor-batches and host")
     figure = Figure(figsize=(4.6 * len(suites), 4.2), layout="constrained")
     figure.suptitle(f"Solving Ax = b in float64 on {results['device']}, check=False", parse_math=False)
     for axes, (name, rows) in zip(
         figure.subplots(1, len(suites), squeeze=False)[0], suites.items(), strict=True
     ):
-        if name == "batch":
+        if name == "tensor-batches":
+            rows = [row for row in rows if row["batch"] > 1]
             speed_ups = np.array([row["figures"]["speed-up"] for row in rows], float)
             axes.bar_label(axes.barh([_size(row) for row in rows], speed_ups), fmt="{:.1f}×", padding=2)
             axes.axvline(1, color="black", linewidth=0.8)
             axes.invert_yaxis()
             axes.margins(x=0.17)
-            axes.set(title="Batches (count × n), data on the device", xlabel="speed-up over the fastest peer")
+            axes.set(title="Batches (count × n), CUDA tensors", xlabel="speed-up over the fastest peer")
         else:
+            rows = [row | {"ms": {"pivotsolve": row["ms"].get("tensors")} | row["ms"]} for row in rows]
             curves = _curves(rows, ["pivotsolve", "torch", "cupy", "scipy"])
-            title = "One matrix, " + ("data on the device" if name == "single" else "NumPy in and out")
+            title = "One matrix, " + ("CUDA tensors" if name == "tensors" else "NumPy in and out")
             draw(axes, curves, crossovers(curves, [("pivotsolve", "scipy")]), title)
     figure.savefig(path, dpi=110)
 

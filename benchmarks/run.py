@@ -36,6 +36,7 @@ SUITES: dict[str, Suite] = {
     "single": speed.single,
     "batch": speed.batch,
     "tensors": speed.tensors,
+    "tensor-batches": speed.tensor_batches,
     "frameworks": frameworks.frameworks,
     "echelon": rectangular.echelon,
     "host": speed.host,
@@ -68,7 +69,8 @@ def main() -> int:
 
     device = find_device(options.device)
     session = Session(device, options.shrink)
-    usual = FOR_CPU if device.kind == "cpu" else [name for name in SUITES if name != "cpu"]
+    left_out = ["cpu", *(() if "torch" in gpu_peers(device) else ("tensors", "tensor-batches"))]
+    usual = FOR_CPU if device.kind == "cpu" else [name for name in SUITES if name not in left_out]
     results: dict[str, Any] = describe(device, gpu_peers(device)) | {"shrink": options.shrink, "suites": {}}
     print(f"{device.name}, driver {device.driver}; {results['versions']}", flush=True)
 

@@ -1,5 +1,7 @@
 """What the suites share: cases, timings that are made once in a run, and the rows of the results."""
 
+import dataclasses
+import functools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -49,7 +51,12 @@ class Session:
         words = name.split()
         strategy = next((word for word in words if word in NAMES), "auto")
         precision = "mixed" if "mixed" in words else None
-        return Entry(ours(self.device, strategy, "checked" in words, precision, "tensors" in words), resident)
+        library = ours(
+            self.device, strategy, "checked" in words, precision, "torch" if "tensors" in words else "opencl"
+        )
+        if "nan" in words:
+            library = dataclasses.replace(library, solve=functools.partial(library.solve, errors="nan"))
+        return Entry(library if resident else dataclasses.replace(library, wait=lambda: None), resident)
 
     def time(
         self, case: Case, names: Iterable[str], task: Task = "solve", resident: bool = True

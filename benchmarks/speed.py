@@ -50,14 +50,22 @@ def single(session: Session) -> Iterator[Row]:
 
 
 def tensors(session: Session) -> Iterator[Row]:
-    """torch's CUDA tensors beside the same call through OpenCL ("pivotsolve"), check=False"""
-    singles = [Case(n) for n in (16, 64, *POWERS, 1000, 3000, 5001, 16384)]
+    """One matrix in torch's CUDA tensors, unchecked and with the default checks"""
+    for dtype in (*REAL, "complex128", "complex64"):
+        real = dtype in REAL
+        for n in (128, 256, 333, 512, 1024, 1500, 2048, 3001, 4096, 8192, 16384) if real else POWERS[:-1]:
+            target = {8192: 2.1, 16384: 1.7}.get(n, 2.5 if real else 2.0)
+            row = _versus(session, Case(n, dtype), target, name="tensors", also=["checked tensors"])
+            checked = ratio(row["figures"]["speed-up"] * row["ms"]["tensors"], row["ms"]["checked tensors"])
+            yield row | {"figures": {"checked speed-up": checked, **row["figures"]}}
+
+
+def tensor_batches(session: Session) -> Iterator[Row]:
+    """Small matrices in torch's CUDA tensors; "nan" has errors="nan", and like the peers never waits"""
     targets = {Case(16): 2.0, Case(8, batch=10**5): 5.0}
-    for case in [*sorted(singles), *(Case(n, batch=count) for n, count in BATCHES.items())]:
-        row = _versus(session, case, targets.get(case), name="tensors", also=["pivotsolve"])
-        yield row | {
-            "figures": {"over OpenCL": ratio(row["ms"]["pivotsolve"], row["ms"]["tensors"]), **row["figures"]}
-        }
+    for case in (Case(16), Case(64), *(Case(n, batch=count) for n, count in BATCHES.items())):
+        others = ["nan tensors", "checked tensors", "pivotsolve"]
+        yield _versus(session, case, targets.get(case), name="tensors", also=others)
 
 
 def host(session: Session) -> Iterator[Row]:
@@ -162,8 +170,11 @@ def strategies(session: Session) -> Iterator[Row]:
     """Each strategy on the device, check=False; the speed-ups are persistent's"""
     for n in (1024, 4096, 8192):
         case = Case(n)
-        names = [name for name in NAMES if name != "auto" and (name != "workgroup" or n <= 4096)]
-        timings = session.time(case, [*names, *session.peers(case)])
+        suffix = " tensors" * ("torch" in session.peers(case))
+        left_out = {"auto", "persistent:cluster" * (not suffix), "workgroup" * (n > 4096)}
+        names = [name for name in NAMES if name not in left_out]
+        timings = session.time(case, [*(name + suffix for name in names), *session.peers(case)])
+        timings = {name.removesuffix(" tensors"): timing for name, timing in timings.items()}
         persistent = timings["persistent"].seconds
         figures = {
             "over peers": ratio(fastest(timings, session.peers(case)), persistent),

@@ -24,6 +24,7 @@ import numpy as np
 from record import save
 
 import pivotsolve as ps
+from pivotsolve.arrays.placement import place_results
 from pivotsolve.runtime.stream import Stream
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.strategies.selftest import exchange
@@ -39,6 +40,10 @@ SPARE_LAUNCHES = 100
 LONGEST_LOAD = 3600  # seconds
 
 
+def barriers_of(stream: Stream) -> tuple[str, ...]:
+    return BARRIERS + ("cluster",) * (stream.target.capabilities.cluster > 0)
+
+
 def cross(
     stream: Stream, name: str, crossings: int, groups: int, least: int, fence: str | None
 ) -> dict[str, Any]:
@@ -51,6 +56,8 @@ def cross(
         tagged=settings.tagged and name != UNTAGGED,
         poll_window=256 * settings.poll_window,  # waits for every group that can come
     )
+    if barrier == "cluster":
+        groups = least = settings.cluster
     exchange(stream, settings, barrier, groups, 1, settings.width)  # compiles
     most = PER_LAUNCH_ON_CPU if stream.device.kind == "cpu" else PER_LAUNCH
     done = stale = timeouts = 0
@@ -87,14 +94,17 @@ def repeat(stream: Stream, solves: int, n: int) -> dict[str, Any]:
     systems = [(random_matrix(n, seed=seed), random_matrix((n, 1), seed=seed + 2)) for seed in (0, 1)]
     if not stream.device.float64:
         systems = [(a.astype(np.float32), b.astype(np.float32)) for a, b in systems]
-    on_device = [[ps.to_device(array, stream.device) for array in system] for system in systems]
-    for barrier in BARRIERS:
+    on_device = [
+        [place_results(stream.device, array.dtype, "cuda").deliver_host(array) for array in system]
+        for system in systems
+    ]
+    for barrier in barriers_of(stream):
         solve(0, f"persistent:{barrier}")  # compiles
 
     # An answer redone by relaunch is compared with others of its kind.
     answers: dict[tuple[int, bool], collections.Counter[bytes]] = collections.defaultdict(collections.Counter)
     start = time.perf_counter()
-    for turn, barrier in zip(range(solves), itertools.cycle(BARRIERS)):
+    for turn, barrier in zip(range(solves), itertools.cycle(barriers_of(stream))):
         bits, redone = solve(turn % 2, f"persistent:{barrier}")
         answers[turn % 2, redone][bits] += 1
     seconds = time.perf_counter() - start
@@ -119,7 +129,7 @@ def _load(device: int, n: int, solves: Any, stop: Any) -> None:
     deadline = time.monotonic() + LONGEST_LOAD
     warnings.simplefilter("ignore", ps.FallbackWarning)
     while not stop.is_set() and time.monotonic() < deadline:
-        ps.solve(a, b, strategy="persistent", check=False).finish()
+        ps.solve(a, b, strategy="persistent", check=False)
         solves.value += 1
 
 
@@ -150,7 +160,8 @@ def run(part: str, stream: Stream, options: argparse.Namespace) -> tuple[bool, l
     least = min(groups, 32 if stream.device.kind == "gpu" else 2)
     if part == "barriers":
         rows = [
-            cross(stream, name, options.crossings, groups, least, options.fence) for name in options.barriers
+            cross(stream, name, options.crossings, groups, least, options.fence)
+            for name in options.barriers or barriers_of(stream)
         ]
         return all(row["crossings"] == options.crossings and not row["stale_reads"] for row in rows), rows
     if part == "weak":
@@ -177,7 +188,7 @@ def count(text: str) -> int:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--barriers", nargs="+", choices=(*BARRIERS, UNTAGGED), default=BARRIERS)
+    parser.add_argument("--barriers", nargs="+", choices=(*BARRIERS, "cluster", UNTAGGED))
     parser.add_argument("--crossings", type=count, default=10**7, help="of each barrier (default 1e7)")
     parser.add_argument("--groups", type=count, help="default: one for each compute unit")
     parser.add_argument(

@@ -74,18 +74,7 @@ typedef unsigned long ulong;
 #define NAN as_float(0x7fffffff)
 
 #define get_local_id(axis) threadIdx.x
-#define get_group_id(axis) group_id()
-
-// From compute capability 9.0, a kernel starts while the one before it still runs, and waits for it here. Every
-// address depends on the group's number, so nothing is read or written earlier.
-INLINE uint group_id() {
-    uint id = blockIdx.x;
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" : "+r"(id) :: "memory");
-#endif
-    return id;
-}
-
+#define get_group_id(axis) blockIdx.x
 #define barrier(flags) __syncthreads()
 #define mem_fence(flags) __threadfence_block()
 #define atomic_add atomicAdd

@@ -6,10 +6,21 @@
 #include "common/atomics.h"
 
 #define ITEM ((int)get_local_id(0) & 1023)  // known to be small, so dividing it is a plain shift
-#define GROUP(job) ((uint)get_group_id(0) + (uint)(job).first_group)
+#define EARLY_GROUP(job) ((uint)get_group_id(0) + (uint)(job).first_group)
+#define GROUP(job) (await_earlier_launches() + EARLY_GROUP(job))
 #define RARELY(condition) __builtin_expect(condition, 0)
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+
+// Under CUDA, from compute capability 9.0, a kernel starts while the one before it still runs. It waits here, before
+// it touches global memory: as a rule by way of GROUP, on which every address depends. Returns 0.
+INLINE uint await_earlier_launches(void) {
+    uint zero = 0;
+#if __CUDA_ARCH__ >= 900
+    __asm__ volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" : "+r"(zero) :: "memory");
+#endif
+    return zero;
+}
 
 // A batch of matrices inside a buffer: entry (member, i, j) is at
 // offset + member * batch_stride + i * row_stride + j * col_stride, in elements. Strides may be zero or negative.

@@ -19,9 +19,16 @@
 #include "panel/look_ahead.h"
 #endif
 
+// The look-ahead has ended when the factoring begins; but in a cluster, another group's may have begun.
+#if SYNC == CLUSTER
+#define PHASES struct
+#else
+#define PHASES union
+#endif
+
 // pivotsolve/tuning/settings.py counts these bytes.
 typedef struct {
-    union {  // the look-ahead has ended when the factoring begins
+    PHASES {
 #if LOOKAHEAD
         StripStorage strip;
 #endif
@@ -66,10 +73,19 @@ KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global 
                     global uint *scratch, global uint *status, Job job) {
     LARGE_SHARED(Storage, shared);
     SHARED int rank_and_size[2];
-    uint group = GROUP(job), member = group / (uint)job.panel.team.groups;
+    uint group = EARLY_GROUP(job), member = group / (uint)job.panel.team.groups;
     bool in_team = !LOOKAHEAD || member == 0;  // look-ahead is for single matrices
-    Panel p = panel_of(job.panel, LOOKAHEAD ? 0 : member, a, piv, info, tolerance);
     Team team = launched_team(job.panel.team, group, scratch, status);
+#if LOOKAHEAD
+    Task task = {0, 0, 0};
+    if (!in_team) task = task_of(job, group - job.panel.team.groups);
+    Strip s = strip_of(job.previous, 0, task.strip, a, a, piv);
+#endif
+#if SYNC == CLUSTER
+    if (in_team) open_exchange(&shared.phase.panel.exchange);
+#endif
+    await_earlier_launches();
+    Panel p = panel_of(job.panel, LOOKAHEAD ? 0 : member, a, piv, info, tolerance);
     if (POLLS && in_team) {
         team = resident_team(job.panel.team, group, scratch, status, rank_and_size);
         if (team.size == 0) return;
@@ -82,16 +98,14 @@ KERNEL factor_panel(global scalar *a, global int *piv, global int *info, global 
     bool on_chip = ROWS && (!POLLS || p.rows <= team.size * CAPACITY), in_tile = false;
 
 #if LOOKAHEAD
-    Task task = {0, team.rank, team.size};
-    if (!in_team) task = task_of(job, group - job.panel.team.groups);
     if (!in_team && task.strip >= strips_in_all(job.previous)) return;
-    Strip s = strip_of(job.previous, 0, task.strip, a, a, piv);
+    if (in_team) task.part = team.rank, task.parts = team.size;
     scalar held[TOP_TURNS];  // the rows that sink; or once those are in the tile, the solved top
     if (job.previous.count) {
         Share own = share_of(p, task.part, task.parts, in_team && on_chip ? CAPACITY : 0);
         int from = WIDTH + own.from, to = WIDTH + own.to;
-        solve_strip(job.previous, s, &shared.phase.strip, held, shared.tile, from, to);
         in_tile = in_team && on_chip && s.cols == p.width;
+        solve_strip(job.previous, s, &shared.phase.strip, held, shared.tile, from, to);
 #if ROWS
         if (in_tile) {
             update_into_tile(job.previous, s, &shared.phase.strip, shared.tile, from, to);

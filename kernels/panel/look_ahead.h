@@ -5,23 +5,19 @@
 
 // After solve_strip, with the tile as its chunk. Each warp's rows of L21 are replaced by those of the result.
 INLINE void update_into_tile(StripJob job, Strip s, local StripStorage *storage, local scalar *tile, int from, int to) {
-    ROLLED for (int top = CHUNK_ROWS; top < CAPACITY; top += CHUNK_ROWS) fetch_chunk(job, s, tile + top * TILE_PITCH, from + top, to);
     FOR_ROWS(r) *row_number(tile, r * THREADS + ITEM) = from + r * THREADS + ITEM;
     barrier(CLK_LOCAL_MEM_FENCE);  // each row's own number, before that of a sinking row replaces it
     uint destination = storage->swaps.destination[ITEM % WIDTH] - from;
     if (ITEM < WIDTH && destination < CAPACITY) *row_number(tile, destination) = ITEM;
-    COPY_WAIT(0);
-    barrier(CLK_LOCAL_MEM_FENCE);  // L21 and the numbers, to every warp
     ROLLED for (int top = 0; top < CAPACITY; top += CHUNK_ROWS) {
         int rows = to - from - top - WARP_TOP, mine = top + WARP_TOP + LANE_ROW;
+        COPY_WAIT(0);
+        barrier(CLK_LOCAL_MEM_FENCE);  // this chunk of L21 and the numbers, to every warp
         global const scalar *sources[SQUARES_DOWN];
-        FOR_DOWN(i) sources[i] = s.x + *row_number(tile, mine + 8 * i) * s.pitch + 2 * LANE_PAIR;
+        FOR_DOWN(i) sources[i] = s.x + *row_number(tile, mine + 8 * i) * s.pitch;
         Block block;
-        if (job.aligned && rows >= WARP_ROWS && s.cols == WIDTH) {
-            FOR_DOWN(i) load_pairs(block[i], sources[i], 0, true);
-        } else {
-            FOR_DOWN(i) load_pairs(block[i], sources[i], lane_cols(s, i, rows), false);
-        }
+        load_block(block, job, s, sources, rows);
+        if (top + CHUNK_ROWS < CAPACITY) fetch_chunk(job, s, tile + (top + CHUNK_ROWS) * TILE_PITCH, from + top + CHUNK_ROWS, to);
         if (rows > 0) update_block(block, tile + top * TILE_PITCH, storage);
         warp_barrier();  // L21 is read before it is overwritten
         FOR_DOWN(i) FOR_ACROSS(j) *(local Pair *)(tile + (mine + 8 * i) * TILE_PITCH + 8 * j + 2 * LANE_PAIR) = block[i][j];

@@ -73,7 +73,8 @@ INLINE void store_tile(Panel p, local scalar *tile, int rows) {
 }
 
 // A row may be stored over another group's, which that group has loaded, and in a look-ahead may have written,
-// before its first post. A grid barrier orders the two; where tags replace it, a pair of fences does.
+// before its first post. A grid barrier orders the two, as do a cluster's sends and waits; where tags replace
+// those, a pair of fences does.
 INLINE void factor_on_chip(Panel p, Team *team, local PanelStorage *storage, local PivotExchange *exchange, local scalar *tile,
                            bool in_tile) {
     scalar a[ROWS][WIDTH];
@@ -83,8 +84,7 @@ INLINE void factor_on_chip(Panel p, Team *team, local PanelStorage *storage, loc
     COPY_COMMIT();
     COPY_WAIT(0);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the tile, to the rows' owners
-    if (TAGGED) device_fence();  // release: the group's accesses to its rows precede its posts
-    open_exchange(team, exchange);
+    if (TAGGED || (SYNC == CLUSTER && !in_tile && p.first)) device_fence();  // release: the group's accesses to its rows precede its posts
     FOR_ROWS(r) {
         int i = r * THREADS + ITEM;
         position[r] = top + i < p.rows ? top + i : -1;

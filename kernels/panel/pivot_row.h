@@ -23,12 +23,12 @@ typedef struct {
 #endif
 } PivotExchange;
 
-INLINE void open_exchange(Team *team, local PivotExchange *exchange) {
 #if SYNC == CLUSTER
+INLINE void open_exchange(local PivotExchange *exchange) {
     if (ITEM < 2) open_receipt(exchange->receipts + ITEM);
-    cluster_barrier();  // the receipts, to the senders; and no group uses this memory for anything else
-#endif
+    cluster_barrier();  // the receipts, to the senders
 }
+#endif
 
 // Includes a barrier().
 INLINE void close_exchange(void) {
@@ -97,7 +97,7 @@ INLINE local const PivotRow *exchange_in_cluster(Team *team, local PivotExchange
     local Receipt *receipt = exchange->receipts + j % 2;
     const int vectors = (PIVOT_ROW_WORDS(span) + 3) / 4;
     int receivers = team->size;
-#ifdef FAULT_DESERTER  // for tests: the second group sends nothing
+#if defined(FAULT_DESERTER) && defined(ROWS)  // for tests: a panel's second group sends nothing
     if (team->rank == 1) receivers = 0;
 #endif
     UNROLL for (int v = ITEM % 32, turn = 0; turn * 32 < vectors; turn++, v += 32) if (v < vectors) {

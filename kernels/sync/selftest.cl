@@ -24,7 +24,7 @@ INLINE uint message(int phase, int rank, int entry) {
 #if SYNC == CLUSTER
 INLINE uint count_stale(Job job, Team *team, local PivotExchange *exchange) {
     uint stale = 0;
-    open_exchange(team, exchange);
+    open_exchange(exchange);
     for (int phase = 0; phase < job.phases; phase++) {
         int winner = phase % team->size;
         local PivotRow *ours = exchange->ours[phase % 2];

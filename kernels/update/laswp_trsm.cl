@@ -27,13 +27,15 @@ KERNEL laswp_trsm(global scalar *x, global const scalar *t, global const int *pi
 
     for (int top = 0; top < job.count; top += WIDTH, x += WIDTH * job.x.row_stride) {
         int count = min(WIDTH, (int)job.count - top);
-        load_swaps(&swaps, piv ? piv + at(job.piv, member, top, 0) : 0, job.piv.row_stride, count, job.first + top, job.rows - top);
+        int pivot = read_pivot(piv ? piv + at(job.piv, member, top, 0) : 0, job.piv.row_stride, count, job.first + top, ITEM);
+        if (ITEM < WIDTH) write_pivot(&swaps, ITEM, pivot, job.rows - top);
         if (job.solve_from < job.cols) {
             TriangleShare share = read_triangle(t + at(job.t, member, 0, 0), job.t, count, ITEM);
             write_triangle(&triangle, share, job.t, job.conjugate, ITEM);
         }
         barrier(CLK_LOCAL_MEM_FENCE);  // the pivots, to those that trace them
         trace_swaps(&swaps, count, piv != 0);
+        barrier(CLK_LOCAL_MEM_FENCE);  // the permutation, to those that turn it into offsets
         for (int j = ITEM; j < WIDTH; j += THREADS) {  // a missing row stands in for row 0, and is not stored
             own[j] = (j < count ? j : 0) * job.x.row_stride;
             source[j] = (j < count ? swaps.source[j] : 0) * job.x.row_stride;

@@ -42,9 +42,9 @@ typedef struct {
         for (int i = (turn * THREADS + ITEM) / WIDTH, once = i < WIDTH; once; once = 0)
 
 typedef struct ALIGNED {
-    scalar top[WIDTH * TOP_PITCH];
-    Triangle triangle;
     Swaps swaps;
+    Triangle triangle;
+    scalar top[WIDTH * TOP_PITCH];
 } StripStorage;
 
 INLINE uint strips_right(StripJob job) { return ((uint)job.right_cols + WIDTH - 1) / WIDTH; }
@@ -73,22 +73,24 @@ INLINE void fetch_chunk(StripJob job, Strip s, local scalar *chunk, int from, in
     COPY_COMMIT();
 }
 
-// Reads the rows that move, and solves for the top in the storage. Writes nothing to the strip.
+// Reads the rows that move, and solves for the top in the storage. Writes nothing to the strip. L21 from row
+// `from` is fetched last, since a compute unit takes a microsecond to draw it in.
 INLINE void solve_strip(StripJob job, Strip s, local StripStorage *storage, scalar sinking[TOP_TURNS], local scalar *chunk,
                         int from, int to) {
     scalar risen[TOP_TURNS];
     global const scalar *column = s.x + min(ITEM % WIDTH, s.cols - 1);  // entries past the edges repeat others
-    FOR_TOP(turn, i, c) sinking[turn] = column[min(i, s.count - 1) * s.pitch];
+    int pivot = read_pivot(s.piv, job.piv.row_stride, s.count, s.first, ITEM);
     TriangleShare share = read_triangle(s.l, job.l, s.solving ? s.count : 0, ITEM);
-    load_swaps(&storage->swaps, s.piv, job.piv.row_stride, s.count, s.first, s.rows);
+    FOR_TOP(turn, i, c) sinking[turn] = column[min(i, s.count - 1) * s.pitch];
+    if (ITEM < WIDTH) write_pivot(&storage->swaps, ITEM, pivot, s.rows);
     barrier(CLK_LOCAL_MEM_FENCE);  // the pivots, to those that trace them
     trace_swaps(&storage->swaps, s.count, s.piv != 0);
-    write_triangle(&storage->triangle, share, job.l, false, ITEM);
     barrier(CLK_LOCAL_MEM_FENCE);  // the permutation, to those that gather the top
     FOR_TOP(turn, i, c) risen[turn] = column[storage->swaps.source[min(i, s.count - 1)] * s.pitch];
     fetch_chunk(job, s, chunk, from, to);
+    write_triangle(&storage->triangle, share, job.l, false, ITEM);
     FOR_TOP(turn, i, c) storage->top[i * TOP_PITCH + c] = i < s.count ? risen[turn] : ZERO;
-    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the top, to those that solve it; it is read before it is overwritten
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the top and L11, to those that solve; the top is read before it is overwritten
 #define WARP_SHARE MAX(WIDTH / (THREADS / 32), 1)
     int left = ITEM / 32 * WARP_SHARE;
     if (s.solving && left < s.cols) solve_by_warp(&storage->triangle, storage->top + left, TOP_PITCH, WARP_SHARE, ITEM % 32);
@@ -100,6 +102,15 @@ typedef Pair Block[SQUARES_DOWN][SQUARES_ACROSS];  // a lane's share of a warp's
 
 // Of a lane's row i, when `rows` are left for its warp.
 INLINE int lane_cols(Strip s, int i, int rows) { return LANE_ROW + 8 * i < rows ? s.cols - 2 * LANE_PAIR : 0; }
+
+// Lane row i starts at rows[i], and `left` rows remain for the warp.
+INLINE void load_block(Block block, StripJob job, Strip s, global const scalar *const rows[SQUARES_DOWN], int left) {
+    if (job.aligned && left >= WARP_ROWS && s.cols == WIDTH) {
+        FOR_DOWN(i) load_pairs(block[i], rows[i] + 2 * LANE_PAIR, 0, true);
+    } else {
+        FOR_DOWN(i) load_pairs(block[i], rows[i] + 2 * LANE_PAIR, lane_cols(s, i, left), false);
+    }
+}
 
 // block -= chunk * top, for the warp's rows of a chunk of L21.
 INLINE void update_block(Block block, local const scalar *chunk, local const StripStorage *storage) {
@@ -124,11 +135,9 @@ INLINE void finish_strip(StripJob job, Strip s, local StripStorage *storage, con
         bool whole = job.aligned && rows >= WARP_ROWS && s.cols == WIDTH;
         global scalar *c = s.x + (top + WARP_TOP + LANE_ROW) * s.pitch + 2 * LANE_PAIR;
         Block block;
-        if (whole) {
-            FOR_DOWN(i) load_pairs(block[i], c + 8 * i * s.pitch, 0, true);
-        } else {
-            FOR_DOWN(i) load_pairs(block[i], c + 8 * i * s.pitch, lane_cols(s, i, rows), false);
-        }
+        global const scalar *sources[SQUARES_DOWN];
+        FOR_DOWN(i) sources[i] = c + 8 * i * s.pitch - 2 * LANE_PAIR;
+        load_block(block, job, s, sources, rows);
         COPY_WAIT(0);
         barrier(CLK_LOCAL_MEM_FENCE);  // the chunk of L21, to every warp
         if (rows > 0) update_block(block, chunk, storage);

@@ -7,22 +7,21 @@ typedef struct ALIGNED {
     int destination[WIDTH];  // where top row j ends up; 0 if it stays among the top rows
 } Swaps;
 
-// Reads `count` pivots that count rows from `first` rows above the top; with no `piv`, nothing moves.
-// They are clamped because after a time-out they are meaningless.
-INLINE void load_swaps(local Swaps *swaps, global const int *piv, long step, int count, int first, int rows) {
-    for (int j = ITEM; j < WIDTH; j += THREADS)
-        swaps->pivot[j] = max(j, min(piv && j < count ? piv[j * step] - first : j, rows - 1));
+// Pivot j of `count`, which count rows from `first` rows above the top; with no `piv`, nothing moves.
+INLINE int read_pivot(global const int *piv, long step, int count, int first, int j) {
+    return piv && j < count ? piv[j * step] - first : j;
 }
 
-// Needs a barrier() after load_swaps, and another before the result is read.
+// It is clamped because after a time-out it is meaningless.
+INLINE void write_pivot(local Swaps *swaps, int j, int pivot, int rows) { swaps->pivot[j] = max(j, min(pivot, rows - 1)); }
+
+// Needs a barrier() after write_pivot, and another before the result is read.
 INLINE void trace_swaps(local Swaps *swaps, int count, bool any) {
-    for (int j = ITEM; j < WIDTH; j += THREADS) {
-        int from = j, to = j;
-        if (any) _Pragma("unroll 8") for (int s = 0; s < WIDTH; s++) {
-            to = after_swap(to, s, swaps->pivot[s]);
-            from = after_swap(from, WIDTH - 1 - s, swaps->pivot[WIDTH - 1 - s]);
-        }
-        swaps->source[j] = from;
-        swaps->destination[j] = j < count && to >= count ? to : 0;
+    // One warp follows the top rows forwards, and another the rows that end up there backwards.
+    for (int task = ITEM; task < 64; task += THREADS) if (task % 32 < WIDTH) {
+        int j = task % 32, row = j, last = task < 32 ? 0 : WIDTH - 1;
+        if (any) UNROLL for (int s = 0; s < WIDTH; s++) row = after_swap(row, s ^ last, swaps->pivot[s ^ last]);
+        if (task < 32) swaps->destination[j] = j < count && row >= count ? row : 0;
+        else swaps->source[j] = row;
     }
 }

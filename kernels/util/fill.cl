@@ -1,4 +1,4 @@
-// Sets 32-bit words to one value.
+// Sets 32-bit words.
 #include "common/launch.h"
 
 typedef struct {
@@ -7,7 +7,13 @@ typedef struct {
     long words, value;
 } Job;
 
+// To one value.
 KERNEL fill(global uint *out, Job job) {
     long index = (long)GROUP(job) * THREADS + ITEM;
     if (index < job.words) out[job.out.offset + index] = job.value;
+}
+
+// To those of `in`, by one group. Into pinned memory, that ends sooner than the driver's own copy.
+KERNEL relay(global uint *out, global const uint *in, Job job) {
+    for (int i = GROUP(job) + ITEM; i < job.words; i += THREADS) out[job.out.offset + i] = in[i];
 }

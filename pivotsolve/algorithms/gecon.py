@@ -37,7 +37,7 @@ def gecon(plan: Plan, lu: View, info: View, stats: View, inverse: View | None = 
     if inverse is None:
         for stage, count, trans in SCHEDULE:
             advance(plan, probes, stats, info, stage, lu)
-            solve_unpivoted(plan, lu, probes.col_range(0, count), trans)
+            solve_unpivoted(plan, lu, probes.col_range(0, count), trans, rough=True)
     else:  # nothing to estimate
         column_norms(plan, peaks, nothing, inverse)
         record_largest(plan, peaks, stats, Stat.RCOND)

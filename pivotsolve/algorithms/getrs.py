@@ -22,7 +22,7 @@ def getrs(
     return unpermuted(plan, x, order) if trans else compact(plan, x)
 
 
-def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int) -> None:
+def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int, rough: bool = False) -> None:
     """x = inverse(L U) @ x in place; with the transpose of L U for trans 1, its conjugate for 2."""
     conjugate, settings = trans == 2 and lu.dtype.kind == "c", settings_of(plan, x)
     if small.suits(settings, lu, x.cols):
@@ -30,8 +30,8 @@ def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int) -> None:
         return
     t = lu.transposed() if trans else lu
     halfway = plan.allocate_like(x) if x.cols <= settings.few_columns else x
-    trsm(plan, t, x, lower=True, unit=not trans, conjugate=conjugate, out=halfway)
-    trsm(plan, t, halfway, lower=False, unit=bool(trans), conjugate=conjugate, out=x)
+    trsm(plan, t, x, lower=True, unit=not trans, conjugate=conjugate, out=halfway, rough=rough)
+    trsm(plan, t, halfway, lower=False, unit=bool(trans), conjugate=conjugate, out=x, rough=rough)
 
 
 def lu_solve(

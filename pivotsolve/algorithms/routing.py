@@ -64,7 +64,7 @@ def _is_medium(settings: Settings, a: View, b: View) -> bool:
     if max(abs(a.row_stride), abs(b.row_stride)) * a.dtype.itemsize >= 2**31:  # they keep 32 bits of these
         return False
     if batch_count == 1 and n > settings.small:  # the blocked driver can use the other compute units
-        return n in settings.medium and n <= 128 and a.dtype.kind == "f" and columns <= settings.few_columns
+        return n in settings.medium and n <= 96 and a.dtype.kind == "f" and columns <= settings.few_columns
     if n > 480 and batch_count <= settings.resident:  # its checks are faster while compute units are to spare
         return False
     # The small kernels take columns one by one, and a device may have no room for their larger classes.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..algorithms.checks import Stat, check_finite
+from ..arrays import opencl
 from ..arrays.broadcast import pair
 from ..arrays.layouts import download, matrices, right_sides, unfolded, upload
 from ..arrays.operands import as_operand, lapack_type, require_matrices
@@ -84,6 +85,7 @@ class Factorization:
         self.shape, self.dtype = shape, dtype
         self._placement, self._check, self._nan = placement, check, nan
         self._kept = kept  # None for an empty matrix
+        self._twin: Factorization | None = None
         self._warning = self._doubts()
 
     def __repr__(self) -> str:
@@ -117,6 +119,8 @@ class Factorization:
         The result is b's kind of array. With a device b, and not in mixed precision, nothing waits.
         """
         b, trans, kept = as_operand(b, "b"), trans_of(trans), self._kept
+        if isinstance(b, Strided) and b.adapter is not opencl and self._stream.context.compiler == "OpenCL":
+            return self._twin_beside(b).solve(b, trans)
         broadcast, dtype = pair(self.shape, b.shape), lapack_type(self.dtype, b.dtype)
         stream, _ = placement = place(None, dtype, b, home=self._stream)
         require_room(placement, broadcast.shape, dtype)
@@ -127,12 +131,14 @@ class Factorization:
         self._refuse_singular(kept)
         result = over_columns(
             placement,
-            lambda columns: kept.solve(upload(stream, columns, dtype), trans, self._nan * broadcast.width),
+            lambda columns: kept.solve(
+                stream, upload(stream, columns, dtype), trans, self._nan * broadcast.width
+            ),
             right_sides(stream, b, dtype, broadcast),
             broadcast.width,
         )
         self._refuse_singular(kept)  # the factors may be new
-        if isinstance(b, Strided):
+        if isinstance(b, Strided) and (b.adapter is opencl or stream is not kept.stream):
             stream.keep_alive(b.data, kept.factors)  # lest another queue's pool reuse them
         x = placement.deliver(unfolded(stream, result["x"], broadcast), broadcast.shape)
         if self._check:
@@ -214,6 +220,12 @@ class Factorization:
     def _stream(self) -> Stream:
         refuse_after_fork()
         return self._placement.stream
+
+    def _twin_beside(self, b: Strided) -> "Factorization":
+        """A host matrix's factors are OpenCL's, and cross the host once to meet CUDA arrays."""
+        if self._twin is None:
+            self._twin = self._from_state(self.__getstate__(), place(None, self.dtype, b))
+        return self._twin
 
     def _on_device(self, name: str, shape: Shape, dtype: DType) -> Any:
         refuse_after_fork()

@@ -20,15 +20,13 @@ from ..runtime.views import INT, Shape, View, real_type
 from . import solvers
 from .decompositions import _factor
 from .options import prepare
-from .solvers import _bind, _invert, _operands, _solve
+from .solvers import _bind, _invert, _solve
 
 
 def solve(a: Any, b: Any, keep_factors: bool = False) -> tuple[Any, ...]:
     """x and info; with `keep_factors`, also lu and piv. b has a's dtype."""
-    a, b = _operands(a, b)
-    system = _bind(a, b, None, False, False, None, "nan")
-    if keep_factors:
-        system = system._replace(options=system.options._replace(keep_factors=True))
+    a, b = as_operand(a, "a"), as_operand(b, "b")
+    system = _bind(a, b, None, False, False, None, "nan", False, None, False, False, keep_factors)
     placement, result = _solve(a, b, system, None)
     if not result.arrays:  # nothing to solve for
         lu, piv, info = lu_factor(a)

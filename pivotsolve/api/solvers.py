@@ -8,17 +8,19 @@ import numpy as np
 from ..algorithms import getrs
 from ..algorithms.checks import Stat, error_limit
 from ..arrays.broadcast import Broadcast, pair
-from ..arrays.layouts import Batch, download, folded, matrices, right_sides, unfolded
+from ..arrays.layouts import Batch, download, folded, matrices, right_sides, unfolded, upload_together
 from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices, solve_type
-from ..arrays.placement import Placement, place
+from ..arrays.placement import Placement, place, place_with
 from ..arrays.strided import Strided, broadcast_to, layout_of
 from ..drivers import solving
 from ..drivers.solving import Options
 from ..drivers.streaming import over_batch, over_columns, require_room
+from ..runtime import environment
+from ..runtime.bindings import Call
 from ..runtime.devices import DeviceLike
 from ..runtime.status import CLEAR
 from ..runtime.stream import Result, Stream
-from ..runtime.views import INT, DType, Layout, Shape, View, new_view
+from ..runtime.views import INT, DType, Shape, View
 from ..strategies import Strategy, resolve
 from . import diagnostics
 from .diagnostics import Report, warn_numerical
@@ -31,7 +33,7 @@ class _System(NamedTuple):
     broadcast: Broadcast
     dtype: DType
     options: Options
-    layouts: tuple[Layout, Layout] | None  # if device arrays of that geometry can be used as they lie
+    call: Call | None  # if the operands can be used as they lie
 
 
 def solve(
@@ -58,8 +60,8 @@ def solve(
     way, or with `errors="nan"` makes that member's x NaN. `precision="mixed"` factors in single precision
     and refines to double. `equilibrate` scales rows and columns first, and judges the scaled matrix.
     """
-    a, b = _operands(a, b)
-    overwrite = bool(overwrite_a) and may_overwrite(a)
+    a, b = as_operand(a, "a"), as_operand(b, "b")
+    overwrite = bool(overwrite_a and may_overwrite(a))
     settings = (
         overwrite,
         bool(check),
@@ -86,12 +88,13 @@ def solve_report(
     equilibrate: bool = False,
 ) -> Report:
     """Solve with all checks, and return the findings instead of raising or warning about the numbers."""
-    a, b = _operands(a, b)
+    a, b = _at_least(as_operand(a, "a"), as_operand(b, "b"))
     broadcast, dtype, *_ = system = _bind(a, b, strategy, False, True, precision, "raise", bool(equilibrate))
     (stream, _), result = _solve(a, b, system, device)
     batch = broadcast.shape[: max(len(broadcast.shape) - min(b.ndim, 2), 0)]
     if not result.arrays:
         return diagnostics.empty_report(result.delivered, dtype, batch, broadcast.n)
+    result.arrays.setdefault("refinements", np.zeros(result["errors"].shape, INT))
     stats = download(stream, result["stats"])
     info, rcond, growth = (
         np.broadcast_to(field.reshape(broadcast.own[: len(batch)]), batch).copy()
@@ -188,8 +191,8 @@ def lu_solve(
     return placement.deliver(unfolded(stream, result["x"], broadcast), broadcast.shape)
 
 
-def _operands(a: Any, b: Any) -> tuple[Operand, Operand]:
-    a, b = as_operand(a, "a"), as_operand(b, "b")
+def _at_least(a: Operand, b: Operand) -> tuple[Operand, Operand]:
+    """As in SciPy, a lone number is a matrix, or a vector."""
     if len(a.shape) < 2:
         require_matrices((1, a.size), square=True)
         a = a.reshape((1, 1))
@@ -197,16 +200,20 @@ def _operands(a: Any, b: Any) -> tuple[Operand, Operand]:
 
 
 def _bind(a: Operand, b: Operand, strategy: Strategy, *settings: Any) -> _System:
-    name = resolve(strategy, a.shape, solve_type(a.dtype, b.dtype))
-    on_host = type(a) is not Strided and type(b) is not Strided
-    return _system((a.shape, a.strides, a.dtype), (b.shape, b.strides, b.dtype), on_host, name, *settings)
+    if strategy is not None or environment.strategy():
+        strategy = resolve(strategy, a.shape, solve_type(a.dtype, b.dtype))
+    return _system(
+        (a.shape, a.strides, a.dtype, getattr(a, "adapter", None)),
+        (b.shape, b.strides, b.dtype, getattr(b, "adapter", None)),
+        strategy or "auto",
+        *settings,
+    )
 
 
 @functools.lru_cache(maxsize=512)
 def _system(
-    a_geometry: Any,
-    b_geometry: Any,
-    on_host: bool,
+    a_kind: tuple[Any, ...],
+    b_kind: tuple[Any, ...],
     strategy: str,
     overwrite: bool,
     check: bool,
@@ -216,8 +223,10 @@ def _system(
     assume_a: str | None = None,
     lower: bool = False,
     transposed: bool = False,
+    keep_factors: bool = False,
 ) -> _System:
-    a, b = Strided(None, 0, *a_geometry), Strided(None, 0, *b_geometry)
+    a, b = _at_least(Strided(None, 0, *a_kind[:3]), Strided(None, 0, *b_kind[:3]))
+    adapters = {a_kind[3], b_kind[3]}
     dtype = solve_type(a.dtype, b.dtype)
     if transposed and dtype.kind == "c":
         raise NotImplementedError(
@@ -227,7 +236,7 @@ def _system(
         )
     broadcast = pair(a.shape, b.shape)
     structure = structure_of(assume_a, lower, broadcast.n)
-    nan_width, wait = gives_nan(errors) * broadcast.width, waits(errors, check, on_host)
+    nan_width, wait = gives_nan(errors) * broadcast.width, waits(errors, check, adapters == {None})
     options = Options(
         strategy,
         overwrite,
@@ -237,33 +246,37 @@ def _system(
         transposed,
         nan_width,
         wait,
-        equilibrate=equilibrate,
+        keep_factors,
+        equilibrate,
     )
-    if not a.dtype == b.dtype == dtype or 0 in broadcast.shape:
-        return _System(broadcast, dtype, options, None)
-    left, right = layout_of(a, a.ndim - 2), layout_of(cast(Strided, folded(b, broadcast)), broadcast.split)
-    return _System(broadcast, dtype, options, (left, right) if left and right else None)
+    call = None
+    if len(adapters) == 1 and a.dtype == b.dtype == dtype and a.size and b.size and not broadcast.folds:
+        left = layout_of(cast(Strided, a), a.ndim - 2)
+        right = layout_of(cast(Strided, folded(b, broadcast)), broadcast.split)
+        call = left and right and options.first_call(left, right)
+    return _System(broadcast, dtype, options, call or None)
 
 
-def _solve(a: Operand, b: Operand, system: _System, device: DeviceLike) -> tuple[Placement, Result]:
+def _solve(a: Any, b: Any, system: _System, device: DeviceLike) -> tuple[Placement, Result]:
     """Every solve comes through here. The result is delivered, but its status is left to the caller."""
-    broadcast, dtype, options, layouts = system
-    stream, _ = placement = place(device, dtype, a, b)
-
-    def deliver(x: Batch) -> Any:
-        return placement.deliver(unfolded(stream, x, broadcast), broadcast.shape)
-
-    size = dtype.itemsize
-    if layouts and type(a) is Strided and type(b) is Strided and not (a.offset | b.offset) % size:
-        left, right = (
-            new_view((a.data, a.offset // size, *layouts[0])),
-            new_view((b.data, b.offset // size, *layouts[1])),
-        )
-        result = solving.solve(options, stream, left, right, deliver)
+    broadcast, dtype, options, call = system
+    if call and type(a) is Strided:  # b is of its kind
+        stream, wrap = placement = place_with(a.adapter, (a.array, b.array), device)
+    else:
+        stream, wrap = placement = place(device, dtype, a, b)
+    inputs = call and ((a, b) if wrap else upload_together(stream, a, b))
+    if call and inputs and not (inputs[0][1] | inputs[1][1]) % dtype.itemsize:
+        result = stream.launch(call, inputs, wrap or placement.deliver, broadcast.shape)
+        if result.status is not CLEAR:
+            left, right = (
+                View(x[0], x[1] // dtype.itemsize, *y) for x, y in zip(inputs, call.layouts, strict=True)
+            )
+            result = solving.solve(options, stream, left, right, first=result)
     elif 0 in broadcast.shape:
         return placement, Result({}, delivered=placement.deliver_host(np.empty(broadcast.shape, dtype)))
     else:
         require_room(placement, broadcast.shape, dtype)
+        a, b = _at_least(a, b)
         batch, operation = matrices(stream, a, dtype), functools.partial(solving.solve, options)
         result = over_columns(
             placement,
@@ -272,7 +285,7 @@ def _solve(a: Operand, b: Operand, system: _System, device: DeviceLike) -> tuple
             broadcast.width,
         )
     if result.delivered is None:
-        result.delivered = deliver(result["x"])
+        result.delivered = placement.deliver(unfolded(stream, result["x"], broadcast), broadcast.shape)
     return placement, result
 
 
@@ -285,7 +298,7 @@ def _raise_for_status(
     stream: Stream, result: Result, check_finite: bool, errors: str, **operands: Operand
 ) -> None:
     """Raise or warn about what a solve has reported."""
-    status, (*batch, _, n) = result.status, operands["a"].shape
+    status, (*batch, _, n) = result.status, (1, 1)[operands["a"].ndim :] + operands["a"].shape
     if gives_nan(errors):
         if status.ill_conditioned or status.inaccurate:
             info, stats, worst = (download(stream, result[name]) for name in ("info", "stats", "errors"))

@@ -6,18 +6,18 @@ The latter serves the library's own arrays, and those of libraries that have no 
 import functools
 import math
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..runtime.cuda import card_of
 from ..runtime.devices import DeviceLike, cuda_device, refuse_after_fork
-from ..runtime.stream import Stream
+from ..runtime.stream import Stream, Wrap
 from ..runtime.targets import target_of
 from ..runtime.views import ALIGNMENT, Array, DType, Shape, View
 from .layouts import download_whole
-from .strided import Strided, Wrap, c_strides, new_strided
+from .strided import Strided, c_strides, new_strided
 
 LEGACY_STREAM = 1
 DLPACK_MEMORY = 2  # its kDLCUDA
@@ -29,9 +29,11 @@ def strided(pointer: int, shape: Shape, strides: Shape, dtype: DType, array: Any
     return new_strided(((pointer - offset, array), offset, shape, strides, dtype, array, adapter))
 
 
-def one_card(ordinals: Iterable[int], home: Stream | None) -> int:
+def one_card(ordinals: list[int], home: Stream | None) -> int:
     """The card that all operands are on, kept factors included."""
     refuse_after_fork()
+    if not home and ordinals.count(ordinals[0]) == len(ordinals):
+        return ordinals[0]
     found = set(ordinals)
     if home:
         found.add(getattr(home.context, "ordinal", -1))
@@ -47,10 +49,7 @@ class CallersPool:
     active_bytes = managed_bytes = 0
 
     def __init__(self, allocate: Callable[[int], tuple[int, Any]]) -> None:
-        self._allocate = allocate
-
-    def allocate(self, size: int) -> tuple[int, Any]:
-        return self._allocate(size)
+        self.allocate = allocate
 
     def free_held(self) -> None:
         pass

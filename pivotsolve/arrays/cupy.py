@@ -8,10 +8,10 @@ from typing import Any
 import cupy
 
 from ..runtime.devices import DeviceLike
-from ..runtime.stream import Stream
+from ..runtime.stream import Stream, Wrap
 from ..runtime.views import Shape, View
 from . import cuda
-from .strided import Strided, Wrap
+from .strided import Strided
 
 
 def describe(array: Any) -> Strided:

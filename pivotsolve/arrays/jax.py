@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..runtime.devices import DeviceLike
-from ..runtime.stream import Stream
+from ..runtime.stream import Stream, Wrap
 from ..runtime.views import Array, Shape, View, round_up
 from . import cuda
-from .strided import Strided, Wrap, c_strides
+from .strided import Strided, c_strides
 
 
 def describe(array: Any) -> Strided | Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -119,6 +119,16 @@ def upload(stream: Stream, batch: Batch, dtype: DType) -> View:
     transfer.write(stream, buffer, np.ascontiguousarray(batch.swapaxes(1, 2) if by_columns else batch, dtype))
     strides = (1, rows) if by_columns else (cols, 1)
     return View(buffer, 0, dtype, batch_count, rows, cols, 0 if repeated else rows * cols, *strides)
+
+
+def upload_together(stream: Stream, a: Array, b: Array) -> tuple[tuple[Any, int], ...] | None:
+    """Each one's buffer and offset in bytes, for one system so small that a second transfer would show."""
+    if a.ndim > 2 or not (b.nbytes <= a.nbytes <= transfer.SMALL // 2 and a.flags.forc and b.flags.forc):
+        return None
+    _require_support(stream, a.dtype)
+    both = np.frombuffer(a.tobytes("A") + b.tobytes("A"), BYTE)
+    transfer.write(stream, buffer := stream.allocate(both.size), both)
+    return (buffer, 0), (buffer, a.nbytes)
 
 
 def packed(stream: Stream, view: View) -> View:

@@ -10,10 +10,10 @@ import pyopencl as cl
 from pyopencl.array import Array as Array
 
 from ..runtime.devices import DeviceLike, find_device, matches
-from ..runtime.stream import Stream
+from ..runtime.stream import Stream, Wrap
 from ..runtime.targets import stream_on
 from ..runtime.views import Shape, View
-from .strided import Strided, Wrap, c_strides, new_strided
+from .strided import Strided, c_strides, new_strided
 
 
 def describe(array: Array) -> Strided:
@@ -30,15 +30,13 @@ def is_writable(array: Array) -> bool:
 
 
 def place(arrays: Sequence[Array], device: DeviceLike, home: Stream | None) -> tuple[Stream, Wrap]:
-    """Results carry `device` if that is a queue, or else the first queue among the arrays."""
-    queue = device if isinstance(device, cl.CommandQueue) else None
-    for array in arrays:
-        queue = queue or array.queue
+    """Results carry `device` if that is a queue, or else the queue of the first or last array."""
+    queue = device if isinstance(device, cl.CommandQueue) else arrays[0].queue or arrays[-1].queue
     stream = home or stream_on(queue or _queue_in(arrays[0].context, device))
     own: Any = stream.queue
     handle, pending = own.handle, []
     for array in arrays:
-        if array.queue != handle:
+        if array.queue is not handle and array.queue != handle:
             pending += _elsewhere(array, own)
         for event in array.events:
             if event.get_info(_QUEUE) != handle:
@@ -76,20 +74,19 @@ def _elsewhere(array: Array, own: Any) -> list[cl.Event]:
 
 def _wrap(stream: Stream, queue: cl.CommandQueue, view: View, shape: Shape) -> Array:
     own: Any = stream.queue
-    data, size, event = view.data, view.dtype.itemsize, own.latest
+    data, size, events = view.data, view.dtype.itemsize, [] if own.latest is own.ended else [own.latest]
     start, count = view.offset * size, math.prod(shape)
-    if (
-        count and queue != own.handle
-    ):  # the pool may reuse a buffer behind that queue's back, so it gets its own
+    # The pool may reuse a buffer behind another queue's back, so there the array gets its own.
+    if count and queue is not own.handle and queue != own.handle:
         data = cl.Buffer(own.context.handle, cl.mem_flags.READ_WRITE, count * size)
         with stream.lock:
-            event = cl.enqueue_copy(own.handle, data, view.data, byte_count=count * size, src_offset=start)
+            events = [cl.enqueue_copy(own.handle, data, view.data, byte_count=count * size, src_offset=start)]
             own.handle.flush()
-        cl.enqueue_barrier(queue, wait_for=[event])
+        cl.enqueue_barrier(queue, wait_for=events)
         start = 0
     # The checked constructor takes as long as a small solve.
     private: Any = {"_fast": True, "_size": count, "_context": own.context.handle, "_queue": queue}
-    return Array(None, shape, view.dtype, "C", None, data, start, c_strides(shape, size), [event], **private)
+    return Array(None, shape, view.dtype, "C", None, data, start, c_strides(shape, size), events, **private)
 
 
 _THIS, _QUEUE = sys.modules[__name__], cl.event_info.COMMAND_QUEUE

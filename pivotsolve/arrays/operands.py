@@ -27,11 +27,8 @@ class NotNumbersError(TypeError, ValueError):
 
 
 def as_operand(value: Any, name: str) -> Operand:
-    if type(value) is np.ndarray or type(value) is Strided:
-        operand: Operand = value
-    else:
-        adapter = _adapter_for(value.__class__)
-        operand = adapter.describe(value) if adapter else _as_array(value, name)
+    adapter = _adapter_for(value.__class__)
+    operand = adapter.describe(value) if adapter else _as_array(value, name)
     if operand.dtype.kind not in "biufc":
         raise NotNumbersError(
             f"{name} has dtype {operand.dtype}, which cannot be cast to float(32, 64) or "
@@ -50,6 +47,8 @@ def _adapter_for(kind: type) -> Adapter | None:
 
 
 def _as_array(value: Any, name: str) -> Operand:
+    if type(value) is np.ndarray or type(value) is Strided:
+        return value
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value):
         raise ValueError(
             f"Sparse arrays/matrices are not supported by this function: pass {name}.toarray(), or use "

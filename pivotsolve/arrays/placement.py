@@ -1,5 +1,6 @@
 """Where a call runs, and where its results go."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,13 +8,13 @@ import numpy as np
 from ..runtime import transfer
 from ..runtime.devices import DeviceLike, matches
 from ..runtime.opencl import CommandQueue
-from ..runtime.stream import Stream
+from ..runtime.stream import Stream, Wrap
 from ..runtime.targets import stream_for
 from ..runtime.views import Array, DType, Shape, View, contiguous, is_double
 from . import cuda, opencl
 from .layouts import Batch, download, download_whole, packed
 from .operands import Operand, as_operand
-from .strided import Strided, Wrap
+from .strided import Adapter, Strided
 
 
 class Placement(NamedTuple):
@@ -58,17 +59,23 @@ def place(device: DeviceLike, dtype: DType, *operands: Operand, home: Stream | N
             arrays.append(operand.array)
     if adapter is None:
         return Placement(home or stream_for(device, is_double(dtype)), None)
-    stream, wrap = adapter.place(arrays, device, home)
+    return place_with(adapter, arrays, device, home)
+
+
+def place_with(
+    adapter: Adapter, arrays: Sequence[Any], device: DeviceLike, home: Stream | None = None
+) -> Placement:
+    stream, _ = found = adapter.place(arrays, device, home)
     if device is not None and device is not stream.device and not matches(stream.device, device):
         raise ValueError(
             f"device={device!r} conflicts with the device arrays, which are on {stream.device.name}"
         )
-    return Placement(stream, wrap)
+    return tuple.__new__(Placement, found)  # without a Python frame
 
 
-def place_results(device: DeviceLike, dtype: DType) -> Placement:
+def place_results(device: DeviceLike, dtype: DType, preferred: str = "opencl") -> Placement:
     """For host operands whose results are to stay on the device."""
-    stream = stream_for(device, is_double(dtype), preferred="opencl")
+    stream = stream_for(device, is_double(dtype), preferred)
     return Placement(
         stream, (opencl if stream.context.compiler == "OpenCL" else cuda).wrapper(stream, device)
     )

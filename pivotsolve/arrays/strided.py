@@ -3,15 +3,13 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..runtime.devices import DeviceLike
-from ..runtime.stream import Stream
-from ..runtime.views import Array, DType, Layout, Shape, View
-
-Wrap: TypeAlias = Callable[[View, Shape], Any]  # makes the caller's kind of array from a contiguous view
+from ..runtime.stream import Stream, Wrap
+from ..runtime.views import Array, DType, Layout, Shape
 
 
 class Adapter(Protocol):

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from ..runtime.devices import DeviceLike
-from ..runtime.stream import Stream
+from ..runtime.stream import Stream, Wrap
 from ..runtime.views import Array, Shape, View
 from . import cuda
-from .strided import Strided, Wrap, c_strides
+from .strided import Strided, c_strides
 
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")}
 _TORCH_DTYPES = {dtype: own for own, dtype in _DTYPES.items()}
@@ -36,8 +36,12 @@ def describe(tensor: torch.Tensor) -> Strided | Array:
         pointer, size = tensor.data_ptr(), dtype.itemsize
     except RuntimeError as error:
         raise TypeError(f"a tensor has no memory of its own, as under torch.func. {DROP_IN}") from error
-    strides = tuple([stride * size for stride in tensor.stride()])
-    return cuda.strided(pointer, tuple(tensor.shape), strides, dtype, tensor, _THIS)
+    return cuda.strided(pointer, tuple(tensor.shape), _in_bytes(tensor.stride(), size), dtype, tensor, _THIS)
+
+
+@functools.lru_cache(maxsize=512)
+def _in_bytes(strides: Shape, size: int) -> Shape:
+    return tuple(stride * size for stride in strides)
 
 
 def is_writable(tensor: torch.Tensor) -> bool:
@@ -51,9 +55,9 @@ def place(tensors: Sequence[torch.Tensor], device: DeviceLike, home: Stream | No
     return _stream(card, _current_stream(card)), _wrap
 
 
-def _current_stream(card: int) -> int:
-    """torch.cuda.current_stream takes twenty times as long."""
-    return int(torch._C._cuda_getCurrentRawStream(card))
+_current_stream: Any = getattr(
+    torch._C, "_cuda_getCurrentRawStream", None
+)  # 20 times as fast as the public way
 
 
 @functools.lru_cache(maxsize=256)

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,6 @@ from ..api import factorization, solvers
 from ..arrays import placement
 from ..runtime.device import NVIDIA, Device
 from ..runtime.devices import DeviceLike, find_device
-from ..runtime.targets import stream_for
 from ..runtime.views import Array
 
 FAMILIES = ("relaunch", "persistent", "workgroup")
@@ -38,19 +38,24 @@ def ours(
     strategy: str = "auto",
     check: bool = False,
     precision: str | None = None,
-    tensors: bool = False,
+    arrays: str = "opencl",
 ) -> Library:
-    """On the arrays of `to_device`, or on torch's CUDA `tensors`."""
-    where: dict[str, Any] = {"device": None if tensors else device, "strategy": strategy, "check": check}
-    arrays = gpu_peers(find_device(device))["torch"] if tensors else None
+    """`arrays` is "torch" for its CUDA tensors, or else the backend to prefer."""
+    where: dict[str, Any] = {"device": device, "strategy": strategy, "check": check}
+    if arrays == "torch":
+        kind = gpu_peers(find_device(device))["torch"]
+        put, get, wait = kind.put, kind.get, kind.wait
+    else:
+        home = placement.place_results(device, np.dtype("f"), arrays)
+        put, get, wait = home.deliver_host, operator.methodcaller("get"), home.stream.queue.finish
     return Library(
         __version__,
         solve=functools.partial(solvers.solve, precision=precision, **where),
         inv=functools.partial(solvers.inv, **where),
         factor=lambda a: factorization.factor(a, precision=precision, **where).solve,
-        put=arrays.put if arrays else lambda array: placement.to_device(array, device),
-        get=arrays.get if arrays else lambda array: np.asarray(array.get()),
-        wait=arrays.wait if arrays else stream_for(device, preferred="opencl").queue.finish,
+        put=put,
+        get=get,
+        wait=wait,
     )
 
 

@@ -40,6 +40,7 @@ class Search:
         return {
             "problem sizes": self._find_sizes,
             "barriers": self._barrier,
+            "clusters": self._cluster_rows,
             "persistent or relaunch": self._team_strategy,
             "panels for one group": self._solo_rows,
             "batches for one group each": self._solo_members,
@@ -69,7 +70,11 @@ class Search:
         return max(self._large // 2, SMALLEST)
 
     def _barrier(self) -> None:
-        self._choose("barrier", ALLOWED["barrier"], [(1, self._medium)], "persistent")
+        self._choose("barrier", ALLOWED["barrier"], [(1, self._medium)], "persistent", cluster_rows=0)
+
+    def _cluster_rows(self) -> None:
+        if stream_for(self._device).target.capabilities.cluster:
+            self._choose("cluster_rows", (0, 2048, 4096, 8192), [(1, self._medium), (1, self._large)])
 
     def _team_strategy(self) -> None:
         self._choose("team_strategy", ALLOWED["team_strategy"], [(1, self._medium)], solo_rows=0)
@@ -151,7 +156,7 @@ class Search:
             raise OutOfTime
         if (batch, n) not in self._problems:
             self._problems[batch, n] = random_problem(batch, n, self._dtype)
-        library = ours(self._device, strategy)
+        library = ours(self._device, strategy, arrays="cuda")
         blocked = self.values | {"medium": range(0)}  # a profile's values are for the blocked driver
         entries = {name: Entry(library, settings=blocked | changes) for name, changes in ways.items()}
         return race(self._problems[batch, n], entries, box=BOX)

@@ -1,7 +1,6 @@
 """Factoring on the device, with a second attempt after a time-out."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from ..algorithms.getrf import getrf
 from ..errors import FallbackWarning, warn
@@ -18,10 +17,11 @@ def run_panels(
     inputs: Sequence[View],
     strategy: str,
     *parameters: Hashable,
-    **options: Any,
+    wait: bool = True,
+    first: Result | None = None,
 ) -> Result:
-    """`stream.run`, for a builder whose first parameter is the strategy."""
-    result = stream.run(builder, inputs, strategy, *parameters, **options)
+    """`stream.run`, for a builder whose first parameter is the strategy. It may have had its `first` run."""
+    result = first or stream.run(builder, inputs, strategy, *parameters, wait=wait)
     if not result.status.timed_out:
         return result
     dtype = next(iter(result.arrays.values())).dtype
@@ -34,7 +34,7 @@ def run_panels(
         "this process",
         FallbackWarning,
     )
-    return stream.run(builder, inputs, "relaunch", *parameters, **options)
+    return stream.run(builder, inputs, "relaunch", *parameters, wait=wait)
 
 
 def factor(

@@ -64,26 +64,28 @@ class Kept:
             return determinants.improved(self.stream, factors["matrix"], result, self.strategy)
         return result
 
-    def solve(self, b: View, trans: int, nan_width: int) -> Result:
-        """Returns `x`, and `errors` if it was refined."""
-        stream, solve = self.stream, self._refined if self.refines else self._substituted
+    def solve(self, stream: Stream, b: View, trans: int, nan_width: int) -> Result:
+        """On b's stream. Returns `x`, and `errors` if it was refined."""
+        solve = self._refined if self.refines else self._substituted
         if not self.powers:
-            return solve(b, trans, nan_width)
+            return solve(stream, b, trans, nan_width)
         of_equations, of_unknowns = self.powers[:: -1 if trans else 1]
         scaled = stream.run(geequ.scale_right_sides, (b, of_equations))
-        result = solve(scaled["b"], trans, nan_width)
+        result = solve(stream, scaled["b"], trans, nan_width)
         result.arrays["x"] = stream.compute(
             geequ.unscale_solution, (result["x"], of_unknowns, scaled["b_powers"])
         )
         return result
 
-    def _substituted(self, b: View, trans: int, nan_width: int, factors: Result | None = None) -> Result:
-        stream, factors = self.stream, factors or self.factors
+    def _substituted(
+        self, stream: Stream, b: View, trans: int, nan_width: int, factors: Result | None = None
+    ) -> Result:
+        factors = factors or self.factors
         lu = converted(stream, factors["lu"], b.dtype)
         return stream.run(_getrs, (lu, order_of(stream, factors), b, factors["info"]), trans, nan_width)
 
-    def _refined(self, b: View, trans: int, nan_width: int) -> Result:
-        stream, factors, a = self.stream, self.factors, self.factors["matrix"]
+    def _refined(self, stream: Stream, b: View, trans: int, nan_width: int) -> Result:
+        factors, a = self.factors, self.factors["matrix"]
         rough = factors["lu"].dtype != a.dtype
         if rough and (refined := mixed.solve(stream, a, b, factors, trans)):
             return refined
@@ -92,7 +94,10 @@ class Kept:
             factors = factoring.factor(stream, a, self.strategy)
         else:
             factors = self._in_full_precision()
-        result, a = self._substituted(b, trans, nan_width, factors), mixed.operator(stream, a, b.dtype, trans)
+        result, a = (
+            self._substituted(stream, b, trans, nan_width, factors),
+            mixed.operator(stream, a, b.dtype, trans),
+        )
         factors = Result(factors.arrays | {"lu": converted(stream, factors["lu"], b.dtype)})
         result.arrays |= {"stats": stream.compute(_norms, [a]), "info": factors["info"]}
         result.arrays |= refine(stream, a, b, result["x"], result["stats"], factors, trans).arrays
@@ -107,6 +112,7 @@ class Kept:
             new = factoring.factor(self.stream, old["matrix"], self.strategy, check=True, estimate=True)
             new.arrays |= {name: old[name] for name in EXTRAS if name in old.arrays}
             order_of(self.stream, new)
+            self.stream.queue.finish()  # another stream may use them next
             self.factors = new
         return self.factors
 

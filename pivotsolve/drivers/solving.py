@@ -4,7 +4,6 @@ A checked solve that the status calls inaccurate is refined. What is still inacc
 equilibrated, since the pivots may have been chosen by the equations' units, or the numbers have underflowed.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +13,9 @@ from ..algorithms.blas.lacpy import Rest, identity
 from ..algorithms.checks import backward_errors, error_limit, invalidate
 from ..algorithms.gesv import gesv, structured
 from ..arrays.layouts import converted, download
+from ..runtime.bindings import Call, call_of
 from ..runtime.stream import Result, Stream
-from ..runtime.views import INT, View, real_type
+from ..runtime.views import INT, Layout, View, real_type
 from . import mixed
 from .factoring import factor, run_panels
 from .refinement import refine, take_columns
@@ -36,15 +36,26 @@ class Options(NamedTuple):
     equilibrate: bool = False
     always_refine: bool = False
 
+    def of_gesv(self, inverting: bool = False) -> tuple[Any, ...]:
+        return self.strategy, self.overwrite, self.check, inverting, self.keep_factors, self.nan_width
+
+    def first_call(self, a: Layout, b: Layout) -> Call | None:
+        """If a solve starts with `gesv` of its operands as they are: the whole solve, unless it reports."""
+        prepares = self.structure or self.transposed or self.equilibrate or self.mixed
+        return None if prepares else call_of(gesv, (a, b), self.of_gesv(), self.wait)
+
 
 def solve(
     options: Options,
     stream: Stream,
     a: View,
     b: View | None = None,
-    deliver: Callable[[View], Any] | None = None,
+    first: Result | None = None,
 ) -> Result:
-    """Returns `x` and `info`; if checked, also `stats`, `errors` and `refinements`. b defaults to I."""
+    """Returns `x` and `info`; if checked, also `stats`, `errors` and `refinements`. b defaults to I.
+
+    `first` is the result of `options.first_call`, if the caller has made it.
+    """
     if options.structure:
         filled = stream.run(structured, [a], *options.structure, options.check)
         result = solve(options._replace(structure=None, overwrite=True), stream, filled["x"], b)
@@ -54,7 +65,7 @@ def solve(
     b = b or stream.compute(identity, (), a.dtype, a.batch_count, a.rows)
     if options.equilibrate:
         return _solve_equilibrated(options, stream, a, b)
-    result = _solve_as_given(options, stream, a, b, inverting, deliver)
+    result = _solve_as_given(options, stream, a, b, inverting, first)
     if result.status.inaccurate:
         rescue(stream, a, b, result, options.strategy, options.nan_width)
     return result
@@ -86,7 +97,7 @@ def _solve_as_given(
     a: View,
     b: View,
     inverting: bool = False,
-    deliver: Callable[[View], Any] | None = None,
+    first: Result | None = None,
 ) -> Result:
     strategy, check, wait = options.strategy, options.check, options.wait
     if (
@@ -100,8 +111,7 @@ def _solve_as_given(
         return refined
     rough = None  # its memory serves the second attempt
 
-    parameters = options.overwrite, check, inverting, options.keep_factors, options.nan_width
-    result = run_panels(stream, gesv, (a, b), strategy, *parameters, deliver=deliver, wait=wait)
+    result = run_panels(stream, gesv, (a, b), *options.of_gesv(inverting), wait=wait, first=first)
     if check:
         result.arrays["refinements"] = np.zeros(result["errors"].shape, INT)
         if result.status.inaccurate or options.always_refine:

@@ -42,7 +42,7 @@ class Queue(Protocol):
         """The buffer for calls that read their status."""
 
     def write(self, buffer: Any, start: int, array: Array, wait: bool) -> None:
-        """Without `wait`, the array must stay as it is until the command has ended."""
+        """Without `wait`, the array must not be changed until the command has ended."""
 
     def read(self, array: Array, buffer: Any, start: int) -> None:
         """Waits for the copy, and so for every command before it."""

@@ -1,9 +1,11 @@
 """Plans, bound to a context's compiled kernels and kept for reuse."""
 
+import functools
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from .backend import Context, Executable
@@ -21,6 +23,19 @@ Builder: TypeAlias = Callable[..., Mapping[str, View] | View | None]  # a lone v
 
 # Settings changed for the current thread or task. Plans depend on them, so they are part of a plan's key.
 overrides: ContextVar[tuple[tuple[str, Any], ...]] = ContextVar("overrides", default=())
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """All that a plan depends on, but for its target, the settings and its inputs' alignment."""
+
+    builder: Builder
+    layouts: tuple[Layout, ...]
+    parameters: tuple[Hashable, ...]
+    wait: bool  # for the status, if a kernel reports one
+
+
+call_of = functools.lru_cache(maxsize=4 * PLANS_KEPT)(Call)  # so that a call can be looked up by identity
 
 
 class Binding(NamedTuple):
@@ -61,16 +76,14 @@ def keep(bindings: Bindings, key: Hashable, binding: Binding) -> Binding:
     return binding
 
 
-def bind(
-    target: "Target",
-    context: Context,
-    builder: Builder,
-    inputs: Sequence[Layout],
-    parameters: Sequence[Hashable],
-) -> Binding:
-    """Record and compile. Each of `inputs` is a View without its buffer."""
-    plan, clearing = Plan(target, len(inputs)), Plan(target, 0)
-    built = builder(plan, *[View(FIRST_INPUT + i, *view) for i, view in enumerate(inputs)], *parameters)
+def bind(target: "Target", context: Context, call: Call, offsets: Sequence[int]) -> Binding:
+    """Record and compile, for inputs that start so many bytes into their buffers."""
+    plan, clearing = Plan(target, len(offsets)), Plan(target, 0)
+    inputs = [
+        View(FIRST_INPUT + i, offset // layout[0].itemsize, *layout)
+        for i, (offset, layout) in enumerate(zip(offsets, call.layouts, strict=True))
+    ]
+    built = call.builder(plan, *inputs, *call.parameters)
     outputs = plan.finish({"x": built} if isinstance(built, View) else built or {})
     launches = plan.launches
     if any(STATUS in launch.slots for launch in launches):
@@ -79,7 +92,7 @@ def bind(
         context.compile(launch.kernel for launch in launches + clearing.launches)
     except BuildError as error:
         target.give_up(error)
-        return bind(target, context, builder, inputs, parameters)
+        return bind(target, context, call, offsets)
     return Binding(
         context.instantiate(clearing.launches) if clearing.launches else None,
         plan.may_time_out,

@@ -58,7 +58,7 @@ class Memory:
             pool.free_held()
 
     def allocate(self, pool: Pool, sizes: Sequence[int]) -> list[Any]:
-        limit = self.limit()
+        limit = self.limit() if environment.memory_limit() else self.device.memory
         with self._lock:
             needed, before = sum(sizes, sum(map(_ACTIVE, self.pools))), pool.managed_bytes
             if needed > limit:

@@ -4,18 +4,20 @@ import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from .backend import Event, Queue
-from .bindings import Builder, bind, bindings_of, keep, overrides
+from .bindings import Builder, Call, bind, bindings_of, call_of, keep, overrides
 from .plan import STATUS
 from .status import CLEAR, STATUS_BYTES, Status
-from .views import ALIGNMENT, WORD, View, new_view
+from .views import ALIGNMENT, WORD, Shape, View, new_view
 
 if TYPE_CHECKING:
     from .targets import Target
+
+Wrap: TypeAlias = Callable[[View, Shape], Any]  # makes the caller's kind of array from a contiguous view
 
 
 @dataclass(slots=True)
@@ -25,7 +27,7 @@ class Result:
     arrays: dict[str, Any]
     status: Status = CLEAR
     strategies: tuple[str, ...] = ()  # the names that ran
-    delivered: Any = None  # what `deliver` made of x
+    delivered: Any = None  # x as the caller's kind of array
 
     def __getitem__(self, name: str) -> Any:
         return self.arrays[name]
@@ -42,7 +44,7 @@ class Stream:
         self.lock = threading.RLock()
         self._bindings = bindings_of(self.context)
         self._in_use: deque[tuple[Event, object]] = deque()
-        self._words = np.ones(len(CLEAR), WORD)  # the queue's status as last read; nonzero while it may be
+        self._words, self._is_clear = np.empty(len(CLEAR), WORD), False  # of the queue's status
 
     def allocate(self, size: int) -> Any:
         with self.lock:
@@ -57,35 +59,36 @@ class Stream:
                 self._in_use.append((self.queue.record(), held))
 
     def run(
-        self,
-        builder: Builder,
-        inputs: Sequence[View],
-        *parameters: Hashable,
-        deliver: Callable[[View], Any] | None = None,
-        wait: bool = True,
+        self, builder: Builder, inputs: Sequence[View], *parameters: Hashable, wait: bool = True
     ) -> Result:
-        """Run `builder(plan, *inputs, *parameters)`. Waits only for the status, if a kernel reports one and
-        `wait` is set. Before that it calls `deliver` with x, so that the device need not wait for Python."""
-        buffers, layouts, shifts = [None, None], [], {}
-        for view in inputs:  # slices of one array share a plan, as far as their alignment is the same
-            if shift := view.offset and view.offset * view.dtype.itemsize // ALIGNMENT * ALIGNMENT:
-                shifts[len(buffers)] = shift
-                view = view._replace(offset=view.offset - shift // view.dtype.itemsize)
-            buffers.append(view.data)
-            layouts.append(view[1:])
-        key = (builder, overrides.get(), parameters, *layouts)
+        """Run `builder(plan, *inputs, *parameters)`."""
+        call = call_of(builder, tuple([view[2:] for view in inputs]), parameters, wait)
+        return self.launch(call, [(view.data, view.offset * view.dtype.itemsize) for view in inputs])
+
+    def launch(
+        self, call: Call, inputs: Sequence[Sequence[Any]], wrap: Wrap | None = None, shape: Shape = ()
+    ) -> Result:
+        """Each input begins with its buffer and its offset in bytes. x is wrapped while the device works."""
+        buffers, shifts = [None, None], {}
+        key: tuple[Any, ...] = (call, overrides.get())
+        for each in inputs:  # slices of one array share a plan, as far as their alignment is the same
+            rest = each[1] % ALIGNMENT
+            if each[1] != rest:
+                shifts[len(buffers)] = each[1] - rest
+            buffers.append(each[0])
+            key += (rest,)
         binding = self._bindings.get(key) or keep(
-            self._bindings, key, bind(self.target, self.context, builder, layouts, parameters)
+            self._bindings, key, bind(self.target, self.context, call, key[2:])
         )
         clear, may_time_out, parts, sizes, outputs, strategies, _ = binding
-        queue, words, wait = self.queue, self._words, wait and clear is not None
+        queue, wait = self.queue, call.wait and clear is not None
         with self.lock:
             buffers += self.memory.allocate(queue.pool, sizes)
             if clear and wait:
                 buffers[STATUS] = queue.status
-                if words.tobytes() != _ZEROS:
+                if not self._is_clear:
                     clear.enqueue(queue, buffers, shifts)
-                words[0] = 1
+                self._is_clear = False
             elif clear:  # one of its own, since a graph may replay the call beside others
                 buffers[STATUS] = queue.pool.allocate(STATUS_BYTES)
                 if may_time_out:
@@ -97,17 +100,17 @@ class Stream:
                 if behind is not None:
                     behind.wait()
 
-            result = Result({}, CLEAR, strategies)
+            arrays = {}
             for name, slot, offset, layout in outputs:
                 offset += shifts[slot] // layout[0].itemsize if slot in shifts else 0
-                result.arrays[name] = new_view((buffers[slot], offset, *layout))
-            if deliver:
-                result.delivered = deliver(result["x"])
+                arrays[name] = new_view((buffers[slot], offset, *layout))
+            result = Result(arrays, CLEAR, strategies, wrap and wrap(arrays["x"], shape))
             if wait:
-                queue.read(words, queue.status, 0)
+                queue.read(self._words, queue.status, 0)
                 self._in_use.clear()
-                if words.tobytes() != _ZEROS:
-                    result.status = Status(*words.tolist())
+                self._is_clear = self._words.tobytes() == _ZEROS
+                if not self._is_clear:
+                    result.status = Status(*self._words.tolist())
             elif not queue.pool_is_ordered:
                 self.keep_alive(buffers)
         return result

@@ -31,12 +31,13 @@ def write(stream: Stream, buffer: Any, array: Array, wait: bool = False) -> None
     """Copy a C-contiguous array to the start of `buffer`. The array is free again on return."""
     with stream.lock:
         if array.nbytes <= SMALL and not wait:
-            stream.queue.write(buffer, 0, kept := array.copy(), wait=False)
-            stream.keep_alive(kept)
+            stream.queue.write(buffer, 0, array.copy(), wait=False)
         elif array.nbytes < STAGED_FROM or not stream.context.has_own_memory:
             stream.queue.write(buffer, 0, array, wait=True)
         else:
             _staging(stream.context).write(stream.queue, buffer, array)
+            if wait:
+                stream.queue.finish()
 
 
 def read(stream: Stream, array: Array, buffer: Any, start: int) -> None:

@@ -36,7 +36,9 @@ def resolve(strategy: Strategy, shape: tuple[int, ...], dtype: DType) -> str:
     """The name that a `strategy=` argument stands for."""
     name: object
     if strategy is None:
-        name, origin = environment.strategy() or "auto", " in PIVOTSOLVE_STRATEGY"
+        if not (name := environment.strategy()):
+            return "auto"
+        origin = " in PIVOTSOLVE_STRATEGY"
     elif callable(strategy):
         name, origin = strategy(shape, dtype), " from the strategy function"
     else:

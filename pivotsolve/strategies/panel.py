@@ -139,7 +139,9 @@ def launch_panel(
         wanted = min(a.rows // settings.split_rows, settings.split_groups // max(further, 1))
         split = max(min(wanted, cluster), 1)
         job += previous.job(), split
-        count += ceil_div(further, size // split) * size + round_up(ceil_div(previous.left.cols, settings.width), size)
+        count += ceil_div(further, size // split) * size + round_up(
+            ceil_div(previous.left.cols, settings.width), size
+        )
         work = (panel.work + product_work(previous.right, settings.width)) / count
     function = kernel(
         "panel/factor_panel", a.dtype, threads, LOOKAHEAD=lookahead, TENSOR=settings.tensor, **macros

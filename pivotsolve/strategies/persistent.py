@@ -34,7 +34,7 @@ def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch,
     most = settings.cluster if barrier == "cluster" else largest_team(settings, a.rows)
     small_team = min(most, INBOX, max(settings.resident // a.batch_count, 1))
     threads, rows_on_chip = settings.threads, min(settings.rows_on_chip, 1)
-    if a.rows > threads * small_team:
+    if a.rows > threads * small_team * (2 if barrier == "cluster" and settings.rows_on_chip > 1 else 1):
         threads = settings.tall_threads or threads
     while 0 < rows_on_chip < settings.rows_on_chip and a.rows > threads * rows_on_chip * small_team:
         rows_on_chip *= 2

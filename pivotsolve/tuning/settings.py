@@ -90,9 +90,7 @@ class Settings:
     # Updates and triangular solves.
     wide: Tiling  # for large updates
     thin: Tiling  # for updates that would not fill the device with wide tiles
-    strip_rows: (
-        int  # look ahead in panels up to this height; 0 also turns kernels/update/update_strips.cl off
-    )
+    strip_rows: int  # look ahead in panels up to this height; 0 also turns update_strips off
     split_rows: int  # in a cluster, a strip gets a group for so many rows,
     split_groups: int  # up to so many for all strips
     few_columns: int  # up to this many right-hand sides, at least 2, are solved one by one
@@ -140,9 +138,9 @@ def _fitted(settings: Settings, dtype: DType) -> Settings:
     if settings.threads < 32:
         return dataclasses.replace(settings, rows_on_chip=0, strip_rows=0)
     width, tall, rows = settings.width, settings.tall_threads, settings.rows_on_chip
-    inbox = 32 if settings.cluster else 16
+    clustered = settings.cluster > 0
     while (
-        _panel_bytes(width, max(settings.threads, tall), rows, inbox, dtype) > settings.local_memory
+        _panel_bytes(width, max(settings.threads, tall), rows, clustered, dtype) > settings.local_memory
         and width > 4
     ):
         if rows > 1:
@@ -157,13 +155,15 @@ def _fitted(settings: Settings, dtype: DType) -> Settings:
     )
 
 
-def _panel_bytes(width: int, threads: int, rows_on_chip: int, inbox: int, dtype: DType) -> int:
+def _panel_bytes(width: int, threads: int, rows_on_chip: int, clustered: bool, dtype: DType) -> int:
     """At least the size of Storage in kernels/panel/factor_panel.cl."""
     row = width * dtype.itemsize + 16
     strip = 2 * width * row + 32 * width + 64
-    panel = 2 * row + (threads // 16 + inbox) * (row + 64) + 16 * (threads + 16)
+    panel = 2 * row + (threads // 16 + 16 + 16 * clustered) * (row + 64) + 16 * (threads + 16)
     return (
-        max(strip, panel) + max(threads * rows_on_chip, threads // (2 if dtype.kind == "c" else 1)) * row + 48
+        (strip + panel if clustered else max(strip, panel))
+        + max(threads * rows_on_chip, threads // (2 if dtype.kind == "c" else 1)) * row
+        + 48
     )
 
 
@@ -243,7 +243,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         report_teams=False,
         wide=first_to_fit(*wide),
         thin=first_to_fit(*thin, Tiling(32, 32, 16, 16, depth, 2)),
-        strip_rows=4096 if size < 16 else 2048,
+        strip_rows=(4096 if size < 16 else 2048) * (2 if able.cluster == 16 else 1),
         split_rows=384,
         split_groups=able.compute_units * 3 // 2,
         few_columns=4,

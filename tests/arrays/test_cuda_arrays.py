@@ -1,6 +1,7 @@
 """The CUDA arrays of torch, CuPy and JAX as operands."""
 
 import contextlib
+import pickle
 from collections.abc import Callable
 from typing import NamedTuple
 from unittest import mock
@@ -79,6 +80,7 @@ def test_every_function_returns_the_same_kind_with_no_host_copy(library):
         return [*found, *ps.lu(a), ps.lu(a, p_indices=True)[0], ps.factor(a, check=False).solve(b)]
 
     expected, lu, v = results(a, b), library.put(scipy.linalg.lu_factor(M)[0]), library.put(V)
+    results(on_a, on_b)  # a first call may run trials
     with only_the_status_crosses():
         found = [*results(on_a, on_b), ps.lu_solve((lu, wide), v)]
     assert {type(x) for x in found} == {type(on_a)}
@@ -88,6 +90,9 @@ def test_every_function_returns_the_same_kind_with_no_host_copy(library):
     assert ps.solve_report(on_a, on_b).ok.all()
     assert_solves(on_a, ps.solve(on_a, b, precision="mixed"), on_b)
     assert_solves(a, ps.factor(on_a).solve(b), b)
+    assert_solves(a, ps.solve_rectangular(on_a, on_b), b)
+    assert library.get(ps.echelon(on_a).rank).tolist() == [BLOCKED] * 2
+    assert_solves(a, pickle.loads(pickle.dumps(ps.factor(on_a))).solve(on_b), b)
     assert library.get(ps.solve(on_a[:0], on_b[:0])).shape == (0, BLOCKED, 1)
     assert library.get(ps.det(library.put(M))) == pytest.approx(np.linalg.det(M))
 
@@ -167,10 +172,18 @@ def test_memory_is_the_callers(torch):
 
 
 def test_running_out_of_memory(mutable):
-    n = int((find_device(None).memory / 8.2) ** 0.5)
-    a = mutable.module.broadcast_to(mutable.put(np.ones(1)), (n, n))
-    with pytest.raises(MemoryError, match="too big"):
-        ps.inv(a[: n * 3 // 4, : n * 3 // 4], strategy="relaunch")
+    module = mutable.module
+    a = module.broadcast_to(mutable.put(np.ones(1)), (30_000, 30_000))
+    if module.__name__ == "torch":
+        limit = module.cuda.set_per_process_memory_fraction
+    else:
+        limit = lambda share: module.get_default_memory_pool().set_limit(fraction=share)  # noqa: E731
+    limit(0.02)
+    try:
+        with pytest.raises(MemoryError, match="not free"):
+            ps.solve(a, a[0])
+    finally:
+        limit(1.0)
     assert_allclose(mutable.get(ps.solve(mutable.put(M), V)), X)
 
 
@@ -179,11 +192,13 @@ def test_running_out_of_memory(mutable):
 def test_a_graph_is_replayed_on_new_data_after_a_singular_matrix(mutable, n, kept):
     module, a, b = mutable.module, mutable.put(np.eye(n)), mutable.put(np.ones(n))
 
-    def solve():
-        options = {"check": False, "errors": "nan"}
-        return ps.factor(a, **options).solve(b) if kept else ps.solve(a, b, **options)
+    options = {"check": False, "errors": "nan"}
+    earlier = ps.factor(a, **options)  # on another stream than the capture's
 
-    if module.__name__ == "torch":  # with no call before it, so kernels may be loaded during the capture
+    def solve():
+        return ps.factor(a, **options).solve(earlier.solve(b)) if kept else ps.solve(a, b, **options)
+
+    if module.__name__ == "torch":  # kernels may still have to be loaded during the capture
         with module.cuda.graph(graph := module.cuda.CUDAGraph()):
             x = solve()
         replay = graph.replay

@@ -1,4 +1,4 @@
-"""Arrays of more than 2³¹ entries. They need about 20 GB on the host and on the device: run `-m huge`."""
+"""Arrays of more than 2³¹ entries. They need 20 GB on the host, and 60 on the device: run `-m huge`."""
 
 import numpy as np
 import pytest
@@ -39,3 +39,11 @@ def test_a_batch_from_the_host_and_on_the_device(monkeypatch, repeats, n):
     assert_solves(a, resident[0], b)
     assert np.array_equal(resident, resident[0] * scales)
     assert np.array_equal(streamed, resident)
+
+
+@pytest.mark.cuda
+def test_through_cuda_a_matrix_and_its_copy_may_fill_the_card():
+    torch = pytest.importorskip("torch")
+    a = torch.randn(60_000, 60_000, dtype=torch.float64, device="cuda")
+    b = a.sum(dim=1)
+    assert (ps.solve(a, b) - 1).abs().max() < 1e-5

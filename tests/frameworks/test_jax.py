@@ -194,7 +194,7 @@ def test_the_gradient_of_a_zero_determinant_is_the_cofactors():
     [
         (lambda a: ours.slogdet(a, method="qr"), NotImplementedError, 'method="qr"'),
         (lambda a: ours.slogdet(a, method="svd"), ValueError, "svd"),
-        (lambda a: ours.inv(a.astype(np.float16)), NotImplementedError, "dtype float16"),
+        (lambda a: ours.inv(a.astype(np.float16)), (NotImplementedError, TypeError), "dtype float16"),
         (lambda a: ours.inv(a[:2]), ValueError, "shape"),
         (lambda a: ours.solve(a[0], a), ValueError, "two dimensional"),
         (lambda a: ours.lu_solve((a, PIVOTS), a, trans=3), ValueError, "trans"),

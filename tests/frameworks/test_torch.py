@@ -90,9 +90,9 @@ def test_shapes_and_layouts_follow_torch(random, a_batch, b_batch, tail, dtype, 
     a, b = random((*a_batch, 3, 3), dtype=dtype), random((*b_batch, *tail), dtype=dtype)
     a = a.mH if flipped else a
     for name in ("inv", "inv_ex", "det", "slogdet", "lu_factor", "lu_factor_ex"):
-        result, expected = getattr(ours, name)(a), getattr(theirs, name)(a)
+        result, expected = getattr(ours, name)(a), getattr(theirs, name)(a.cpu())  # cuBLAS has other pivots
         assert type(result) is type(expected)
-        assert_close(result, expected)
+        assert_close(result, expected, check_device=False)
     for call in (
         lambda linalg: linalg.solve_ex(a, b),
         lambda linalg: linalg.solve(a, b, left=False),
@@ -247,8 +247,15 @@ def test_singular_matrices_do_as_in_torch(random):
         with pytest.raises(expected.type) as raised:
             call(ours)
         assert str(raised.value) == str(expected.value)
-    with pytest.raises(theirs.LinAlgError, match="singular"):
-        torch.compile(lambda a, b: ours.solve(a, b), fullgraph=True, backend="aot_eager")(a, b)
+
+    def raises_when_compiled(linalg):  # torch 2.11 drops its own check too
+        try:
+            torch.compile(lambda a, b: linalg.solve(a, b), fullgraph=True, backend="aot_eager")(a, b)
+        except theirs.LinAlgError:
+            return True
+        return False
+
+    assert raises_when_compiled(ours) == raises_when_compiled(theirs)
     x, info = ours.solve_ex(a, b)
     assert info.tolist() == ours.inv_ex(a).info.tolist() == ours.lu_factor_ex(a).info.tolist() == [0, 3]
     assert x.isnan().tolist() == [[False] * 3, [True] * 3]

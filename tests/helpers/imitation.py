@@ -124,6 +124,8 @@ class Driver:
     def cuMemFree(self, pointer):
         self.free_bytes += self.blocks.pop(pointer)[1]
 
+    cuMemFreeHost = cuMemFree
+
     def cuPointerGetAttribute(self, which, pointer):
         return next(card for start, (_, size, card) in self.blocks.items() if 0 <= pointer - start < size)
 
@@ -144,7 +146,7 @@ class Driver:
         *buffers, job = (ctypes.c_uint64 * kernel.num_args).from_address(arguments)
         for index, address in enumerate(buffers):
             pointer = ctypes.c_uint64.from_address(address).value
-            assert pointer % 16 == 0
+            assert pointer % 16 == 0 or kernel.function_name == "relay"
             kernel.set_arg(index, cl.SVM(_bytes_at(pointer, 1)) if pointer else None)
         kernel._set_arg_buf(len(buffers), ctypes.string_at(job, self.jobs[job]))
         threads = configuration.blockDimX

@@ -64,12 +64,14 @@ def test_a_card_that_both_see_is_listed_once_and_keeps_its_types(driver, monkeyp
     monkeypatch.setattr(opencl, "pci_address", lambda device: (0, 1))
     monkeypatch.setenv("PIVOTSOLVE_DEVICE", "1")
     assert [(d.cuda_ordinal, d.backends) for d in ps.devices()] == [(0, ["cuda"]), (1, ["opencl", "cuda"])]
-    assert type(ps.factor(M).lu) is type(ps.to_device(M)) is not adapter.CudaArray
+    factors = ps.factor(M)
+    assert type(factors.lu) is type(ps.to_device(M)) is not adapter.CudaArray
     assert not driver.launched_on
     ps.solve(M, V)
     assert {card for card, _ in driver.launched_on} == {1}
     monkeypatch.setenv("PIVOTSOLVE_BACKEND", "cuda")
-    assert type(ps.to_device(M)) is adapter.CudaArray
+    assert type(ps.to_device(V)) is adapter.CudaArray
+    assert_allclose(factors.solve(ps.to_device(V)).get(), X)
 
 
 def test_unaligned_slices_run_on_their_own_card_and_stream(driver):

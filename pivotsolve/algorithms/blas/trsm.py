@@ -13,18 +13,26 @@ STRIP_LEAF = 128  # rows that kernels/update/update_strips.cl takes in a launch
 
 
 def trsm(
-    plan: Plan, t: View, b: View, lower: bool, unit: bool, conjugate: bool = False, out: View | None = None
+    plan: Plan,
+    t: View,
+    b: View,
+    lower: bool,
+    unit: bool,
+    conjugate: bool = False,
+    out: View | None = None,
+    rough: bool = False,
 ) -> None:
     """Solve T x = b for one triangle T of t. The rows of b are contiguous.
 
-    x replaces b. With few columns it may go to `out` instead, and b is left spoilt.
+    x replaces b. With few columns it may go to `out` instead, and b is left spoilt. A `rough` x only
+    serves an estimate.
     """
     if b.size == 0:
         return
     settings, x, n = settings_of(plan, b), out or b, t.rows
     few = b.cols <= settings.few_columns
-    if few and b.data != x.data and _suits_chain(plan, settings, b):
-        _trsv_chain(plan, *_as_lower(lower, t, b, x), unit, conjugate)
+    if few and b.data != x.data and _suits_chain(plan, settings, b, rough):
+        _trsv_chain(plan, *_as_lower(lower, t, b, x), unit, conjugate, rough)
         return
     in_strips = not few and settings.strip_rows and b.batch_count == 1 and lower and unit and not conjugate
     leaf = round_up(settings.block if few else STRIP_LEAF if in_strips else 1, settings.width)
@@ -48,26 +56,26 @@ def _as_lower(lower: bool, t: View, b: View, x: View) -> tuple[View, View, View]
     return (t, b, x) if lower else (t.half_turned(), b.upside_down(), x.upside_down())
 
 
-def _suits_chain(plan: Plan, settings: Settings, b: View) -> bool:
+def _suits_chain(plan: Plan, settings: Settings, b: View, rough: bool) -> bool:
     """One launch of one group is as fast while it suffices, and a large batch fills the device anyway."""
     few_systems = b.batch_count * b.cols <= max(plan.device.compute_units // 8, 2)
     return (
         settings.chained
         and settings.tagged
         and few_systems
-        and b.rows > settings.block
+        and b.rows > (settings.block // 4 if rough else settings.block)
         and 32 <= 4 * settings.width <= settings.max_threads
     )
 
 
-def _trsv_chain(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool) -> None:
+def _trsv_chain(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool, rough: bool) -> None:
     settings = settings_of(plan, x)
     width, blocks = settings.width, ceil_div(t.rows, settings.width)
     groups = x.batch_count * x.cols * blocks
     mail = plan.allocate(np.dtype(np.uint64), groups // blocks, blocks, width * x.dtype.itemsize // 4)
     plan.fill(mail, 0)
     macros = settings.primitives | {"WIDTH": width, "UNIT": unit, "FENCE": FENCES.index(settings.fence)}
-    function = kernel("solve/trsv_chain", x.dtype, 4 * width, SYNC=0, TAGGED=1, **macros)
+    function = kernel("solve/trsv_chain", x.dtype, 4 * width, SYNC=0, TAGGED=1, ROUGH=rough, **macros)
     job = (t, b, x, mail, t.rows, x.cols, conjugate, settings.spin_limit)
     plan.launch(function, groups, (t, b, x, mail), job, work=MEMORY_COST * t.rows * width / 2)
 

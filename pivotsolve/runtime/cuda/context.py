@@ -1,10 +1,11 @@
 """A card's primary context, which torch, CuPy and JAX use too, and the kernels loaded into it."""
 
-import contextlib
 import ctypes
+import functools
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+import weakref
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, cast
 
@@ -15,10 +16,10 @@ from .. import backend
 from ..capabilities import BuildError, Capabilities
 from ..device import Device
 from ..plan import Launch
-from ..source import Defines, Kernel, source
-from ..views import ALIGNMENT, Array
+from ..source import Defines, Kernel, kernel, source
+from ..views import ALIGNMENT, WORD, Array, contiguous
 from . import compiler
-from .driver import attribute, call, capability, cu
+from .driver import attribute, call, capability, cu, failure
 from .executable import Executable
 from .pool import Pool
 from .queue import Queue
@@ -27,6 +28,24 @@ from .queue import Queue
 class Function(NamedTuple):
     handle: Any
     shared_bytes: int  # of the dynamic kind
+
+
+class _Current:
+    """Makes a context this thread's, without disturbing a graph that some other stream is capturing."""
+
+    __slots__ = ("_mode",)
+    _RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+
+    def __init__(self, context: Any) -> None:
+        if code := cu.cuCtxPushCurrent(context)[0]:
+            raise failure("entering the context", code)
+
+    def __enter__(self) -> None:
+        self._mode = cu.cuThreadExchangeStreamCaptureMode(self._RELAXED)[1]
+
+    def __exit__(self, *_: object) -> None:
+        cu.cuThreadExchangeStreamCaptureMode(self._mode)
+        cu.cuCtxPopCurrent()
 
 
 class Context:
@@ -47,24 +66,15 @@ class Context:
             ptx=capability(ordinal),
             cluster=16 * attribute(ordinal, "CLUSTER_LAUNCH"),  # at most; a trial finds out
         )
-        # See group_id in kernels/common/dialect.h. Older drivers cannot capture such launches.
+        # See await_earlier_launches in kernels/common/launch.h. Older drivers cannot capture such launches.
         self.overlaps_launches = self.reported.ptx >= 90 and call(cu.cuDriverGetVersion) >= 12030
         self.functions: dict[Kernel, Function] = {}
         self._modules: dict[tuple[str, Defines], Any] = {}
+        self.relay = functools.cache(self._relay)
         self._building = threading.Lock()
 
-    @contextlib.contextmanager
-    def current(self) -> Iterator[None]:
-        """For this thread, and without disturbing a graph that some other stream is capturing."""
-        call(cu.cuCtxPushCurrent, self.handle)
-        mode = call(
-            cu.cuThreadExchangeStreamCaptureMode, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-        )
-        try:
-            yield
-        finally:
-            cu.cuThreadExchangeStreamCaptureMode(mode)
-            cu.cuCtxPopCurrent()
+    def current(self) -> "_Current":
+        return _Current(self.handle)
 
     def open_queue(self, stream: int | None = None, pool: backend.Pool | None = None) -> Queue:
         """A caller may bring its stream, its allocator, or both."""
@@ -77,7 +87,9 @@ class Context:
     def pinned(self, size: int) -> Array:
         with self.current():
             address = call(cu.cuMemHostAlloc, size, 0)
-        return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
+        memory = (ctypes.c_uint8 * size).from_address(address)
+        weakref.finalize(memory, self._unpin, address).atexit = False
+        return np.ctypeslib.as_array(memory)
 
     def compile(self, kernels: Iterable[Kernel]) -> None:
         if not (wanted := set(kernels) - self.functions.keys()):
@@ -92,17 +104,30 @@ class Context:
                 self._modules.update(
                     zip(keys, (call(cu.cuModuleLoadData, code) for code in codes), strict=True)
                 )
-                self.functions.update({kernel: self._entry_point(kernel) for kernel in wanted})
+                self.functions.update({k: self._entry_point(k) for k in wanted})
             except DeviceError as error:
                 raise BuildError(f"{self.device.name} (CUDA): {error}") from error
 
     def instantiate(self, launches: Sequence[Launch]) -> Executable:
         return Executable(launches, self)
 
-    def _entry_point(self, kernel: Kernel) -> Function:
+    def _relay(self, size: int) -> Executable:
+        """Copies so many bytes from slot 2 to slot 1."""
+        function, words = (
+            kernel("util/fill#relay", WORD, 64),
+            contiguous(1, WORD, 1, 1, size // WORD.itemsize),
+        )
+        self.compile([function])
+        return self.instantiate([Launch(function, 1, (1, 2), (0, words, words.cols, 0))])
+
+    def _unpin(self, address: int) -> None:
+        with self.current():
+            cu.cuMemFreeHost(address)
+
+    def _entry_point(self, wanted: Kernel) -> Function:
         """See RESERVE_SHARED in kernels/common/dialect.h."""
-        module = self._modules[kernel.file, kernel.defines]
-        function = call(cu.cuModuleGetFunction, module, kernel.name.encode())
+        module = self._modules[wanted.file, wanted.defines]
+        function = call(cu.cuModuleGetFunction, module, wanted.name.encode())
         absent, _, vectors = cu.cuModuleGetGlobal(module, b"shared_vectors")
         size = 0 if absent else (vectors - 1) * ALIGNMENT
         attributes = cu.CUfunction_attribute

@@ -21,7 +21,7 @@ class Executable:
         self._context, self._lock = context.handle, threading.Lock()
         self._slots = sorted({slot for launch in launches for slot in launch.slots} - {NULL})
         self._pointers = (ctypes.c_uint64 * (max(self._slots, default=NULL) + 1))()
-        self._names = [launch.kernel.name for launch in launches]
+        self._names = [launch.kernel.name for launch in launches if launch.kernel.name != "relay"]
         self._stream: Any = None  # that the configurations name
         self._steps, self._arguments = [], []
         for launch in launches:

@@ -3,17 +3,17 @@
 import functools
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from ...errors import DeviceError
 from .. import backend
 from ..status import STATUS_BYTES
-from ..views import Array
+from ..views import BYTE, WORD, Array
 from .driver import call, cu
 from .pool import Buffer, Pool
 
 if TYPE_CHECKING:
     from .context import Context
+
+RELAYED = 4096  # bytes up to which a kernel does the reading
 
 
 class Event:
@@ -44,29 +44,45 @@ class Queue:
         """Not from the caller's allocator, where it would look like a leak, or belong to a graph."""
         return Pool(self.context).allocate(STATUS_BYTES)
 
+    @functools.cached_property
+    def _pinned(self) -> tuple[memoryview, Buffer]:
+        pinned = self.context.pinned(RELAYED)
+        return pinned.data.cast("B"), (pinned.ctypes.data, None)
+
     def write(self, buffer: Buffer, start: int, array: Array, wait: bool) -> None:
-        self._transfer(
-            cu.cuMemcpyHtoDAsync, buffer[0] + start, array.reshape(-1).view(np.uint8), array.nbytes, wait
-        )
+        """The driver has taken a copy of an array that is not pinned by the time it returns."""
+        with self.context.current():
+            self._refuse_capture()
+            call(
+                cu.cuMemcpyHtoDAsync,
+                buffer[0] + start,
+                array.reshape(-1).view(BYTE),
+                array.nbytes,
+                self.handle,
+            )
+            if wait:
+                call(cu.cuStreamSynchronize, self.handle)
+        if self.trace is not None:
+            self.trace.append(("transfer", None))
 
     def read(self, array: Array, buffer: Buffer, start: int) -> None:
-        self._transfer(cu.cuMemcpyDtoHAsync, array, buffer[0] + start, array.nbytes, True)
+        size = array.nbytes
+        with self.context.current():
+            self._refuse_capture()
+            if size > RELAYED or (size | start) % WORD.itemsize:
+                call(cu.cuMemcpyDtoHAsync, array, buffer[0] + start, size, self.handle)
+                call(cu.cuStreamSynchronize, self.handle)
+            else:
+                pinned, address = self._pinned
+                self.context.relay(size).enqueue(self, (None, address, buffer), {2: start})
+                call(cu.cuStreamSynchronize, self.handle)
+                array.data.cast("B")[:] = pinned[:size]
+        if self.trace is not None:
+            self.trace.append(("transfer", None))
 
     def copy(self, to: int, source: int, size: int) -> None:
         with self.context.current():
             call(cu.cuMemcpyDtoDAsync, to, source, size, self.handle)
-
-    def _transfer(self, function: Any, to: Any, source: Any, size: int, wait: bool) -> None:
-        cu.cuCtxPushCurrent(self.context.handle)
-        try:
-            self._refuse_capture()
-            call(function, to, source, size, self.handle)
-            if wait:
-                call(cu.cuStreamSynchronize, self.handle)
-        finally:
-            cu.cuCtxPopCurrent()
-        if self.trace is not None:
-            self.trace.append(("transfer", None))
 
     def record(self) -> Event:
         with self.context.current():
@@ -94,7 +110,7 @@ class Queue:
             call(cu.cuStreamSynchronize, self.handle)
 
     def _refuse_capture(self) -> None:
-        if call(cu.cuStreamIsCapturing, self.handle):
+        if cu.cuStreamIsCapturing(self.handle)[1]:
             raise DeviceError(
                 "this call needs the host, so a CUDA graph cannot capture it. Pass device arrays only, with "
                 'errors="nan" and check=False (or check_finite=False)'

@@ -13,7 +13,7 @@ import pyopencl.tools
 from ...errors import DeviceError
 from ..backend import Pool
 from ..device import Device
-from ..plan import Launch
+from ..plan import NULL, Launch
 from ..source import Kernel
 from ..status import STATUS_BYTES
 from ..views import Array
@@ -61,15 +61,22 @@ class Queue:
         self.pool: Pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.handle), 6)
         self.status = cl.Buffer(context.handle, cl.mem_flags.READ_WRITE, STATUS_BYTES)
         self.trace: list[tuple[str, Any]] | None = None
+        self._writes: deque[cl.Event] = deque()  # each holds its array, and would wait if it were dropped
         self.latest: cl.Event = cl.enqueue_marker(self.handle)
+        self.ended: cl.Event | None = None  # an event that is known to have
         _queues[given.int_ptr] = _queues[self.handle.int_ptr] = self
 
     def write(self, buffer: Any, start: int, array: Array, wait: bool) -> None:
         try:  # here and below: enqueue_copy, less its checks
-            self.note(
-                "transfer", cl._cl._enqueue_write_buffer(self.handle, buffer, array, start, is_blocking=wait)
-            )
-            self.handle.flush()
+            event = cl._cl._enqueue_write_buffer(self.handle, buffer, array, start, is_blocking=wait)
+            self.note("transfer", event)
+            while len(self._writes) > 8 and self.has_ended(self._writes[0]):
+                self._writes.popleft()
+            if wait:
+                self.ended = event
+            else:
+                self._writes.append(event)
+                self.handle.flush()
         except cl.Error as error:
             raise self.failure(error) from error
 
@@ -86,7 +93,9 @@ class Queue:
         return event.command_execution_status <= cl.command_execution_status.COMPLETE
 
     def finish(self) -> None:
+        latest = self.latest
         self.handle.finish()
+        self.ended = latest
 
     def note(self, name: str, event: cl.Event) -> None:
         self.latest = event
@@ -111,21 +120,35 @@ class Executable:
             kernel, groups, slots, *_ = launch
             changed = [(i, slot) for i, slot in enumerate(slots) if bound.get((kernel, i)) != slot]
             bound.update({(kernel, i): slot for i, slot in changed})
+            nulls, given = (
+                [i for i, slot in changed if slot == NULL],
+                [pair for pair in changed if pair[1] != NULL],
+            )
             grid = (groups * kernel.threads,), (kernel.threads,)
-            self._steps.append((context.programs.kernels[kernel], changed, launch.packed({}), *grid, launch))
+            self._steps.append(
+                (context.programs.kernels[kernel], nulls, given, launch.packed({}), *grid, launch)
+            )
 
     def enqueue(self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int]) -> None:
         """A buffer argument cannot carry an offset, so a shift goes into the views of the job."""
         try:
             with self._lock:
-                for kernel, changed, job, grid, group, launch in self._steps:
-                    for index, slot in changed:
-                        kernel.set_arg(index, buffers[slot])
+                for kernel, nulls, given, job, grid, group, launch in self._steps:
                     if shifts and not shifts.keys().isdisjoint(launch.slots):
                         job = launch.packed(shifts)
-                    kernel._set_arg_buf(len(launch.slots), job)  # set_arg would try other types, for 30 µs
-                    event = cl.enqueue_nd_range_kernel(queue.handle, kernel, grid, group)
-                    queue.note(launch.kernel.name, event)
+                    if kernel.last_job is not job:
+                        kernel.last_job = None  # in case of Ctrl-C
+                        for index in nulls:
+                            kernel.set_arg(index, None)
+                        kernel._set_arg_buf(
+                            len(launch.slots), job
+                        )  # set_arg would try other types, for 30 µs
+                        kernel.last_job = job
+                    for index, slot in given:
+                        kernel.set_arg(index, buffers[slot])
+                    queue.latest = cl.enqueue_nd_range_kernel(queue.handle, kernel, grid, group)
+                    if queue.trace is not None:
+                        queue.trace.append((launch.kernel.name, queue.latest))
             queue.handle.flush()
         except cl.Error as error:
             raise queue.failure(error) from error

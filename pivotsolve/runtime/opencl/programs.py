@@ -5,6 +5,7 @@ import threading
 import time
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 import pyopencl as cl
 
@@ -45,8 +46,9 @@ class Programs:
                     may_prebuild = False
             self.kernels.update({k: self._entry_point(k) for k in wanted - self.kernels.keys()})
 
-    def _entry_point(self, function: Kernel) -> cl.Kernel:
-        built = cl.Kernel(self._built[function.file, function.defines], function.name)
+    def _entry_point(self, function: Kernel) -> Any:
+        built: Any = cl.Kernel(self._built[function.file, function.defines], function.name)
+        built.last_job = None  # see Executable
         if (most := quirks.largest_group(built, self._device)) < function.threads:
             needs = f"{function.name} needs groups of {function.threads} work-items"
             raise BuildError(f"{needs}, and {self._device.name} allows it {most}", most)

@@ -1,0 +1,50 @@
+"""Compile the planned kernels with the installed NVRTC, for every card, without a GPU.
+
+python .ci/nvrtc.py 90:dF 75:f      compute capabilities with dtypes; the first gets every kernel
+"""
+
+import dataclasses
+import re
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "helpers"))
+
+import cards
+import numpy as np
+
+from pivotsolve.runtime.cuda import compiler
+from pivotsolve.runtime.source import KERNEL_FOLDER, source
+
+KILOBYTES = {75: 64, 80: 163, 86: 99, 90: 227, 100: 227, 120: 99}
+FEW = [(1, 3000, 1, "auto", False), (1000, 90, 1, "auto", False), (1000, 9, 1, "auto", False)]
+OPENCL_ONLY = {"gemm_cpu"}
+
+
+def check(capability: int, dtypes: str, everything: bool) -> set[str]:
+    """One kernel of each name, with one panel for each way to wait; or a few that differ from card to card."""
+    able = cards.nvidia(capability, KILOBYTES[capability], capability in (80, 90, 100))
+    able = dataclasses.replace(able, cluster={90: 16, 100: 16, 120: 8}.get(capability, 0))
+    names = set()
+    for dtype in dtypes:
+        kernels = cards.kernels(able, dtype) + cards.other_kernels(able, np.dtype(dtype))
+        if not everything:
+            kernels = [k for k in cards.kernels(able, dtype, FEW) if dict(k.defines).get("PTX")]
+        chosen = {(k.name, everything and dict(k.defines).get("SYNC")): k for k in reversed(kernels)}.values()
+        for text in {source(kernel.file, kernel.defines) for kernel in chosen}:
+            assert compiler.cubin(text, capability).startswith(b"\x7fELF")
+        names |= {kernel.name for kernel in chosen}
+        print(f"NVRTC {compiler.version()}, sm_{capability}, {dtype}: {len(chosen)} kernels", flush=True)
+    return names
+
+
+if __name__ == "__main__":
+    cases = [case.split(":") for case in sys.argv[1:]]
+    built = set().union(*(check(int(card), dtypes, not index) for index, (card, dtypes) in enumerate(cases)))
+    entry_points = {
+        path: re.findall(r"^KERNEL (\w+)", path.read_text(), re.M) for path in KERNEL_FOLDER.rglob("*.cl")
+    }
+    if missed := [
+        path.name for path, names in entry_points.items() if not set(names) & (built | OPENCL_ONLY)
+    ]:
+        sys.exit(f"These files were never compiled: {missed}")
