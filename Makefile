@@ -14,7 +14,7 @@ demo: $(VENV)/.installed
 	$(RUN) examples/demo.py
 
 test: $(VENV)/.installed-test
-	$(RUN) -m pytest $(PYTEST_ARGS)
+	$(RUN) -m pytest -n auto --maxprocesses 12 $(PYTEST_ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(RUN) -m ruff check . .ci

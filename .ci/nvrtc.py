@@ -22,7 +22,7 @@ OPENCL_ONLY = {"gemm_cpu"}
 
 
 def check(capability: int, dtypes: str, everything: bool) -> set[str]:
-    """One kernel of each name, with one panel for each way to wait; or a few that differ from card to card."""
+    """One kernel of each name, and a panel for each way to wait; or a few that differ from card to card."""
     able = cards.nvidia(capability, KILOBYTES[capability], capability in (80, 90, 100))
     able = dataclasses.replace(able, cluster={90: 16, 100: 16, 120: 8}.get(capability, 0))
     names = set()

@@ -50,12 +50,14 @@ def single(session: Session) -> Iterator[Row]:
 
 
 def tensors(session: Session) -> Iterator[Row]:
-    """One matrix in torch's CUDA tensors, unchecked and with the default checks"""
+    """One matrix in torch's CUDA tensors, unchecked and checked; "pivotsolve" is through OpenCL"""
     for dtype in (*REAL, "complex128", "complex64"):
         real = dtype in REAL
         for n in (128, 256, 333, 512, 1024, 1500, 2048, 3001, 4096, 8192, 16384) if real else POWERS[:-1]:
             target = {8192: 2.1, 16384: 1.7}.get(n, 2.5 if real else 2.0)
-            row = _versus(session, Case(n, dtype), target, name="tensors", also=["checked tensors"])
+            row = _versus(
+                session, Case(n, dtype), target, name="tensors", also=["checked tensors", "pivotsolve"]
+            )
             checked = ratio(row["figures"]["speed-up"] * row["ms"]["tensors"], row["ms"]["checked tensors"])
             yield row | {"figures": {"checked speed-up": checked, **row["figures"]}}
 

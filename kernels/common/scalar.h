@@ -45,7 +45,6 @@ INLINE scalar from_real(real x) { return make_real2(x, 0); }
 INLINE real real_part(scalar x) { return x.x; }
 INLINE real imaginary_part(scalar x) { return x.y; }
 INLINE scalar conjugate(scalar x) { return make_real2(x.x, -x.y); }
-INLINE real modulus(scalar x) { return hypot(x.x, x.y); }
 INLINE bool is_finite(scalar x) { return isfinite(x.x) && isfinite(x.y); }
 INLINE scalar minus_product(scalar c, scalar a, scalar b) {
     return make_real2(fma(a.y, b.y, fma(-a.x, b.x, c.x)), fma(-a.y, b.x, fma(-a.x, b.y, c.y)));
@@ -57,7 +56,6 @@ INLINE scalar from_real(real x) { return x; }
 INLINE real real_part(scalar x) { return x; }
 INLINE real imaginary_part(scalar x) { return 0; }
 INLINE scalar conjugate(scalar x) { return x; }
-INLINE real modulus(scalar x) { return fabs(x); }
 INLINE bool is_finite(scalar x) { return isfinite(x); }
 INLINE scalar minus_product(scalar c, scalar a, scalar b) { return fma(-a, b, c); }
 #endif
@@ -101,11 +99,26 @@ INLINE real reciprocal(real x) {
 #endif
 }
 
+// The power of two that brings a number of this size close to 1, or that power's inverse.
+INLINE real scale_for(Key key, bool inverse) {
+    const uint one = 1u << FRACTION_BITS % 32;
+    uint exponent = min(leading_bits(key) & -one, (2 * EXPONENT_BIAS - 2) * one);
+    return as_real((Key)(inverse ? exponent + one : (2 * EXPONENT_BIAS - 1) * one - exponent) << (DOUBLE ? 32 : 0));
+}
+
+INLINE real modulus(scalar x) {
+#if COMPLEX  // the hypot of NVIDIA's two compilers differs in the last bit
+    scalar scaled = x * scale_for(key_of(x), false);
+    return sqrt(fma(scaled.x, scaled.x, scaled.y * scaled.y)) * scale_for(key_of(x), true);
+#else
+    return fabs(x);
+#endif
+}
+
 INLINE Divisor divisor_of(scalar x) {
     Key key = key_of(x);
-    uint exponent = min(leading_bits(key) & ~0u << FRACTION_BITS % 32, (2u * EXPONENT_BIAS - 2) << FRACTION_BITS % 32);
     Divisor d;
-    d.scale = as_real((Key)(((2u * EXPONENT_BIAS - 1) << FRACTION_BITS % 32) - exponent) << (DOUBLE ? 32 : 0));
+    d.scale = scale_for(key, false);
     d.scaled = key ? x * d.scale : ONE;
 #if COMPLEX
     d.inverse = conjugate(d.scaled) * reciprocal(fma(d.scaled.x, d.scaled.x, d.scaled.y * d.scaled.y));

@@ -19,7 +19,11 @@ INLINE scalar normalise(scalar x, long *exponent) {
     real size = larger(real_part(x), imaginary_part(x));
     int power = size != 0 && isfinite(size) ? ilogb(size) : 0;
     *exponent += power;
+#if COMPLEX  // Oclgrind gets ldexp of a vector wrong
+    return make_real2(ldexp(x.x, -power), ldexp(x.y, -power));
+#else
     return ldexp(x, -power);
+#endif
 }
 
 // The bits of the double x * 2^exponent. Zero has no sign.

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,8 +24,14 @@ Operation = Callable[..., Result]
 
 def require_room(placement: Placement, shape: Shape, dtype: DType) -> None:
     """Refuse a result that the host cannot hold, before work in pieces has run on for hours."""
-    if placement.on_host:
-        np.empty(shape, dtype)  # its pages are never touched
+    if placement.on_host and (size := math.prod(shape) * dtype.itemsize) > CHUNK_BYTES:
+        import psutil  # allocating would not tell: many hosts promise any amount
+
+        if size > (room := psutil.virtual_memory().total + psutil.swap_memory().total):
+            raise MemoryError(
+                f"the result is too big for the host: {shape} of {dtype} takes {size / 1e9:,.1f} GB, and "
+                f"there are {room / 1e9:,.1f}. Solve it in parts"
+            )
 
 
 def over_batch(

@@ -15,6 +15,7 @@ from .source import kernel, source
 LOCAL_MEMORIES = [kilobytes * 1024 for kilobytes in (227, 163, 99, 96, 64)]
 SLOW_FLOAT64 = 8  # times float32's cycles: data-centre chips take 2, and all others 32 or more
 THREADS = 256
+SPARE = 256  # bytes of local memory that a driver may keep for itself
 
 # Launches a kernel as one group, or as a cluster of so many. Returns a word from each of THREADS work-items.
 Run = Callable[..., Sequence[int]]
@@ -47,7 +48,7 @@ def _cluster(reported: Capabilities, run: Run) -> int:
 
 
 def _runs_with(local_memory: int, run: Run, *cluster: int) -> bool:
-    words = local_memory // 4
+    words = (local_memory - SPARE) // 4
     try:
         sums = run(kernel("util/trial#try_local_memory", np.dtype("f"), THREADS, WORDS=words), *cluster)
     except DeviceError:

@@ -16,6 +16,7 @@ A = random_matrix((125, 77), seed=1)
 @pytest.fixture(autouse=True)
 def _portable():
     with portable_kernels(
+        optimised=False,  # which would take a minute
         medium=range(0),
         threads=TILING.threads,
         tall_threads=0,
@@ -62,7 +63,6 @@ def test_a_chain_of_groups_substitutes_alike_whether_they_wait_or_not():
     assert_solves(a, x, b)
 
 
-@portable_kernels(optimised=False)
 def test_small_matrices_share_a_group():
     a, b = random_matrix((19, 5, 5), np.complex64, seed=3), random_matrix((19, 5, 2), np.complex64, seed=4)
     assert_solves(a, ps.solve(a, b[..., :1], check=False), b[..., :1])

@@ -234,7 +234,7 @@ def test_masked_input():
     ("a_shape", "b_shape"), [((10**11, 3, 3), (3,)), ((3, 3), (3, 10**11))], ids=["members", "columns"]
 )
 def test_a_result_too_big_for_the_host_is_refused_at_once(solve, a_shape, b_shape):
-    with pytest.raises(MemoryError, match=r"Unable to allocate|too big"):
+    with pytest.raises(MemoryError, match="too big"):
         solve(np.broadcast_to(M, a_shape), np.broadcast_to(1.0, b_shape))
 
 

@@ -54,6 +54,7 @@ def test_a_copy_falls_back_to_double_on_its_own(duplicate):
     assert (f.lu.dtype, g.lu.dtype, duplicate(g).lu.dtype) == (np.float32, np.float64, np.float64)
 
 
+@pytest.mark.opencl
 def test_a_deep_copy_does_not_share_an_overwritten_matrix():
     a = ps.to_device(M)
     g = copy.deepcopy(ps.factor(a, overwrite_a=True, strategy="relaunch"))

@@ -38,7 +38,7 @@ def driver(kilobytes, float64_cycles, asked):
         macros = dict(kernel.defines)
         if kernel.name == "try_arithmetic":
             return [float64_cycles if macros["DOUBLE"] else 1]
-        if 4 * macros["WORDS"] > 1024 * kilobytes:
+        if 4 * macros["WORDS"] + 4 > 1024 * kilobytes:
             raise BuildError("uses too much shared data")
         return range(macros["WORDS"])
 

@@ -46,6 +46,7 @@ def test_a_slice_is_factored_where_it_lies():
     np.testing.assert_array_equal(resident.get()[:2], a[:2])
 
 
+@pytest.mark.opencl
 def test_many_queues_share_their_plans_and_keep_their_streams(recorded):
     ps.solve(M, V)
     queues, before = [new_queue() for _ in range(40)], len(recorded)
@@ -56,6 +57,7 @@ def test_many_queues_share_their_plans_and_keep_their_streams(recorded):
     assert [stream_for(cl.CommandQueue.from_int_ptr(queue.int_ptr)) for queue in queues] == streams
 
 
+@pytest.mark.opencl
 def test_a_stream_ends_with_its_queue():
     ps.solve(M, V, device=(queue := new_queue()))
     watched, pools = weakref.ref(stream_for(queue)), len(stream_for(None).memory.pools)

@@ -70,7 +70,7 @@ class Context:
         self.overlaps_launches = self.reported.ptx >= 90 and call(cu.cuDriverGetVersion) >= 12030
         self.functions: dict[Kernel, Function] = {}
         self._modules: dict[tuple[str, Defines], Any] = {}
-        self.relay = functools.cache(self._relay)
+        self.relay = functools.lru_cache(maxsize=32)(self._relay)
         self._building = threading.Lock()
 
     def current(self) -> "_Current":

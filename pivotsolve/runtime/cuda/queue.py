@@ -66,7 +66,8 @@ class Queue:
             self.trace.append(("transfer", None))
 
     def read(self, array: Array, buffer: Buffer, start: int) -> None:
-        size = array.nbytes
+        if not (size := array.nbytes):
+            return
         with self.context.current():
             self._refuse_capture()
             if size > RELAYED or (size | start) % WORD.itemsize:
