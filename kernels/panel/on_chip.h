@@ -30,7 +30,8 @@ INLINE void propose_row(local PanelStorage *storage, local PivotExchange *exchan
     Divisor divisor = divisor_of(entry);  // by everyone, while the search is under way
     local PivotRow *proposal = exchange->ours[j % 2] + PROPOSER;
     if (is_proposed(mine, storage->search)) {
-        FOR_ROWS(r) if (ROWS == 1 || which == r) FOR_SPAN(k) proposal->row[k] = a[r][k];
+        // By its position: NVIDIA's OpenCL would make `which` an index, and move the rows out of the registers.
+        FOR_ROWS(r) if (ROWS == 1 || position[r] == (int)mine.row) FOR_SPAN(k) proposal->row[k] = a[r][k];
         proposal->candidate = mine;
         proposal->origin = top + which * THREADS + ITEM;
 #if PTX
