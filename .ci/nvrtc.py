@@ -1,6 +1,8 @@
 """Compile the planned kernels with the installed NVRTC, for every card, without a GPU.
 
-python .ci/nvrtc.py 90:dF 75:f      compute capabilities with dtypes; the first gets every kernel
+python .ci/nvrtc.py 13 90:dF 75:f
+
+The arguments are NVRTC's major version, and compute capabilities with dtypes. The first gets every kernel.
 """
 
 import dataclasses
@@ -39,7 +41,8 @@ def check(capability: int, dtypes: str, everything: bool) -> set[str]:
 
 
 if __name__ == "__main__":
-    cases = [case.split(":") for case in sys.argv[1:]]
+    assert compiler.version()[0] == int(sys.argv[1])
+    cases = [case.split(":") for case in sys.argv[2:]]
     built = set().union(*(check(int(card), dtypes, not index) for index, (card, dtypes) in enumerate(cases)))
     entry_points = {
         path: re.findall(r"^KERNEL (\w+)", path.read_text(), re.M) for path in KERNEL_FOLDER.rglob("*.cl")

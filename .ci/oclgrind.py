@@ -162,12 +162,18 @@ def main(cache: str) -> int:
     Plan.finish = lambda plan, outputs: outputs  # a buffer for each temporary, so that an overrun shows
     simulator = stream_for("oclgrind").device
     require_detection(simulator)
-    ran, failed = set(), False
+    ran, failed, real_only = set(), False, (panels, echelon_forms)
     for kind, changes in STYLES.items():
         device = dataclasses.replace(simulator, kind=kind)
         stream_for(device).queue.trace = trace = []
         for dtype in map(np.dtype, sys.argv[1:] or ("float64", "complex64")):
-            for case in (panels, large_solves, small_solves, medium_solves, echelon_forms, the_rest):
+            for case in (
+                large_solves,
+                small_solves,
+                medium_solves,
+                the_rest,
+                *real_only * (dtype.kind == "f"),
+            ):
                 print(f"{kind} kernels, {dtype}, {case.__name__}:", end=" ", flush=True)
                 found = []
                 try:

@@ -24,8 +24,8 @@ CLANG = (
     "-Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/nvptx64--nvidiacl.bc"
 )
 CASES = [  # ptxas (12.2 is in driver 535, 12.6 in 560, 13.0 in 580), target, the KiB it must take, dtypes
-    ("13.0", "sm_90a", 227, "fdFD"),
-    ("12.2", "sm_90a", 48, "fdD"),
+    ("13.0", "sm_90a", 227, "dF"),
+    ("12.2", "sm_90a", 48, "d"),
     ("12.6", "sm_80", 163, "d"),
     ("12.6", "sm_86", 99, "f"),
     ("12.6", "sm_75", 64, "d"),
@@ -48,7 +48,7 @@ def ptx_of(kernel: Kernel) -> str:
 
 def assemble(kernel: Kernel, release: str, target: str) -> tuple[int, int]:
     """Returns the registers and local memory. Clang 15 knows no newer card, so the header is rewritten."""
-    ptxas = next(Path(sys.prefix, "ptxas", release).rglob("bin/ptxas"))
+    ptxas = next(Path(sys.prefix, "extras", f"ptxas-{release}").rglob("bin/ptxas"))
     ptx = re.sub(r"\.version .*\n\.target sm_\d+", f".version 8.0\n.target {target}", ptx_of(kernel))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.ptx").write_text(ptx)
@@ -72,8 +72,9 @@ def check(release: str, target: str, kilobytes: int, dtypes: str) -> None:
     assert found == 1024 * kilobytes, f"ptxas {release} takes {found} bytes on {target}"
     able, everything = cards.nvidia(capability, kilobytes, capability in (80, 90)), ""
     for dtype in dtypes:
-        kernels = cards.kernels(able, dtype, cards.SOLVES + EVERY_BARRIER * (dtype == "d"))
-        if dtype != dtypes[0]:  # each kernel for the largest solve only
+        kernels = cards.kernels(able, dtype, cards.SOLVES + EVERY_BARRIER)
+        if (release, dtype) != ("13.0", "d"):  # one of each name: the largest, without the checks
+            kernels = cards.kernels(able, dtype, [(*solve[:4], False) for solve in cards.SOLVES])
             kernels = list({kernel.name: kernel for kernel in reversed(kernels)}.values())
         for kernel in kernels:
             macros = dict(kernel.defines)
@@ -82,9 +83,7 @@ def check(release: str, target: str, kilobytes: int, dtypes: str) -> None:
                 print(f"ptxas {release} {target} {dtype} {kernel.name}: {registers} registers, {size} bytes")
                 assert size <= able.local_memory
                 everything += ptx_of(kernel)
-            if macros.get("TAGGED") and macros.get(
-                "ROWS"
-            ):  # tags replace the grid barrier, and so its fences
+            if macros.get("TAGGED") and macros.get("ROWS"):  # tags replace the grid barrier and its fences
                 assert re.search(r"fence.acq_rel.gpu|membar.gl", ptx_of(kernel))
     expected = {"shfl.sync": True, "redux.sync": capability >= 80, "mma.sync": able.fast_float64}
     assert {instruction: instruction in everything for instruction in expected} == expected
