@@ -12,7 +12,7 @@ from ..algorithms.checks import check_finite, error_limit
 from ..arrays.broadcast import pair
 from ..arrays.layouts import download, matrices, right_sides, unfolded, upload
 from ..arrays.operands import Operand, as_operand, require_matrices, solve_type
-from ..arrays.placement import Placement, place, to_host
+from ..arrays.placement import place, to_host
 from ..drivers.echelon import eliminate
 from ..drivers.streaming import over_batch, require_room
 from ..runtime.devices import DeviceLike
@@ -30,14 +30,17 @@ class Echelon:
     matrix: Any
     rank: Any
     pivot_columns: Any  # min(m, n) for each matrix, padded with -1
-    _placement: Placement = field(repr=False)
+    _home: Stream | None = field(default=None, repr=False, compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.matrix, self.rank, self.pivot_columns)  # a stream is this process's
 
     def null_space(self) -> Any:
         """For one matrix, an n x (n - rank) basis. It need not be orthonormal."""
         matrix, pivot_columns = as_operand(self.matrix, "matrix"), as_operand(self.pivot_columns, "columns")
         if matrix.ndim > 2:
             raise ValueError("null_space is for one matrix, since ranks may differ. Call echelon on a member")
-        stream, _ = placement = place(None, matrix.dtype, matrix, home=self._placement.stream)
+        stream, _ = placement = place(None, matrix.dtype, matrix, home=self._home)
         n, columns = matrix.shape[1], to_host(pivot_columns)
         rows = np.full(n, -1)
         rows[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
@@ -46,7 +49,10 @@ class Echelon:
             return placement.deliver_host(np.eye(n, len(free), dtype=matrix.dtype))
         lists = [upload(stream, indices.reshape(1, -1, 1), INT) for indices in (columns, rows, free)]
         view = upload(stream, matrices(stream, matrix, matrix.dtype), matrix.dtype)
-        return placement.deliver(stream.compute(builders.null_space, (view, *lists)), (n, len(free)))
+        basis = stream.compute(builders.null_space, (view, *lists))
+        if stream.run(check_finite, [basis]).status.not_finite:
+            raise _overflow(matrix.dtype)
+        return placement.deliver(basis, (n, len(free)))
 
 
 def echelon(
@@ -70,7 +76,7 @@ def echelon(
     shapes = {"matrix": a.shape, "rank": batch, "pivot_columns": (*batch, min(a.shape[-2:]))}
     if a.size == 0:
         matrix, rank, columns = map(placement.deliver_host, map(np.zeros, shapes.values(), (dtype, INT, INT)))
-        return Echelon(matrix, rank, columns, placement)
+        return Echelon(matrix, rank, columns, placement.stream)
 
     def operation(stream: Stream, view: View, tolerance: View | None = None) -> Result:
         result = _eliminated(stream, view, view.col_range(0, 0), name, tolerance, a=a)
@@ -88,7 +94,7 @@ def echelon(
     result = over_batch(placement, operation, batches, (dtype, real_type(dtype))[: len(batches)])
     _warn_if_close(placement.stream, result, batch)
     matrix, rank, columns = (placement.deliver(result[name], shape) for name, shape in shapes.items())
-    return Echelon(matrix, rank[()] if placement.on_host else rank, columns, placement)
+    return Echelon(matrix, rank[()] if placement.on_host else rank, columns, placement.stream)
 
 
 def solve_rectangular(
@@ -169,18 +175,25 @@ def _warn_if_close(stream: Stream, result: Result, batch: Shape) -> None:
 
 def _judge_residuals(stream: Stream, result: Result, shape: Shape) -> None:
     """A residual that the tolerance explains is no inconsistency, but one above rounding gets a warning."""
-    peaks, norm, tolerance = (download(stream, result[name]) for name in ("peaks", "norm", "tolerance"))
+    peaks, norm, tolerance, rank = (
+        download(stream, result[name]) for name in ("peaks", "norm", "tolerance", "rank")
+    )
     if not np.isfinite(peaks).all():
         raise _overflow(peaks.dtype)
     (*batch, m, n), (x, b, residual) = shape, peaks.astype(np.longdouble).transpose(1, 0, 2)
-    scale = norm[:, 0] * x + b
-    rounding = error_limit(peaks.dtype, min(m, n)) * scale
-    allowed = rounding + tolerance[:, 0] * x + max(m, n) * np.finfo(peaks.dtype).eps * b
-    for limit in (allowed, rounding):
-        if (flagged := (residual > limit).any(axis=1)).any():
-            member, name, others = first_member(flagged, tuple(batch))
-            found = f"for {name}, b - a @ x has an entry of {residual[member].max():.3g}"
-            advice = f"scipy.linalg.lstsq gives a least-squares solution.{others}"
-            if limit is allowed:
-                raise np.linalg.LinAlgError(f"The system is inconsistent: {found}. {advice}")
-            warn_numerical(f"The system is consistent only to within the tolerance: {found}. {advice}")
+    eps, spare_rows = np.finfo(peaks.dtype).eps, rank[:, 0] < m  # without them, every b has a solution
+    rounding = error_limit(peaks.dtype, min(m, n)) * (norm[:, 0] * x + b)
+    allowed = rounding + tolerance[:, 0] * x + max(m, n) * eps * b
+
+    def found(flags: Any) -> str:
+        member, name, others = first_member(flags.any(axis=1), tuple(batch))
+        return f"for {name}, b - a @ x has an entry of {residual[member].max():.3g}.{others}"
+
+    advice = "scipy.linalg.lstsq gives a least-squares solution."
+    if (flags := spare_rows & (residual > allowed)).any():
+        raise np.linalg.LinAlgError(f"The system is inconsistent: {found(flags)} {advice}")
+    # A large x explains any residual, so b's own size is a limit too.
+    if (flags := spare_rows & (residual > np.minimum(rounding, np.sqrt(eps) * b))).any():
+        warn_numerical(f"The system is consistent only to within the tolerance: {found(flags)} {advice}")
+    elif (flags := residual > rounding).any():
+        warn_numerical(f"The solution is inaccurate, from pivot growth or underflow: {found(flags)} {advice}")

@@ -1,5 +1,6 @@
 """Echelon forms and rectangular systems, against exact elimination and SciPy."""
 
+import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -193,3 +194,29 @@ def test_the_commands(run, save):
     assert "--rectangular" in run("solve", "wide.csv").err
     assert "--tol must" in run("echelon", "wide.csv", "--tol", "-1").err
     assert run("factor", "a.csv", "-o", "form.npz").status == run("solve", "a.csv", "--tol", "1").status == 2
+
+
+def test_a_large_x_does_not_excuse_an_inconsistent_row():
+    with numerical_warnings() as texts:
+        ps.solve_rectangular(np.float32([[1, 0], [0, 1e-5], [0, 0]]), np.float32([1, 1, 0.25]))
+    assert any("consistent only" in text and "0.25" in text for text in texts)
+
+
+def test_full_row_rank_is_never_inconsistent():
+    growing = np.eye(64) - np.tri(64, k=-1)
+    growing[:, -1] = 1
+    for a, b in (growing, random_matrix((64, 1))), ([[1e300]], [1e-300]):
+        with numerical_warnings() as texts:
+            ps.solve_rectangular(a, b)
+        assert ["inaccurate" in text for text in texts] == [True]
+
+
+def test_a_null_space_that_overflows_is_refused():
+    form = ps.echelon(np.float32(np.eye(200, 201) - np.triu(np.ones((200, 201)), 1)))
+    with pytest.raises(LinAlgError, match="overflows float32"):
+        form.null_space()
+
+
+def test_a_form_can_be_pickled():
+    form = ps.echelon([[1, 2, 1], [2, 4, 0]])
+    assert_allclose(pickle.loads(pickle.dumps(form)).null_space(), form.null_space())
