@@ -75,7 +75,7 @@ def rescue(stream: Stream, a: View, b: View, result: Result, strategy: str, nan_
     """Replace the columns of a refined result that are inaccurate, where equilibration does better."""
     errors = result["errors"]
     failed = errors >= error_limit(a.dtype, a.rows)
-    if np.isnan(errors).any() and not result.status.not_finite:  # an overflow, unless the matrix is singular
+    if np.isnan(errors).any():  # an overflow perhaps, unless the matrix is singular
         failed |= np.isnan(errors) & (download(stream, result["info"]) == 0)
     if not failed.any():
         return

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import scipy.linalg
-from support import BLOCKED, shrunken
+from support import BLOCKED, numerical_warnings, shrunken
 from teams import in_new_processes, with_fault
 
 import pivotsolve as ps
@@ -145,3 +145,12 @@ def test_the_frameworks_get_factors_and_info(n):
         np.testing.assert_allclose(kept, fresh, atol=1e-11)
     np.testing.assert_allclose(nonblocking.det(lu, piv)[2], np.linalg.det(a), rtol=1e-10)
     np.testing.assert_allclose(x[0], np.linalg.solve(a[0], b[0]), rtol=1e-9)
+
+
+def test_a_nan_member_does_not_stop_the_repair_of_another():
+    a, b = np.array([[1e308, 1e308], [-1e308, 1e308]]), np.array([1e308, 0])
+    with numerical_warnings():
+        alone = ps.solve(a, b, errors="nan")
+        x = ps.solve([a, np.nan * a], b, errors="nan")
+    assert alone.tolist() == x[0].tolist() == [0.5, 0.5]
+    assert np.isnan(x[1]).all()
