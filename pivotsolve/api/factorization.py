@@ -129,6 +129,8 @@ class Factorization:
         if kept is None or 0 in broadcast.shape:
             return placement.deliver_host(np.empty(broadcast.shape, dtype))
         self._refuse_singular(kept)
+        if stream is not kept.stream and not kept.stream.queue.pool_is_ordered:
+            kept.stream.queue.finish()  # the one that serves JAX, which the caller cannot wait for
         result = over_columns(
             placement,
             lambda columns: kept.solve(
@@ -138,8 +140,10 @@ class Factorization:
             broadcast.width,
         )
         self._refuse_singular(kept)  # the factors may be new
-        if isinstance(b, Strided) and (b.adapter is opencl or stream is not kept.stream):
-            stream.keep_alive(b.data, kept.factors)  # lest another queue's pool reuse them
+        if stream is not kept.stream:  # lest another queue's pool reuse what the solve has yet to read
+            stream.keep_alive(b, kept.factors)
+        elif isinstance(b, Strided) and b.adapter is opencl:
+            stream.keep_alive(b.data)
         x = placement.deliver(unfolded(stream, result["x"], broadcast), broadcast.shape)
         if self._check:
             warn_numerical(self._warning or self._doubts_about(kept, result, x, b))

@@ -14,7 +14,11 @@ from ..runtime.views import Array, Shape, View
 from . import cuda
 from .strided import Strided, c_strides
 
-_DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")}
+_DTYPES = {
+    getattr(torch, dtype.name): dtype
+    for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")
+    if hasattr(torch, dtype.name)  # the wider unsigned types came with torch 2.3
+}
 _TORCH_DTYPES = {dtype: own for own, dtype in _DTYPES.items()}
 DROP_IN = "pivotsolve.torch has torch.linalg's functions, with derivatives, vmap and compile"
 

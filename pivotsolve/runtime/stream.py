@@ -48,7 +48,17 @@ class Stream:
 
     def allocate(self, size: int) -> Any:
         with self.lock:
-            return self.memory.allocate(self.queue.pool, [max(size, ALIGNMENT)])[0]
+            return self._allocate([max(size, ALIGNMENT)])[0]
+
+    def _allocate(self, sizes: Sequence[int]) -> list[Any]:
+        try:
+            return self.memory.allocate(self.queue.pool, sizes)
+        except MemoryError:
+            if not self._in_use:
+                raise
+        self.queue.finish()
+        self._in_use.clear()
+        return self._allocate(sizes)
 
     def keep_alive(self, *held: object) -> None:
         """Hold objects until the commands so far have ended. Lets go of those that are no longer needed."""
@@ -83,7 +93,7 @@ class Stream:
         clear, may_time_out, parts, sizes, outputs, strategies, _ = binding
         queue, wait = self.queue, call.wait and clear is not None
         with self.lock:
-            buffers += self.memory.allocate(queue.pool, sizes)
+            buffers += self._allocate(sizes)
             if clear and wait:
                 buffers[STATUS] = queue.status
                 if not self._is_clear:

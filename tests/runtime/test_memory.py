@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 from support import BLOCKED, SINGULAR, V
 
 import pivotsolve as ps
+from pivotsolve.arrays.cuda import CallersPool
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import random_matrix
 
@@ -50,3 +51,29 @@ def test_nothing_stays_in_use():
     gc.collect()
     ps.release_memory()
     assert memory.held() == memory.in_use() == before
+
+
+def test_deleted_factors_make_room_for_the_next(monkeypatch):
+    memory, a = stream_for(None).memory, random_matrix(600)
+    gc.collect()
+    before = memory.peak = memory.in_use()
+    f = ps.factor(a, check=False)
+    monkeypatch.setenv("PIVOTSOLVE_MEMORY_LIMIT", str(memory.peak + a.nbytes // 2))
+    f.solve(ps.to_device(a[0]))
+    del f
+    assert memory.in_use() < before + a.nbytes
+    assert ps.factor(a, check=False).info == 0
+
+
+def test_an_allocator_that_refuses_is_asked_again_after_the_pools_let_go():
+    memory = stream_for(None).memory
+    ps.solve(random_matrix(BLOCKED), np.ones(BLOCKED))
+    assert memory.held() > memory.in_use()
+    idle = memory.held() - memory.in_use()
+
+    def allocate(size):
+        if memory.held() - memory.in_use() >= idle:
+            raise RuntimeError("out of memory")
+        return size
+
+    assert memory.allocate(CallersPool(allocate), [1, 2]) == [1, 2]

@@ -2,10 +2,15 @@
 
 from typing import Any
 
-from cuda.core import Buffer
-from cuda.core.utils import StridedMemoryView
-
+from ...errors import DeviceError
+from . import INSTALL
 from .queue import Queue
+
+try:
+    from cuda.core import Buffer
+    from cuda.core.utils import StridedMemoryView
+except ImportError as error:  # torch brings cuda-bindings, the extra's other half
+    raise DeviceError(f"exchanging CUDA arrays by DLPack needs cuda-core. Run `{INSTALL}`") from error
 
 
 def borrow(queue: Queue, array: Any) -> Any:
