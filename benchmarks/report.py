@@ -90,7 +90,8 @@ def plot(results: Mapping[str, Any], path: Path) -> None:
             axes.margins(x=0.17)
             axes.set(title="Batches (count × n), CUDA tensors", xlabel="speed-up over the fastest peer")
         else:
-            rows = [row | {"ms": {"pivotsolve": row["ms"].get("tensors")} | row["ms"]} for row in rows]
+            ours = "tensors" if name == "tensors" else "pivotsolve"
+            rows = [row | {"ms": row["ms"] | {"pivotsolve": row["ms"].get(ours)}} for row in rows]
             curves = _curves(rows, ["pivotsolve", "torch", "cupy", "scipy"])
             title = "One matrix, " + ("CUDA tensors" if name == "tensors" else "NumPy in and out")
             draw(axes, curves, crossovers(curves, [("pivotsolve", "scipy")]), title)
