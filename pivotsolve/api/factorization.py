@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..algorithms.checks import Stat, check_finite
+from ..algorithms.checks import Stat
 from ..arrays import opencl
 from ..arrays.broadcast import pair
-from ..arrays.layouts import download, matrices, right_sides, unfolded, upload
+from ..arrays.layouts import download, has_non_finite, matrices, right_sides, unfolded, upload
 from ..arrays.operands import as_operand, lapack_type, require_matrices
 from ..arrays.placement import Placement, place, place_results
 from ..arrays.strided import Strided
@@ -56,7 +56,7 @@ def factor(
         view = upload(stream, matrices(stream, a, dtype), dtype)
         overwrite, refuses = bool(overwrite_a) and may_overwrite(a), check and not nan
         # Factoring checks too, but by then a refused matrix would be overwritten.
-        if refuses and overwrite and stream.run(check_finite, [view]).status.not_finite:
+        if refuses and overwrite and has_non_finite(stream, view):
             raise diagnostics.not_finite(a=a)
         kept = keep(
             stream,

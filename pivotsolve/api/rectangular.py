@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..algorithms import echelon as builders
-from ..algorithms.checks import check_finite, error_limit
+from ..algorithms.checks import error_limit
 from ..arrays.broadcast import pair
-from ..arrays.layouts import download, matrices, right_sides, unfolded, upload
+from ..arrays.layouts import download, has_non_finite, matrices, right_sides, unfolded, upload
 from ..arrays.operands import Operand, as_operand, require_matrices, solve_type
 from ..arrays.placement import place, to_host
 from ..drivers.echelon import eliminate
@@ -50,7 +50,7 @@ class Echelon:
         lists = [upload(stream, indices.reshape(1, -1, 1), INT) for indices in (columns, rows, free)]
         view = upload(stream, matrices(stream, matrix, matrix.dtype), matrix.dtype)
         basis = stream.compute(builders.null_space, (view, *lists))
-        if stream.run(check_finite, [basis]).status.not_finite:
+        if has_non_finite(stream, basis):
             raise _overflow(matrix.dtype)
         return placement.deliver(basis, (n, len(free)))
 
@@ -119,7 +119,7 @@ def solve_rectangular(
         return placement.deliver_host(np.zeros(shape, dtype))
 
     def operation(stream: Stream, left: View, right: View, tolerance: View | None = None) -> Result:
-        if stream.run(check_finite, [right]).status.not_finite:
+        if has_non_finite(stream, right):
             raise diagnostics.not_finite(b=b)
         result = _eliminated(stream, left, right, name, tolerance, a=a)
         form = [result.arrays.pop(name) for name in ("matrix", "pivot_columns", "pivot_rows")]
@@ -148,11 +148,7 @@ def _eliminated(
 ) -> Result:
     result = eliminate(stream, left, right, strategy, tolerance)
     if result.status.not_finite:
-        raise (
-            diagnostics.not_finite(a=a)
-            if stream.run(check_finite, [left]).status.not_finite
-            else _overflow(left.dtype)
-        )
+        raise diagnostics.not_finite(a=a) if has_non_finite(stream, left) else _overflow(left.dtype)
     return result
 
 
