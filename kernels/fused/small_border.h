@@ -12,10 +12,8 @@
 #define FOR_ACROSS(s, c) UNROLL for (int s = 0, c = LANE; s < ACROSS; s++, c += LANES)
 
 #if LANES > 1
-// Returns `info`.
-INLINE int factor_border(local Tile *tile, int n, local Candidate *space) {
+INLINE void factor_border(local Tile *tile, int n, Outcome *outcome, local Candidate *space) {
     local scalar *t = ENTRIES(tile);
-    int info = 0;
     ROLLED for (int j = 0; j < n - CORE; j++) {
         scalar column[OWNED], risen[ACROSS], sunk[ACROSS];
 #define OWN_ROW(s) (t + min(LANE + (s) * LANES, n - 1) * PITCH)
@@ -30,7 +28,7 @@ INLINE int factor_border(local Tile *tile, int n, local Candidate *space) {
         tile_group_barrier();  // the pivot, to all
 
         scalar pivot = t[p * PITCH + j];
-        if (key_of(pivot) == 0 && !info) info = j + 1;
+        note_pivot(outcome, j, p, key_of(pivot));
         FOR_ACROSS(s, c) {
             risen[s] = t[p * PITCH + min(c, n + SOLVE_ONLY - 1)];
             sunk[s] = t[j * PITCH + min(c, n + SOLVE_ONLY - 1)];
@@ -50,6 +48,5 @@ INLINE int factor_border(local Tile *tile, int n, local Candidate *space) {
 #endif
         tile_group_barrier();  // the finished row and column, to the next step
     }
-    return info;
 }
 #endif

@@ -14,19 +14,19 @@ INLINE bool tile_group_winner(Candidate mine, local Candidate *space) {
     return tile_group_best(mine, space).row == mine.row;
 }
 
-// Returns `info`. Only SOLVE_ONLY uses `b`, and eliminates it too. Only DIRECT uses `matrix` and its `pitch`.
-INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch, scalar b[OWNED], int n,
-                       local Candidate *space) {
+// Only SOLVE_ONLY uses `b`, and eliminates it too. Only DIRECT uses `matrix` and its `pitch`.
+INLINE Outcome factor_tile(local Tile *tile, global const scalar *matrix, long pitch, scalar b[OWNED], int n,
+                           local Candidate *space) {
     local scalar *t = ENTRIES(tile);
-    int info = 0;
+    Outcome outcome = {0, false};
 #if LANES == 1
 #define RUN MIN(SIZE, 8)
     for (int i = 0; i < n; i++) tile->order[i] = i;
     for (int j = 0; j < n; j++) {
         Candidate best = NO_CANDIDATE;
         for (int i = j; i < n; i++) best = better(best, candidate(key_of(t[i * PITCH + j]), i));
-        if (best.key == 0 && !info) info = j + 1;
         int p = best.row;
+        note_pivot(&outcome, j, p, best.key);
         record_swap(tile, j, p);
 
         scalar u[SIZE];
@@ -56,7 +56,7 @@ INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch
 #endif
     if (SIZE > CORE) {
         tile_group_barrier();
-        info = factor_border(tile, n, space);
+        factor_border(tile, n, &outcome, space);
     }
 
     // Rows in registers. As in a panel, a swap only exchanges two positions, and each elimination also
@@ -115,7 +115,7 @@ INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch
         tile_group_barrier();  // the pivot row, to those that eliminate with it
         int p = tile->winner[j % 2] >> 8, origin = tile->winner[j % 2] & 255;
 #endif
-        if (key_of(u[0]) == 0 && !info) info = border + j + 1;
+        note_pivot(&outcome, border + j, border + p, key_of(u[0]));
         Divisor pivot = divisor_of(u[0]);
         scalar l[HELD];
         FOR_HELD(s) {
@@ -154,5 +154,5 @@ INLINE int factor_tile(local Tile *tile, global const scalar *matrix, long pitch
     tile_group_barrier();  // the factors and the order, to the solves
 #endif
 #endif
-    return info;
+    return outcome;
 }

@@ -1,7 +1,8 @@
 // The workgroup strategy for matrices that fit on chip: factor, solve and check in one launch.
 //
-//   CHECK    1: also fill in `stats` and `errors`
-//   DIRECT   1: rows are whole, aligned vectors, and go straight to registers. Needs SOLVE_ONLY and no border.
+//   CHECK      1: also fill in `stats` and `errors`
+//   DIAGONAL   1: `solution` only receives U's diagonal, with the swaps' sign on its first entry
+//   DIRECT     1: rows are whole, aligned vectors, and go straight to registers. Needs SOLVE_ONLY and no border.
 //
 // Stores the factors when `lu` is not null, and solves for `columns` right-hand sides, possibly none.
 #include "fused/small_factor.h"
@@ -27,20 +28,26 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     bool leader = rows && LANE == 0;
     a += at(job.a, DIRECT && !rows ? 0 : member, 0, 0);
     scalar x[OWNED] = {ZERO};
-    if (SOLVE_ONLY) FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, i, 0)];
+    if (SOLVE_ONLY && !DIAGONAL) FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, i, 0)];
     if (!DIRECT) load_tile(tile, a, job.a, n, rows);
 #if CHECK
     Norms norms = norms_of_tile(tile, n);
 #endif
 
-    int info = factor_tile(tile, a, job.a.row_stride, x, n, search);
+    Outcome outcome = factor_tile(tile, a, job.a.row_stride, x, n, search);
+    int info = outcome.info;
     if (leader) {
         infos[at(job.info, member, 0, 0)] = info;
         if (info) report(status, SINGULAR);
     }
     Factors f;
     prepare_factors(&f, tile, n);
-#if SOLVE_ONLY
+#if DIAGONAL
+    FOR_OWN(i, 0, rows) {
+        scalar pivot = ENTRIES(tile)[i * (PITCH + 1)];
+        solution[at(job.x, member, i, 0)] = i == 0 && outcome.odd ? -pivot : pivot;
+    }
+#elif SOLVE_ONLY
     sweep(&f, x, false, false, false);
     FOR_OWN(i, 0, rows) solution[at(job.x, member, i, 0)] = info ? NOT_A_NUMBER : x[SLOT(i)];
 #else

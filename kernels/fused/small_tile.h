@@ -3,7 +3,7 @@
 //   SIZE    rows of the tile: n itself up to 32; above that, and on a CPU, the next size class
 //   CORE    the last rows and columns, at most n, which are factored in registers
 //   LANES   enough for a row or two of the core each; or 1, on a CPU
-//   SOLVE_ONLY    1: only one solution is wanted. b is eliminated with the rows, and L is not kept.
+//   SOLVE_ONLY    1: at most one solution is wanted. b is eliminated with the rows, and L is not kept.
 #include "fused/tile_group.h"
 #include "common/fetch.h"
 
@@ -46,6 +46,16 @@ RESERVE_SHARED(Tiles)
 #define DECLARE_TILE(tile)      \
     LARGE_SHARED(Tiles, tiles); \
     local Tile *tile = (local Tile *)(tiles.space + ITEM / LANES * (TILE_BYTES / SCALAR_BYTES))
+
+typedef struct {
+    int info;
+    bool odd;  // the number of swaps is
+} Outcome;
+
+INLINE void note_pivot(Outcome *outcome, int j, int p, Key key) {
+    if (key == 0 && !outcome->info) outcome->info = j + 1;
+    outcome->odd ^= p != j;
+}
 
 #if !SOLVE_ONLY
 INLINE void record_swap(local Tile *tile, int j, int p) {

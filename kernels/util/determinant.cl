@@ -73,7 +73,7 @@ KERNEL determinant(global scalar *signs, global real *logarithms, global ulong *
     Product product = {ONE, 0, 0, 0};
     for (int j = lane; j < n; j += lanes) {
         Product factor = {lu[at(job.lu, member, j, j)], 0, 0, 0};
-        bool swapped = piv[at(job.piv, member, j, 0)] != j;
+        bool swapped = piv && piv[at(job.piv, member, j, 0)] != j;
         factor.fraction = normalise(swapped ? -factor.fraction : factor.fraction, &factor.exponent);
         factor.lowest = factor.highest = factor.exponent;
         if (row_powers) factor.exponent += (long)row_powers[at(job.row_powers, member, 0, j)] + col_powers[at(job.col_powers, member, 0, j)];

@@ -8,10 +8,12 @@ from ..runtime.plan import MEMORY_COST, STATUS, Plan
 from ..runtime.source import kernel
 from ..runtime.views import INT, View, ceil_div, power_of_two, real_type
 from .blas.lacpy import Rest, band, identity
+from .fused import small
 from .geequ import safe_power
 from .gesv import gesv
-from .getrf import getrf
+from .getrf import allocate_pivots, getrf
 from .getrs import row_order, unpermuted
+from .routing import route
 
 SPAN_OF_ZERO = 2**31 - 2  # as in kernels/util/determinant.cl
 PARTS = ("sign", "log", "value", "span")
@@ -37,6 +39,10 @@ def determinant(plan: Plan, lu: View, piv: View, *scaling: View) -> dict[str, Vi
 def factor_and_multiply(plan: Plan, a: View, strategy: str) -> dict[str, View]:
     """The `PARTS` of a's determinant. NaN or inf in a leaves a pivot that is zero or not finite, and so a
     span that is reported as not safe."""
+    if route(plan, a, nothing := plan.null(a.dtype), strategy, overwrite=False).kind == "small":
+        pivots, (_, info) = plan.allocate(a.dtype, a.batch_count, a.rows, 1), allocate_pivots(plan, a)
+        small.solve(plan, a, nothing, pivots, nothing, nothing, info, nothing, nothing)
+        return determinant(plan, pivots._replace(cols=a.cols, col_stride=0), plan.null(INT))
     factors = getrf(plan, a, strategy, a.dtype, overwrite=False, check=False, estimate=False)
     return determinant(plan, factors["lu"], factors["piv"])
 

@@ -66,17 +66,19 @@ def solve(
 ) -> None:
     """Factor, solve and check in one launch. `lu` and `piv`, or `stats` and `errors`, may be null.
 
+    Without b, x may take the diagonal of U, signed so that its product is the determinant.
     Unless it is `reported`, an rcond above ε may be only a lower bound.
     """
     plan.strategies["workgroup"] = None
     settings, views, check = settings_of(plan, a), [a, b, x, lu, piv, info, stats, errors], stats.size > 0
-    solve_only = not check and lu.size == 0 and b.cols == 1
+    solve_only = not check and lu.size == 0 and b.cols <= 1
     short = 4 < a.rows <= 8 and a.rows * a.dtype.itemsize in (32, 48, 64)  # longer rows gain from the tile
     groups = tile_groups_for(settings, a.dtype, a.rows, a.batch_count, solve_only)
     assert groups is not None
     size, core, lanes, threads = groups
     macros = {"SIZE": size, "CORE": core, "LANES": lanes, "SOLVE_ONLY": solve_only and lanes > 1}
     macros |= {"CHECK": check, "DIRECT": solve_only and short and a.is_aligned and not settings.cpu}
+    macros |= {"DIAGONAL": x.size > b.size}
     function = kernel("fused/small_solve", a.dtype, threads, **macros, **MACROS, **settings.primitives)
     each = threads // lanes
     job, work = (views, a.shape[:2], b.cols, reported), each * a.rows**2 * (a.rows + b.cols + 10) * 10
