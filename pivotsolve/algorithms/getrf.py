@@ -20,7 +20,7 @@ from ..runtime.plan import Plan
 from ..runtime.views import ALIGNMENT, INT, DType, View, round_up
 from ..strategies import Panels
 from ..strategies.panel import PanelUpdate
-from ..tuning.settings import settings_of
+from ..tuning.settings import Settings, settings_of
 from .blas.gemm import gemm, gemm_beside
 from .blas.lacpy import allocate_padded, copy
 from .blas.trsm import apply_update, laswp_trsm, trsm
@@ -100,29 +100,37 @@ def blocked(
     """
     settings, count = settings_of(plan, w), piv.rows
     panels = Panels(plan, w, piv, info, strategy, tolerance)
-    outer = round_up(settings.outer if w.batch_count == 1 else settings.outer // 4, settings.width)
-    tail = max(settings.tail if w.batch_count == 1 else 0, outer)
     split = rough and w.batch_count == 1 and count >= settings.split_from
-    end = min(round_up(max(w.cols - tail - settings.width, 0), outer), count)  # where the last block starts
-    piece = round_up(count // PIECES, outer) if given and plan.arriving else w.cols
-    cuts = range(piece, min(end + 1, count - settings.few_columns), piece or 1)
-    for left, right in itertools.pairwise([0, *cuts, w.cols]):
+    edges = _edges(settings, w, count, split)
+    pieces = range(1, PIECES if given and plan.arriving else 0)
+    cuts = {next((edge for edge in edges if edge >= count * piece / PIECES), count) for piece in pieces}
+    cuts = {cut for cut in cuts if cut < count - settings.few_columns}
+    for left, right in itertools.pairwise([0, *sorted(cuts), w.cols]):
         if given:
             copy(plan, w.col_range(left, right), given[0].col_range(left, min(right, count)), given[1])
         laswp_trsm(plan, w.col_range(left, right if left else 0), piv.row_range(0, left))
-        for start in range(0, left, outer):  # block by block, so that the sums are those of one piece
-            eliminate(plan, w.block(start, None, start, start + outer), w.block(start, None, left, right))
-        _factor_blocks(
-            panels, range(left, min(right, end), outer), right, keep_lower or right < w.cols, split
-        )
-    _factor_block(panels, end, count, 0 if keep_lower else None, w.cols)
+        # Block by block, so that the sums are those of one piece.
+        for start, stop in itertools.pairwise(edge for edge in edges if edge <= left):
+            eliminate(plan, w.block(start, None, start, stop), w.block(start, None, left, right))
+        own = [edge for edge in edges if left <= edge <= right]
+        _factor_blocks(panels, own, right, keep_lower or right < w.cols, split)
+    _factor_block(panels, edges[-1], count, 0 if keep_lower else None, w.cols)
 
 
-def _factor_blocks(panels: Panels, starts: range, right: int, keep_lower: bool, split: bool) -> None:
-    """Factor outer blocks, and apply each to the columns up to `right`."""
+def _edges(settings: Settings, w: View, count: int, split: bool) -> list[int]:
+    """Where the outer blocks start. The last one takes the tail."""
+    outer = round_up(settings.outer if w.batch_count == 1 else settings.outer // 4, settings.width)
+    tail, edges = max(settings.tail if w.batch_count == 1 else 0, outer), [0]
+    while (start := edges[-1]) < min(w.cols - tail - settings.width, count):
+        doubled = count - start >= settings.doubled_from and not split
+        edges.append(min(start + outer * (1 + doubled), count))
+    return edges
+
+
+def _factor_blocks(panels: Panels, edges: list[int], right: int, keep_lower: bool, split: bool) -> None:
+    """Factor the outer blocks between `edges`, and apply each to the columns up to `right`."""
     plan, settings, ahead = panels.plan, panels.settings, False
-    for start in starts:
-        stop, after = min(start + starts.step, starts.stop), min(start + 2 * starts.step, starts.stop)
+    for start, stop, after in zip(edges, edges[1:], edges[2:] + edges[-1:], strict=False):
         if not ahead:
             _factor_block(panels, start, stop, start, stop)
         rows, pivots = panels.w.block(start, None, 0, right), panels.piv.row_range(start, stop)

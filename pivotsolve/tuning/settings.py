@@ -97,6 +97,7 @@ class Settings:
     thin: Tiling  # for updates that would not fill the device with wide tiles
     split: Tiling  # for mixed precision on the float16 tensor cores,
     split_from: float  # which it uses from this n
+    doubled_from: float  # with this many columns left, an outer block is twice as wide
     strip_rows: int  # look ahead in panels up to this height; in a cluster of 16, twice that
     share_rows: int  # in a cluster, a strip gets a group for so many rows,
     share_groups: int  # up to so many for all strips
@@ -224,7 +225,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         if able.ptx
         else []
     )
-    deep = Tiling(128, 128, 32, 64, 32, 3) if real else Tiling(128, 64, 32, 32, 16, 3)
+    deep = Tiling(128, 128, 64, 32, 32, 3) if real else Tiling(128, 64, 32, 32, 16, 3)
     if deep.local_memory(size) > local_memory:
         deep = deep._replace(depth=deep.depth // 2)
     powerful = bool(roomy and tensor and tall_threads)
@@ -265,6 +266,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         split=Tiling(128, 128, 64, 32, 64, 3 if local_memory > 192 * 1024 else 2),
         split_from=4096 if roomy and able.fast_float64 and dtype.char == "f" else math.inf,
         thin=first_to_fit(*thin, Tiling(32, 32, 16, 16, depth, 2)),
+        doubled_from=20000 if powerful else math.inf,
         strip_rows=4096 if size < 16 else 2048,
         share_rows=384,
         share_groups=able.compute_units * 3 // 2,
