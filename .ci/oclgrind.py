@@ -42,7 +42,7 @@ STYLES = {
         "group_rows": 32,
         "tall_threads": 0,
         "round": 4,
-        "deep": TILING,
+        "deep": TILING._replace(stages=5),
         "wide": TILING,
         "thin": TILING,
         "split": TILING._replace(depth=16),
@@ -137,6 +137,7 @@ def small_solves(device: ps.Device, dtype: DType) -> None:
         assert_solves(a, ps.solve(a, b, device=device), b)
         assert_solves(a, ps.solve(a, b[..., :1], check=False, device=device), b[..., :1])
         assert_solves(a.mT, ps.lu_solve(ps.lu_factor(a, device=device), b, 1, device=device), b)
+        np.testing.assert_allclose(ps.det(a, device=device), np.linalg.det(a), rtol=1e-2)
     a, b = random_matrix((3, 6, 6), dtype), random_matrix((3, 6, 1), dtype, seed=1)  # read without the tile
     assert_solves(a, ps.solve(a, b, check=False, device=device), b)
 

@@ -52,11 +52,7 @@ INLINE real least_rcond(local Tile *tile, int n, real norm, bool singular) {
 INLINE real rcond_of_tile(const Factors *f, real norm, bool singular, bool present, bool wanted, local Candidate *space) {
 #if BOUNDED
     real least = wanted ? 0 : least_rcond(f->tile, f->n, norm, singular);
-    bool doubtful = present && least < 2 * EPSILON;
-#if IN_WARP
-    doubtful = lanes_vote(doubtful);
-#endif
-    if (!doubtful) return least;
+    if (!tile_group_joins(present && least < 2 * EPSILON)) return least;
 #endif
     return rcond_of(norm, estimate_inverse(f, norm, space), singular);
 }

@@ -52,5 +52,14 @@ INLINE Candidate tile_group_best(Candidate mine, local Candidate *space) {
 #endif
 }
 
+// Whether to enter code with barriers that this tile group may not need: its companions decide too.
+INLINE bool tile_group_joins(bool needed) {
+#if IN_WARP
+    return lanes_vote(needed);
+#else
+    return needed || (LANES > 1 && TILE_GROUPS > 1);
+#endif
+}
+
 // Takes both by value, so that the compiler does not make it an index into the registers.
 INLINE scalar choose(bool first, scalar a, scalar b) { return first ? a : b; }

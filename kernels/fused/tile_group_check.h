@@ -27,7 +27,7 @@ INLINE real estimate_inverse(const Factors *f, real norm, local Candidate *space
     scalar x[OWNED] = {ZERO};
     Candidate smallest = NO_CANDIDATE;
     ROLLED for (int i = LANE; i < n; i += LANES) smallest = better(smallest, candidate(~key_of(pivot_of(f, i)), i));
-    uint weakest = tile_group_best(smallest, space).row;
+    uint weakest = tile_group_best(smallest, space).row, last_peak = NO_ROW;
     ROLLED for (int step = -2; step < ESTIMATE_STEPS; step++) {
         if (step < 0) {
             FOR_OWN(i, 0, n) x[SLOT(i)] = from_real(size * (step == -2 ? alternating_probe(i, n) : first_probe(i, n, weakest)));
@@ -37,6 +37,8 @@ INLINE real estimate_inverse(const Factors *f, real norm, local Candidate *space
             Candidate mine = NO_CANDIDATE;
             FOR_OWN(i, 0, n) mine = better(mine, candidate(as_key(modulus(x[SLOT(i)])), i));
             uint peak = tile_group_best(mine, space).row;
+            if (!tile_group_joins(peak != last_peak)) break;  // the same probe again
+            last_peak = peak;
             FOR_OWN(i, 0, n) x[SLOT(i)] = from_real(i == peak ? size : 0);
         }
         solve_factored(f, x);

@@ -17,11 +17,11 @@ stream while the rest is updated.
 import itertools
 
 from ..runtime.plan import Plan
-from ..runtime.views import ALIGNMENT, INT, DType, View, round_up
+from ..runtime.views import ALIGNMENT, INT, DType, View, ceil_div, round_up
 from ..strategies import Panels
 from ..strategies.panel import PanelUpdate
 from ..tuning.settings import Settings, settings_of
-from .blas.gemm import gemm, gemm_beside
+from .blas.gemm import gemm, shared_gemm
 from .blas.lacpy import allocate_padded, copy
 from .blas.trsm import apply_update, laswp_trsm, trsm
 from .checks import allocate_stats, invalidate, judge_last_pivot, norms
@@ -129,7 +129,7 @@ def _edges(settings: Settings, w: View, count: int, split: bool) -> list[int]:
 
 def _factor_blocks(panels: Panels, edges: list[int], right: int, keep_lower: bool, split: bool) -> None:
     """Factor the outer blocks between `edges`, and apply each to the columns up to `right`."""
-    plan, settings, ahead = panels.plan, panels.settings, False
+    plan, settings, units, ahead = panels.plan, panels.settings, panels.plan.device.compute_units, False
     for start, stop, after in zip(edges, edges[1:], edges[2:] + edges[-1:], strict=False):
         if not ahead:
             _factor_block(panels, start, stop, start, stop)
@@ -141,14 +141,19 @@ def _factor_blocks(panels: Panels, edges: list[int], right: int, keep_lower: boo
             laswp_trsm(plan, rest, pivots, start)
             laswp_trsm(plan, left, pivots, start)
             product = _solve_top(plan, l, rest)
-        if ahead:
-            laswp_trsm(plan, following, pivots, start)
-            gemm(plan, *_solve_top(plan, l, following), split=split)
-            plan.join()
-            with gemm_beside(plan, *product, split, panels.units(stop)), panels.scattered():
-                _factor_block(panels, stop, after, stop, after)
-        else:
-            gemm(plan, *product, split=split)
+            if not ahead:
+                gemm(plan, *product, split=split)
+                continue
+            update_rest = shared_gemm(plan, *product, split)
+        laswp_trsm(plan, following, pivots, start)
+        gemm(plan, *_solve_top(plan, l, following), split=split)
+        plan.join()
+        with plan.aside(settings.concurrent), panels.scattered():
+            _factor_block(panels, stop, after, stop, after)
+            update_rest(units)
+        in_time = ceil_div(product[0].size, settings.ahead_entries * (1 + split))
+        update_rest(max(min(units - panels.units(stop), in_time), 1))
+        plan.join()
 
 
 def eliminate(plan: Plan, l: View, rest: View) -> None:

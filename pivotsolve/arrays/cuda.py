@@ -81,8 +81,7 @@ class CudaArray:
 
     def _copy_to(self, other: "CudaArray") -> None:
         """Both are contiguous."""
-        queue: Any = self._stream.queue
-        queue.copy(other._pointer, self._pointer, self.nbytes)
+        self._stream.queue.copy((other._pointer, other), (self._pointer, self), self.nbytes)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:

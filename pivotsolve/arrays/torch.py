@@ -15,11 +15,7 @@ from ..runtime.views import Array, Shape, View
 from . import cuda
 from .strided import Strided, c_strides
 
-_DTYPES = {
-    getattr(torch, dtype.name): dtype
-    for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")
-    if hasattr(torch, dtype.name)  # the wider unsigned types came with torch 2.3
-}
+_DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")}
 _TORCH_DTYPES = {dtype: own for own, dtype in _DTYPES.items()}
 DROP_IN = "pivotsolve.torch has torch.linalg's functions, with derivatives, vmap and compile"
 
@@ -60,38 +56,37 @@ def place(tensors: Sequence[torch.Tensor], device: DeviceLike, home: Stream | No
     return _stream(card, _current_stream(card)), _wrap
 
 
-# 20 times as fast as the public way.
+# What torch's own compiled code calls. The public ways take up to 20 times as long. A CPU build lacks some.
 _current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-# Under torch.func, a new tensor is a wrapper that has no memory of its own.
-_is_transforming: Any = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
+_current_card: Any = getattr(torch._C, "_cuda_getDevice", None)
+_empty: Any = torch._C._dynamo.guards._empty_strided_cuda
 
 
 @functools.lru_cache(maxsize=256)
 def _stream(card: int, handle: int) -> Stream:
-    device, own = torch.device("cuda", card), torch.cuda.current_stream(card)
+    own = torch.cuda.current_stream(card)
 
     def allocate(size: int) -> tuple[int, Any]:
         # Kept factors outlive the block in which their stream was current.
-        if _current_stream(card) != handle:
-            with torch.cuda.stream(own):
+        if _current_card() != card or _current_stream(card) != handle:
+            with torch.cuda.device(card), torch.cuda.stream(own):
                 return allocate(size)
-        if type(size) is ArrayBytes and not _is_transforming():
-            tensor = torch.empty(size=size.shape, dtype=_TORCH_DTYPES[size.dtype], device=device)
+        if type(size) is ArrayBytes:
+            tensor = _empty(size.shape, c_strides(size.shape, 1), _TORCH_DTYPES[size.dtype])
             return tensor.data_ptr(), (tensor, size.shape)
-        storage = torch.UntypedStorage(size, device=device)
-        return storage.data_ptr(), storage
+        tensor = _empty((size,), (1,), torch.uint8)
+        return tensor.data_ptr(), tensor
 
     return cuda.callers_stream(card, handle, cuda.CallersPool(allocate))
 
 
 def _wrap(view: View, shape: Shape) -> torch.Tensor:
-    pointer, storage = view.data
-    if type(storage) is tuple:  # allocated as a result
-        storage, planned = storage
+    pointer, owner = view.data
+    if type(owner) is tuple:  # allocated as a result
+        owner, planned = owner
         if shape == planned:
-            return storage
-    if isinstance(storage, torch.Tensor):  # such as an overwritten operand
-        storage = storage.untyped_storage()
+            return owner
+    storage = owner.untyped_storage()
     start = (pointer - storage.data_ptr()) // view.dtype.itemsize + view.offset
     tensor = torch.empty(0, dtype=_TORCH_DTYPES[view.dtype], device=storage.device)
     return tensor.set_(storage, start, shape, c_strides(shape, 1))

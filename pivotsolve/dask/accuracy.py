@@ -78,7 +78,7 @@ def _measure(
     if old is None:
         active = errors >= error_limit(trial.dtype, len(trial))
     else:
-        better, active = progress(old.errors, errors, old.active)
+        better, active = progress(old.errors, errors, old.active, len(trial))
         trial, errors = np.where(better, trial, old.x), np.where(better, errors, old.errors)
     return _Solution(trial, errors, active, residual if active.any() else None, shifts(norm, misfit))
 

@@ -1,15 +1,18 @@
 """Mixed precision: factors in single, refined to double. Where that fails, the caller works in double."""
 
+import functools
+
 import numpy as np
 
 from ..algorithms.blas.lacpy import adjoint, copy
-from ..algorithms.checks import Stat, allocate_stats, check_finite, error_limit, norms
+from ..algorithms.blas.lange import column_norms
+from ..algorithms.checks import Stat, allocate_stats, error_limit, norms
 from ..algorithms.getrf import getrf
 from ..arrays.layouts import converted, download, packed, upload
 from ..runtime.plan import Plan
 from ..runtime.status import CLEAR
 from ..runtime.stream import Result, Stream
-from ..runtime.views import DType, View, real_type
+from ..runtime.views import Array, DType, View, real_type
 from ..tuning.settings import settings_for
 from .factoring import run_panels
 from .refinement import order_of, refine
@@ -22,7 +25,7 @@ def factor(stream: Stream, a: View, strategy: str) -> Result | None:
     """Factors to keep, with rcond. None unless they are worth refining."""
     factors = _rough(stream, a, strategy, check=True)
     if factors and factors.status.ill_conditioned:
-        if not solve(stream, a, _probe(stream, a), factors, probed=True):
+        if not _solve_probed(stream, a, _probe(stream, a), factors):
             return None
         factors.status = CLEAR
     return factors
@@ -35,7 +38,7 @@ def factor_and_solve(stream: Stream, a: View, b: View, strategy: str, check: boo
     if a.rows < least or (least and many_columns) or not (factors := _rough(stream, a, strategy, check)):
         return None
     joined = stream.compute(_joined, (b, _probe(stream, a)))
-    if not (result := solve(stream, a, joined, factors, probed=True)):
+    if not (result := _solve_probed(stream, a, joined, factors)):
         return None
     arrays = result.arrays
     arrays["x"] = packed(stream, arrays["x"].col_range(0, b.cols))
@@ -45,10 +48,8 @@ def factor_and_solve(stream: Stream, a: View, b: View, strategy: str, check: boo
     return result
 
 
-def solve(
-    stream: Stream, a: View, b: View, factors: Result, trans: int = 0, probed: bool = False
-) -> Result | None:
-    """None unless refinement converges. If `probed`, the last column of b is from `_probe`."""
+def solve(stream: Stream, a: View, b: View, factors: Result, trans: int = 0) -> Result | None:
+    """None unless refinement converges."""
     a, order = operator(stream, a, b.dtype, trans), order_of(stream, factors)
     start = stream.run(_start_from_zero, (a, b))
     if start.status.not_finite:
@@ -56,16 +57,23 @@ def solve(
     rough = Result(
         factors.arrays | {"lu": converted(stream, factors["lu"], _single_type(b.dtype)), "order": order}
     )
-    refined = refine(stream, a, b, start["x"], start["stats"], rough, trans)
+    refined = refine(stream, a, b, start["x"], start["stats"], rough, trans, from_zero=start)
     if not (refined["errors"] < error_limit(b.dtype, b.rows)).all():
         return None
-    if probed:  # a huge x has a small backward error too, so its residual counts, with that one's rounding
-        size = abs(download(stream, start["x"].col_range(b.cols - 1))).sum(axis=-2)
-        error = refined["errors"][..., -1] + np.finfo(b.dtype).eps
-        if not (download(stream, start["stats"])[..., Stat.NORM] * size * error < PROBE_RESIDUAL).all():
-            return None
     refined.arrays["refinements"] = np.maximum(refined["refinements"] - 1, 0)  # the first step is the solve
-    return Result({"x": start["x"], "info": factors["info"]} | refined.arrays, CLEAR, factors.strategies)
+    arrays = {"x": start["x"], "info": factors["info"], "stats": start["stats"]} | refined.arrays
+    return Result(arrays, CLEAR, factors.strategies)
+
+
+def _solve_probed(stream: Stream, a: View, b: View, factors: Result) -> Result | None:
+    """The same, where the last column of b is from `_probe`. A huge x has a small backward error too,
+    so that column's residual counts, with its rounding."""
+    if not (result := solve(stream, a, b, factors)):
+        return None
+    norm = download(stream, result.arrays.pop("stats"))[..., Stat.NORM]
+    size = abs(download(stream, result["x"].col_range(b.cols - 1))).sum(axis=-2)
+    error = result["errors"][..., -1] + np.finfo(b.dtype).eps
+    return result if (norm * size * error < PROBE_RESIDUAL).all() else None
 
 
 def operator(stream: Stream, a: View, dtype: DType, trans: int) -> View:
@@ -90,8 +98,12 @@ def _rough(stream: Stream, a: View, strategy: str, check: bool) -> Result | None
 def _probe(stream: Stream, a: View) -> View:
     """Rounding to single can hide that a matrix is singular, and b may happen to lie in its range. A random
     right-hand side does not, so its residual vanishes only for a regular matrix."""
-    probe = np.random.default_rng(PROBE_SEED).standard_normal((1, a.rows, 1))
-    return upload(stream, np.broadcast_to(probe, (a.batch_count, a.rows, 1)), a.dtype)
+    return upload(stream, np.broadcast_to(_normal_column(a.rows), (a.batch_count, a.rows, 1)), a.dtype)
+
+
+@functools.lru_cache(maxsize=4)
+def _normal_column(n: int) -> Array:
+    return np.random.default_rng(PROBE_SEED).standard_normal((n, 1))
 
 
 def _joined(plan: Plan, left: View, right: View) -> View:
@@ -102,8 +114,10 @@ def _joined(plan: Plan, left: View, right: View) -> View:
 
 def _start_from_zero(plan: Plan, a: View, b: View) -> dict[str, View]:
     plan.fill(x := plan.allocate_like(b), 0)
-    check_finite(plan, b)
-    return {"x": x, "stats": norms(plan, a, allocate_stats(plan, a))}
+    stats = norms(plan, a, allocate_stats(plan, a))
+    sizes = plan.allocate(stats.dtype, b.batch_count, 1, b.cols)
+    column_norms(plan, sizes, plan.null(stats.dtype), b, check_finite=True)
+    return {"x": x, "stats": stats, "residual": b, "norms": sizes}
 
 
 def _single_type(dtype: DType) -> DType:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..algorithms.blas.lacpy import clone, scale
-from ..algorithms.checks import Stat, backward_errors, error_limit
+from ..algorithms.checks import ERROR_LIMIT, Stat, backward_errors, error_limit
 from ..algorithms.getrs import getrs, row_order
 from ..arrays.layouts import download, upload
 from ..runtime.plan import Plan
@@ -16,10 +16,11 @@ MOST_STEPS = 30
 SKIP = -(2**31)  # as in kernels/util/copy.cl
 
 
-def progress(errors: Array, new: Array, active: Array) -> tuple[Array, Array]:
-    """The columns whose correction helped, and those to correct again: as long as their error halves."""
+def progress(errors: Array, new: Array, active: Array, n: int) -> tuple[Array, Array]:
+    """The columns whose correction helped, and those to correct again: as long as their error halves,
+    down to what a good solve of this order leaves."""
     better = active & (new < errors)
-    return better, better & (new < errors / 2) & (new > np.finfo(errors.dtype).eps)
+    return better, better & (new < errors / 2) & (new > error_limit(errors.dtype, n) / ERROR_LIMIT)
 
 
 def shifts(norm: Array, residual_norms: Array) -> Array:
@@ -36,28 +37,31 @@ def refine(
     factors: Result,
     trans: int = 0,
     always: bool = False,
+    from_zero: Result | None = None,
 ) -> Result:
     """Correct the columns of x whose backward error is too large, or `always` all of them. Returns `errors`
     and `refinements`.
 
     The factors are those of a, or for `trans` of its transpose, perhaps in single precision.
+    For an x of zeros, `from_zero` has b as the `residual`, and its `norms`.
     """
     system = (a, b, stats, factors["info"], factors["lu"], factors["piv"], order_of(stream, factors))
-    measured = stream.run(backward_errors, (a, b, x, stats, factors["info"]))
-    worst, errors = download(stream, measured["worst"]), download(stream, measured["errors"])
+    if measured := from_zero:
+        worst = errors = np.full((x.batch_count, 1, x.cols), np.inf, stats.dtype)
+    else:
+        measured = stream.run(backward_errors, (a, b, x, stats, factors["info"]))
+        worst, errors = download(stream, measured["worst"]), download(stream, measured["errors"])
     norm = download(stream, stats)[..., Stat.NORM, None]
-    counts, active = (
-        np.zeros(errors.shape, INT),
-        worst > 0 if always else worst >= error_limit(x.dtype, x.rows),
-    )
+    active = worst > 0 if always else worst >= error_limit(x.dtype, x.rows)
+    counts = np.zeros(errors.shape, INT)
     for _ in range(MOST_STEPS):
         if not active.any():
             break
         shift = shifts(norm, download(stream, measured["norms"]))
-        down, up = upload(stream, shift, INT), upload(stream, -shift, INT)
-        measured = stream.run(_correct, (*system, x, measured["residual"], down, up), trans)
+        both = upload(stream, np.concatenate([shift, -shift], axis=1), INT)
+        measured = stream.run(_correct, (*system, x, measured["residual"], both), trans)
         new_worst, new_errors = download(stream, measured["worst"]), download(stream, measured["errors"])
-        better, active = progress(worst, new_worst, active)
+        better, active = progress(worst, new_worst, active, x.rows)
         take_columns(stream, x, measured["x"], better)
         worst, errors = np.where(better, new_worst, worst), np.where(better, new_errors, errors)
         counts += better
@@ -77,7 +81,8 @@ def order_of(stream: Stream, factors: Result) -> View:
 
 
 def _correct(plan: Plan, *arguments: Any) -> dict[str, View]:
-    a, b, stats, info, lu, piv, order, x, residual, down, up, trans = arguments
+    a, b, stats, info, lu, piv, order, x, residual, both, trans = arguments
+    down, up = both.row_range(0, 1), both.row_range(1)
     scaled = scale(plan, plan.allocate(lu.dtype, *x.shape), residual, down)
     correction = getrs(plan, lu, piv, scaled, trans, order, rough=lu.dtype != x.dtype)
     trial = scale(plan, clone(plan, x), correction, up, add=True)

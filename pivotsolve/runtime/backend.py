@@ -11,6 +11,8 @@ from .plan import Launch
 from .source import Kernel
 from .views import Array
 
+SCRATCH_BYTES = 2**15
+
 
 class Event(Protocol):
     def wait(self) -> object: ...
@@ -45,6 +47,15 @@ class Queue(Protocol):
     def host_status(self) -> Any:
         """The same, for plans that report little. It may be quicker to read, and slower to write."""
 
+    @property
+    def scratch(self) -> Any:
+        """SCRATCH_BYTES, which spare those calls the allocation of a small workspace."""
+
+    def read_status(self, buffer: Any) -> bytes:
+        """Waits for every command."""
+
+    def copy(self, to: Any, source: Any, size: int) -> None: ...
+
     def write(self, buffer: Any, start: int, array: Array, wait: bool, pitch: int = 0) -> None:
         """Without `wait`, the array must not be changed until the command has ended. With a `pitch`, its
         rows land so many bytes apart."""
@@ -71,6 +82,7 @@ class Context(Protocol):
     reported: Capabilities
     largest_buffer: int
     has_own_memory: bool  # transfers cross a bus, and so gain from pinned memory
+    shares_buffers: bool  # several queues may transfer to and from one at once, which OpenCL leaves undefined
 
     def open_queue(self) -> Queue: ...
     def pinned(self, size: int) -> Array: ...

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
-from .backend import Context, Executable
+from .backend import SCRATCH_BYTES, Context, Executable
 from .capabilities import BuildError
 from .plan import FIRST_INPUT, STATUS, Launch, Plan
 from .status import CLEAR
@@ -56,6 +56,7 @@ class Binding(NamedTuple):
     reports_little: bool  # so few work-items touch the status that it may lie on the host
     parts: list[Executable]
     sizes: list[int]
+    borrowed: int  # bytes of the queue's scratch, which then is the last buffer
     outputs: dict[str, tuple[int, int, Layout]]  # slot, offset and layout
     strategies: tuple[str, ...]
     launches: int
@@ -107,13 +108,16 @@ def bind(target: "Target", context: Context, call: Call, offsets: Sequence[int])
     except BuildError as error:
         target.give_up(error)
         return bind(target, context, call, offsets)
+    borrows = bool(call.wait and reporting and call.results) and plan.workspace <= SCRATCH_BYTES
+    workspace = [plan.workspace] if plan.workspace and not borrows else []
     return Binding(
         context.instantiate(clearing.launches) if clearing.launches else None,
         plan.may_time_out,
         not plan.may_time_out
         and sum(each.groups * each.kernel.threads for each in reporting) <= FEW_REPORTERS,
         [context.instantiate(part) for part in plan.parts],
-        _sizes(plan, FIRST_INPUT + len(inputs), outputs, call.results),
+        _sizes(plan, FIRST_INPUT + len(inputs), outputs, call.results) + workspace,
+        plan.workspace * borrows,
         {name: (view.data, view.offset, view[2:]) for name, view in outputs.items() if view.data},
         tuple(plan.strategies),
         len(launches),
@@ -137,7 +141,7 @@ def _sizes(plan: Plan, first_slot: int, outputs: Mapping[str, View], results: Sh
     for name, shape in results:
         view = outputs[name]
         index, size = view.data - first_slot, max(view.size * view.dtype.itemsize, ALIGNMENT)
-        if index >= 0 and sizes[index] == size and not view.offset:
+        if 0 <= index < len(sizes) and sizes[index] == size and not view.offset:
             sizes[index] = whole = ArrayBytes(size)
             whole.shape, whole.dtype = shape, view.dtype
     return sizes

@@ -59,6 +59,7 @@ class Plan:
         self.awaited: dict[int, int] = {}  # the parts that need more of its columns, and how many in all
         self.parts: list[list[Launch]] = [[]]  # a host that will wait anyway, waits between them
         self.sizes: list[int] = []  # of the buffers to allocate
+        self.workspace = 0  # the bytes of one more, for all that `finish` has packed
         self.strategies: dict[str, None] = {}  # the names that ran, in order
         self.may_time_out = False  # its kernels then read the status too
         self._first_own = FIRST_INPUT + inputs
@@ -172,7 +173,7 @@ class Plan:
             for index, launch in enumerate(part):
                 slots = tuple(homes.get(slot, (slot,))[0] for slot in launch.slots)
                 part[index] = launch._replace(slots=slots, job=tuple(map(moved, launch.job)))
-        self.sizes = sizes + [workspace] * (workspace > 0)
+        self.sizes, self.workspace = sizes, workspace
         return {name: moved(view) for name, view in outputs.items()}
 
 

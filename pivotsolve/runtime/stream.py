@@ -6,13 +6,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-
 from .backend import Event, Queue
 from .bindings import Builder, Call, bind, bindings_of, call_of, keep, overrides
 from .plan import STATUS
 from .status import CLEAR, STATUS_BYTES, Status
-from .views import ALIGNMENT, WORD, Layout, Shape, View, new_view
+from .views import ALIGNMENT, Layout, Shape, View, new_view
 
 if TYPE_CHECKING:
     from .targets import Target
@@ -46,7 +44,6 @@ class Stream:
         self.lock = threading.RLock()
         self._bindings = bindings_of(self.context)
         self._in_use: deque[tuple[Event, object]] = deque()
-        self._words = np.empty(len(CLEAR), WORD)
         self._cleared: Any = None  # the one of the queue's status buffers that is known to be clear
 
     def allocate(self, size: int) -> Any:
@@ -102,10 +99,12 @@ class Stream:
         binding = self._bindings.get(key) or keep(
             self._bindings, key, bind(self.target, self.context, call, key[2:])
         )
-        clear, may_time_out, reports_little, parts, sizes, outputs, strategies, _, awaited = binding
+        clear, may_time_out, reports_little, parts, sizes, borrowed, outputs, strategies, _, awaited = binding
         queue, wait = self.queue, call.wait and clear is not None
         with self.lock:
             buffers += self._allocate(sizes)
+            if borrowed:
+                buffers.append(queue.scratch)
             if clear and wait:
                 buffers[STATUS] = queue.host_status if reports_little else queue.status
                 if buffers[STATUS] is not self._cleared:
@@ -125,22 +124,25 @@ class Stream:
                 if behind is not None:
                     behind.wait()
 
-            delivered: list[Any] = []
-            result = Result({}, CLEAR, strategies, delivered)
+            result = Result({}, CLEAR, strategies)
             if wrap:
-                for name, shape in call.results:
-                    delivered.append(wrap(_view(outputs[name], buffers, shifts), shape))
+                result.delivered = [
+                    wrap(_view(outputs[name], buffers, shifts), to) for name, to in call.results
+                ]
             if wait:
-                queue.read(self._words, buffers[STATUS], 0)
+                words = queue.read_status(buffers[STATUS])
                 self._in_use.clear()
-                if self._words.tobytes() == _ZEROS:
+                if words == _ZEROS:
                     self._cleared = buffers[STATUS]
                 else:
-                    result.status = Status(*self._words.tolist())
+                    result.status = Status(*memoryview(words).cast("I"))
             elif not queue.pool_is_ordered:
                 self.keep_alive(buffers)
-        if not wrap or result.status is not CLEAR:
-            result.arrays = {name: _view(output, buffers, shifts) for name, output in outputs.items()}
+            if not wrap or result.status is not CLEAR:
+                if borrowed:  # outputs may lie there
+                    buffers[-1] = self.allocate(borrowed)
+                    queue.copy(buffers[-1], queue.scratch, borrowed)
+                result.arrays = {name: _view(output, buffers, shifts) for name, output in outputs.items()}
         return result
 
     def compute(self, builder: Builder, inputs: Sequence[View], *parameters: Hashable) -> View:

@@ -85,8 +85,7 @@ class _Staging:
 
     def __init__(self, context: Context) -> None:
         self._workers = futures.ThreadPoolExecutor(WORKERS, thread_name_prefix="pivotsolve-transfer")
-        # OpenCL leaves it undefined what several queues do to one buffer at once.
-        self._turns = threading.Lock() if context.compiler == "OpenCL" else contextlib.nullcontext()
+        self._turns = contextlib.nullcontext() if context.shares_buffers else threading.Lock()
         self._idle: SimpleQueue[tuple[Queue, Array]] = SimpleQueue()
         for pinned in context.pinned(WORKERS * CHUNK).reshape(WORKERS, CHUNK):
             self._idle.put((context.open_queue(), pinned))

@@ -109,7 +109,8 @@ class Settings:
     # Two streams.
     concurrent: bool  # two may work on one buffer, which OpenCL does not promise; else they take turns
     ahead_rows: float  # an outer block of this height is factored beside the update before it,
-    ahead_units: int  # on so many compute units more than its team
+    ahead_units: int  # on so many compute units more than its team,
+    ahead_entries: int  # and on those that the update can spare, if each does so many entries meanwhile
 
     exact_rows: int  # up to this n, rcond of one matrix comes from its whole inverse
     mixed_from: float  # the n from which a solve gains from mixed precision
@@ -225,9 +226,8 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         if able.ptx
         else []
     )
-    deep = Tiling(128, 128, 64, 32, 32, 3) if real else Tiling(128, 64, 32, 32, 16, 3)
-    if deep.local_memory(size) > local_memory:
-        deep = deep._replace(depth=deep.depth // 2)
+    shapes = [(2 * depth, 6)] * real + [(32, 3)] * real + [(16, 3), (8, 3)]
+    deep = [Tiling(128, 128, 64, 32, *shape) if real else Tiling(128, 64, 32, 32, *shape) for shape in shapes]
     powerful = bool(roomy and tensor and tall_threads)
     hopper_medium = {"f": range(73, 385), "d": range(57, 513), "F": range(73, 193), "D": range(49, 193)}
     settings = Settings(
@@ -261,7 +261,9 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         poll_window=2**9 * reads,  # about 0.1 ms
         spin_limit=2**20 * reads,  # some tenths of a second
         report_teams=False,
-        deep=deep if powerful else first_to_fit(*wide),
+        deep=next(t for t in deep if t.local_memory(size) < local_memory)
+        if powerful
+        else first_to_fit(*wide),
         wide=first_to_fit(*wide),
         split=Tiling(128, 128, 64, 32, 64, 3 if local_memory > 192 * 1024 else 2),
         split_from=4096 if roomy and able.fast_float64 and dtype.char == "f" else math.inf,
@@ -277,6 +279,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         concurrent=able.ptx > 0,
         ahead_rows=math.inf if not powerful else 5632 if able.cluster else 3072,
         ahead_units=8,
+        ahead_entries=450_000 if real else 150_000,
         exact_rows=768 if able.kind != "cpu" else 0,
         mixed_from=0 if not able.fast_float64 else 13000 if real and roomy else math.inf,
         origin="rule",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from numpy.testing import assert_array_equal
-from support import gpu_kernels, on_gpu, shrunken
+from support import TILING, gpu_kernels, on_gpu, shrunken
 from teams import current_settings
 
 import pivotsolve as ps
@@ -55,6 +55,19 @@ def test_solutions(on_both, columns, dtype):
     a, b = random_matrix(77, dtype), random_matrix((77, columns), dtype, seed=1)
     with looking_ahead():
         assert_solves(a, *on_both(lambda: [ps.solve(a, b, strategy="workgroup", check=False)]), b)
+
+
+@pytest.mark.parametrize("stages", [3, 6])
+@pytest.mark.parametrize("outer", [8, 40])
+def test_the_updates_pipeline_runs_on_into_the_next_tile(on_both, stages, outer):
+    """Products of fewer slices than stages, and of more; in blocks that start twice as wide."""
+    a = random_matrix(184)
+    with looking_ahead(), override(outer=outer, doubled_from=150):
+        expected = ps.lu_factor(a, check_finite=False, strategy="workgroup")
+        with override(deep=TILING._replace(stages=stages)):
+            lu, piv = on_both(lambda: ps.lu_factor(a, check_finite=False, strategy="workgroup"))
+    assert_lu(a, lu, piv)
+    assert_array_equal(lu, expected[0])
 
 
 @pytest.mark.gpu

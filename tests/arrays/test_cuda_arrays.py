@@ -61,13 +61,8 @@ def mutable(request):
 def only_the_status_crosses():
     from pivotsolve.runtime.cuda.queue import Queue
 
-    read = Queue.read
-
-    def checked(queue, array, buffer, start):
-        assert buffer is queue.status or buffer is queue.host_status
-        read(queue, array, buffer, start)
-
-    with mock.patch.multiple(Queue, read=checked, write=mock.Mock(side_effect=AssertionError)):
+    refuse = mock.Mock(side_effect=AssertionError)
+    with mock.patch.multiple(Queue, read=refuse, write=refuse):
         yield
 
 

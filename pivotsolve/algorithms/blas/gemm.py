@@ -1,8 +1,7 @@
 """Matrix products, always subtracted."""
 
-import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 
 from ...runtime.plan import MEMORY_COST, Plan, product_work, require_int32
 from ...runtime.source import Kernel, kernel
@@ -30,19 +29,17 @@ def gemm(plan: Plan, c: View, a: View, b: View, conjugate: bool = False, split: 
         plan.launch(function, tiles, (c, a, b), job, work=product_work(c, a.cols) / tiles)
     else:
         tiling = settings.split if split else _tiling_for(plan, settings, c)
-        operands = _operands(plan, tiling, a, b, split)
+        operands = _packed(plan, tiling, a, b, "plain") if split else (a, b)
         _launch(plan, tiling, c, *operands, a.cols, conjugate, split, plan.null(WORD), tiling.count(c))
 
 
-@contextlib.contextmanager
-def gemm_beside(plan: Plan, c: View, a: View, b: View, split: bool, spare: int) -> Iterator[None]:
-    """c -= a @ b, on all compute units but the `spare` ones. Those first run the launches inside this
-    block, and then help with what is left of the product."""
-    settings, units = settings_of(plan, c), plan.device.compute_units
+def shared_gemm(plan: Plan, c: View, a: View, b: View, split: bool) -> Callable[[int], None]:
+    """Prepares c -= a @ b. Returns a function that sets so many compute units to do what is left of it."""
+    settings = settings_of(plan, c)
     tiling = settings.split if split else settings.deep
     height = round_up(c.rows // math.ceil(2 * product_work(c, a.cols) / plan.budget) + 1, tiling.rows)
     tops, depth = range(0, c.rows, height), a.cols  # a launch takes a band of rows, to keep it short
-    a, b = _operands(plan, tiling, a, b, split)
+    a, b = _packed(plan, tiling, a, b, "shared") if split else (a, b)
     plan.fill(counters := plan.allocate(WORD, 1, len(tops), 1), 0)
 
     def share(groups: int) -> None:
@@ -50,11 +47,7 @@ def gemm_beside(plan: Plan, c: View, a: View, b: View, split: bool, spare: int) 
             own = c.row_range(top, min(top + height, c.rows)), a.row_range(top // 16 if split else top)
             _launch(plan, tiling, *own, b, depth, False, split, counters.row_range(band, band + 1), groups)
 
-    with plan.aside(settings.concurrent):
-        yield
-        share(units)
-    share(max(units - spare, 1))
-    plan.join()
+    return share
 
 
 def _tiling_for(plan: Plan, settings: Settings, c: View) -> Tiling:
@@ -64,19 +57,15 @@ def _tiling_for(plan: Plan, settings: Settings, c: View) -> Tiling:
     return wide if suits else settings.thin
 
 
-def _operands(plan: Plan, tiling: Tiling, a: View, b: View, split: bool) -> tuple[View, View]:
-    if not split:
-        return a, b
-    return _split(plan, a, tiling.rows, tiling.depth, True), _split(
-        plan, b.transposed(), tiling.cols, tiling.depth, False
-    )
+def _packed(plan: Plan, tiling: Tiling, a: View, b: View, name: str) -> tuple[View, View]:
+    """In the memory of the last operands of that name."""
+    left = _split(plan, a, tiling.rows, tiling.depth, True, name)
+    return left, _split(plan, b.transposed(), tiling.cols, tiling.depth, False, name)
 
 
-def _split(plan: Plan, lines: View, tile: int, depth: int, of_a: bool) -> View:
-    squares = round_up(lines.cols, depth) // 16
-    packed = plan.reuse(
-        ("split", of_a), lines.dtype, round_up(lines.rows, tile) // 16, squares * SQUARE_WORDS + 32
-    )
+def _split(plan: Plan, lines: View, tile: int, depth: int, of_a: bool, name: str) -> View:
+    squares, rows = round_up(lines.cols, depth) // 16, round_up(lines.rows, tile) // 16
+    packed = plan.reuse((name, of_a), lines.dtype, rows, squares * SQUARE_WORDS + 32)
     settings = settings_of(plan, lines)
     function = kernel(
         "update/split", lines.dtype, settings.tall_threads or settings.threads, PTX=settings.ptx

@@ -49,12 +49,13 @@ class _Current:
 
 
 class Context:
-    has_own_memory = True
+    has_own_memory = shares_buffers = True
 
     def __init__(self, device: Device) -> None:
         ordinal = cast(int, device.cuda_ordinal)
         self.device, self.ordinal, self.largest_buffer = device, ordinal, device.memory
         self.handle = call(cu.cuDevicePrimaryCtxRetain, ordinal)
+        self.current = functools.partial(_Current, self.handle)
         self.compiler = "NVRTC {}.{}".format(*compiler.version())
         self.reported = Capabilities(
             kind="gpu",
@@ -72,9 +73,6 @@ class Context:
         self._modules: dict[tuple[str, Defines], Any] = {}
         self.relay = functools.lru_cache(maxsize=32)(self._relay)
         self._building = threading.Lock()
-
-    def current(self) -> "_Current":
-        return _Current(self.handle)
 
     def open_queue(self, stream: int | None = None, pool: backend.Pool | None = None) -> Queue:
         """A caller may bring its stream, its allocator, or both."""

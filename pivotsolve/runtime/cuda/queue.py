@@ -46,6 +46,10 @@ class Queue:
         return Pool(self.context).allocate(STATUS_BYTES)
 
     @functools.cached_property
+    def scratch(self) -> Buffer:
+        return Pool(self.context).allocate(backend.SCRATCH_BYTES)
+
+    @functools.cached_property
     def host_status(self) -> Buffer:
         return self._pinned(STATUS_BYTES)
 
@@ -103,17 +107,23 @@ class Queue:
                 call(cu.cuMemcpyDtoHAsync, array, buffer[0] + start, size, self.handle)
                 call(cu.cuStreamSynchronize, self.handle)
             else:
-                pinned = buffer if buffer is self.host_status else self._relayed
-                if pinned is not buffer:
-                    self.context.relay(size).enqueue(self, (None, pinned, buffer), {2: start})
+                self.context.relay(size).enqueue(self, (None, self._relayed, buffer), {2: start})
                 call(cu.cuStreamSynchronize, self.handle)
-                array.data.cast("B")[:] = pinned[1][:size]
+                array.data.cast("B")[:] = self._relayed[1][:size]
         if self.trace is not None:
             self.trace.append(("transfer", None))
 
-    def copy(self, to: int, source: int, size: int) -> None:
+    def read_status(self, buffer: Buffer) -> bytes:
+        if buffer is not (pinned := self.host_status):
+            self.context.relay(STATUS_BYTES).enqueue(self, (None, pinned, buffer), {})
+        self.finish()
+        if self.trace is not None:
+            self.trace.append(("transfer", None))
+        return bytes(pinned[1])
+
+    def copy(self, to: Buffer, source: Buffer, size: int) -> None:
         with self.context.current():
-            call(cu.cuMemcpyDtoDAsync, to, source, size, self.handle)
+            call(cu.cuMemcpyDtoDAsync, to[0], source[0], size, self.handle)
 
     def record(self) -> Event:
         with self.context.current():

@@ -12,12 +12,12 @@ import pyopencl as cl
 import pyopencl.tools
 
 from ...errors import DeviceError
-from ..backend import Pool
+from ..backend import SCRATCH_BYTES, Pool
 from ..device import Device
 from ..plan import MAIN, NULL, SIDE, Launch
 from ..source import Kernel
 from ..status import STATUS_BYTES
-from ..views import Array
+from ..views import BYTE, Array
 from . import quirks
 from .programs import Programs
 
@@ -30,6 +30,7 @@ class Context:
         self.reported = quirks.reported_capabilities(device)
         self.largest_buffer: int = device.cl_device.max_mem_alloc_size
         self.has_own_memory = device.kind == "gpu" and not device.cl_device.host_unified_memory
+        self.shares_buffers = False
         self.programs, self.lock = Programs(handle, device), threading.Lock()
         _contexts[handle.int_ptr, device.cl_device] = self
 
@@ -61,6 +62,7 @@ class Queue:
         self.context = context
         self.pool: Pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.handle), 6)
         self.status = self.host_status = cl.Buffer(context.handle, cl.mem_flags.READ_WRITE, STATUS_BYTES)
+        self.scratch = cl.Buffer(context.handle, cl.mem_flags.READ_WRITE, SCRATCH_BYTES)
         self.trace: list[tuple[str, Any]] | None = None
         self._writes: deque[cl.Event] = deque()  # each holds its array, and would wait if it were dropped
         self.latest: cl.Event = cl.enqueue_marker(self.handle)
@@ -105,6 +107,13 @@ class Queue:
             self.note("transfer", cl._cl._enqueue_read_buffer(self.handle, buffer, array, start))
         except cl.Error as error:
             raise self.failure(error) from error
+
+    def read_status(self, buffer: Any) -> bytes:
+        self.read(words := np.empty(STATUS_BYTES, BYTE), buffer, 0)
+        return words.tobytes()
+
+    def copy(self, to: Any, source: Any, size: int) -> None:
+        self.note("copy", cl.enqueue_copy(self.handle, to, source, byte_count=size))
 
     def record(self) -> cl.Event:
         return self.latest
