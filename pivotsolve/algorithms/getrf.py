@@ -129,7 +129,7 @@ def _edges(settings: Settings, w: View, count: int, split: bool) -> list[int]:
 
 def _factor_blocks(panels: Panels, edges: list[int], right: int, keep_lower: bool, split: bool) -> None:
     """Factor the outer blocks between `edges`, and apply each to the columns up to `right`."""
-    plan, settings, units, ahead = panels.plan, panels.settings, panels.plan.device.compute_units, False
+    plan, settings, ahead = panels.plan, panels.settings, False
     for start, stop, after in zip(edges, edges[1:], edges[2:] + edges[-1:], strict=False):
         if not ahead:
             _factor_block(panels, start, stop, start, stop)
@@ -137,23 +137,29 @@ def _factor_blocks(panels: Panels, edges: list[int], right: int, keep_lower: boo
         l, left = rows.col_range(start, stop), rows.col_range(0, start if keep_lower else 0)
         ahead = stop < after < right - settings.few_columns and _gains_from_looking_ahead(panels, stop, right)
         following, rest = rows.col_range(stop, after), rows.col_range(after if ahead else stop)
-        with plan.aside(ahead and settings.concurrent):
-            laswp_trsm(plan, rest, pivots, start)
-            laswp_trsm(plan, left, pivots, start)
-            product = _solve_top(plan, l, rest)
-            if not ahead:
-                gemm(plan, *product, split=split)
-                continue
-            update_rest = shared_gemm(plan, *product, split)
-        laswp_trsm(plan, following, pivots, start)
-        gemm(plan, *_solve_top(plan, l, following), split=split)
-        plan.join()
-        with plan.aside(settings.concurrent), panels.scattered():
-            _factor_block(panels, stop, after, stop, after)
-            update_rest(units)
-        in_time = ceil_div(product[0].size, settings.ahead_entries * (1 + split))
-        update_rest(max(min(units - panels.units(stop), in_time), 1))
-        plan.join()
+        if ahead:
+            with plan.aside(settings.concurrent), panels.scattered():
+                laswp_trsm(plan, following, pivots, start)
+                gemm(plan, *_solve_top(plan, l, following), split=split)
+                _factor_block(panels, stop, after, stop, after)
+        laswp_trsm(plan, rest, pivots, start)
+        laswp_trsm(plan, left, pivots, start)
+        product = _solve_top(plan, l, rest)
+        if ahead:
+            _update_beside(panels, stop, *product, split)
+        else:
+            gemm(plan, *product, split=split)
+
+
+def _update_beside(panels: Panels, first: int, c: View, a: View, b: View, split: bool) -> None:
+    """c -= a @ b, on the compute units that the panels from `first` on leave. The others help afterwards."""
+    plan, settings, units = panels.plan, panels.settings, panels.plan.device.compute_units
+    update = shared_gemm(plan, c, a, b, split)
+    with plan.aside(settings.concurrent):
+        update(units)
+    enough = ceil_div(c.size, settings.ahead_entries * (1 + split))
+    update(max(min(units - panels.units(first), enough), 1))
+    plan.join()
 
 
 def eliminate(plan: Plan, l: View, rest: View) -> None:
