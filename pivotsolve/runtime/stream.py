@@ -124,11 +124,11 @@ class Stream:
                 if behind is not None:
                     behind.wait()
 
-            result = Result({}, CLEAR, strategies)
+            delivered: list[Any] = []
+            result = Result({}, CLEAR, strategies, delivered)
             if wrap:
-                result.delivered = [
-                    wrap(_view(outputs[name], buffers, shifts), to) for name, to in call.results
-                ]
+                for name, shape in call.results:
+                    delivered.append(wrap(_view(outputs[name], buffers, shifts), shape))
             if wait:
                 words = queue.read_status(buffers[STATUS])
                 self._in_use.clear()

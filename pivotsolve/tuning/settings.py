@@ -226,9 +226,12 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         if able.ptx
         else []
     )
-    shapes = [(2 * depth, 6)] * real + [(32, 3)] * real + [(16, 3), (8, 3)]
-    deep = [Tiling(128, 128, 64, 32, *shape) if real else Tiling(128, 64, 32, 32, *shape) for shape in shapes]
-    powerful = bool(roomy and tensor and tall_threads)
+    powerful, deep = bool(roomy and tensor and tall_threads), first_to_fit(*wide)
+    if powerful:
+        tile = (128, 128, 64, 32) if real else (128, 64, 32, 32)
+        pipelines = [(2 * depth, 6), (32, 3), (16, 3)] if real else [(16, 3), (8, 3)]
+        tilings = (Tiling(*tile, *pipeline) for pipeline in pipelines)
+        deep = next(tiling for tiling in tilings if tiling.local_memory(size) < local_memory)
     hopper_medium = {"f": range(73, 385), "d": range(57, 513), "F": range(73, 193), "D": range(49, 193)}
     settings = Settings(
         width=32,
@@ -261,9 +264,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         poll_window=2**9 * reads,  # about 0.1 ms
         spin_limit=2**20 * reads,  # some tenths of a second
         report_teams=False,
-        deep=next(t for t in deep if t.local_memory(size) < local_memory)
-        if powerful
-        else first_to_fit(*wide),
+        deep=deep,
         wide=first_to_fit(*wide),
         split=Tiling(128, 128, 64, 32, 64, 3 if local_memory > 192 * 1024 else 2),
         split_from=4096 if roomy and able.fast_float64 and dtype.char == "f" else math.inf,

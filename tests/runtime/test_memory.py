@@ -10,7 +10,10 @@ from numpy.linalg import LinAlgError
 from support import BLOCKED, SINGULAR, V
 
 import pivotsolve as ps
+from pivotsolve.api.decompositions import lu_factor_task
 from pivotsolve.arrays.cuda import CallersPool
+from pivotsolve.arrays.layouts import download
+from pivotsolve.drivers.tasks import run
 from pivotsolve.runtime.bindings import PLANS_KEPT, bindings_of, forget_plans
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import random_matrix
@@ -55,6 +58,12 @@ def test_nothing_stays_in_use():
     gc.collect()
     ps.release_memory()
     assert memory.held() == memory.in_use() == before
+
+
+def test_news_in_the_queues_scratch_outlives_the_next_call():
+    stream, first = run(lu_factor_task, (SINGULAR,), None, None, check=False, nan=False)
+    ps.lu_factor(np.eye(len(SINGULAR)), check_finite=False)
+    assert download(stream, first["info"]).item() == ps.factor(SINGULAR, errors="nan").info > 0
 
 
 def test_deleted_factors_make_room_for_the_next(monkeypatch):
