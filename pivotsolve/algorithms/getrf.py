@@ -101,7 +101,7 @@ def blocked(
     settings, count = settings_of(plan, w), piv.rows
     panels = Panels(plan, w, piv, info, strategy, tolerance)
     split = rough and w.batch_count == 1 and count >= settings.split_from
-    edges = _edges(settings, w, count, split)
+    edges = _edges(settings, w, count)
     pieces = range(1, PIECES if given and plan.arriving else 0)
     cuts = {next((edge for edge in edges if edge >= count * piece / PIECES), count) for piece in pieces}
     cuts = {cut for cut in cuts if cut < count - settings.few_columns}
@@ -117,12 +117,12 @@ def blocked(
     _factor_block(panels, edges[-1], count, 0 if keep_lower else None, w.cols)
 
 
-def _edges(settings: Settings, w: View, count: int, split: bool) -> list[int]:
+def _edges(settings: Settings, w: View, count: int) -> list[int]:
     """Where the outer blocks start. The last one takes the tail."""
     outer = round_up(settings.outer if w.batch_count == 1 else settings.outer // 4, settings.width)
     tail, edges = max(settings.tail if w.batch_count == 1 else 0, outer), [0]
     while (start := edges[-1]) < min(w.cols - tail - settings.width, count):
-        doubled = count - start >= settings.doubled_from and not split
+        doubled = count - start >= settings.doubled_from
         edges.append(min(start + outer * (1 + doubled), count))
     return edges
 
@@ -132,7 +132,7 @@ def _factor_blocks(panels: Panels, edges: list[int], right: int, keep_lower: boo
     plan, settings, ahead = panels.plan, panels.settings, False
     for start, stop, after in zip(edges, edges[1:], edges[2:] + edges[-1:], strict=False):
         if not ahead:
-            _factor_block(panels, start, stop, start, stop)
+            _factor_outer(panels, start, stop)
         rows, pivots = panels.w.block(start, None, 0, right), panels.piv.row_range(start, stop)
         l, left = rows.col_range(start, stop), rows.col_range(0, start if keep_lower else 0)
         ahead = stop < after < right - settings.few_columns and _gains_from_looking_ahead(panels, stop, right)
@@ -141,7 +141,7 @@ def _factor_blocks(panels: Panels, edges: list[int], right: int, keep_lower: boo
             with plan.aside(settings.concurrent), panels.scattered():
                 laswp_trsm(plan, following, pivots, start)
                 gemm(plan, *_solve_top(plan, l, following), split=split)
-                _factor_block(panels, stop, after, stop, after)
+                _factor_outer(panels, stop, after)
         laswp_trsm(plan, rest, pivots, start)
         laswp_trsm(plan, left, pivots, start)
         product = _solve_top(plan, l, rest)
@@ -180,8 +180,20 @@ def _gains_from_looking_ahead(panels: Panels, first: int, right: int) -> bool:
     return large and panels.units(first) <= max(units * 2 // 3, 1)
 
 
-def _factor_block(panels: Panels, start: int, stop: int, left: int | None, right: int) -> None:
-    """Factor columns start..stop, swapping rows in columns left..right and updating up to `right`."""
+def _factor_outer(panels: Panels, start: int, stop: int) -> None:
+    """Factor an outer block. Tall panels update only an inner block, which then updates the rest at once."""
+    w, near, inner = panels.w, start, round_up(panels.settings.inner, panels.settings.width)
+    while (far := near + inner) < min(stop, panels.tall):
+        _factor_block(panels, near, far, start, far, beyond=stop - far)
+        eliminate(panels.plan, w.block(near, None, near, far), w.block(near, None, far, stop))
+        near = far
+    _factor_block(panels, near, stop, start, stop)
+
+
+def _factor_block(
+    panels: Panels, start: int, stop: int, left: int | None, right: int, beyond: int = 0
+) -> None:
+    """Factor columns start..stop and update up to `right`. Swaps cover columns left..right + beyond."""
     plan, w, width = panels.plan, panels.w, panels.settings.width
     pending = None
     for j in range(start, stop, width):
@@ -191,5 +203,5 @@ def _factor_block(panels: Panels, start: int, stop: int, left: int | None, right
         beside = rows.col_range(end, right), rows.col_range(j if left is None else left, j)
         pending = PanelUpdate(*beside, rows.col_range(j, end), panels.piv.row_range(j, end), j)
         if end == stop or not panels.looks_ahead(end):  # otherwise the next panel's launch does it
-            apply_update(plan, pending)
+            apply_update(plan, pending, beyond)
             pending = None

@@ -78,6 +78,7 @@ class Panels:
         self.plan, self.w, self.piv, self._info, self._strategy = plan, w, piv, info, strategy
         require_int32(w)
         self.settings = settings_of(plan, w)
+        self.tall = w.rows - 2 * self.settings.strip_rows  # no panel before this column looks ahead
         groups = max(largest_team(self.settings, w.rows - j) for j in range(0, piv.rows, self.settings.width))
         self._scratch = Scratch(
             plan, self.settings, w.dtype, w.batch_count, groups, piv.rows // self.settings.width + 1

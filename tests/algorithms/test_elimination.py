@@ -89,6 +89,14 @@ def test_several_groups_exchange_pivots(team_strategy, a):
     assert_lu(a, lu[0], piv.ravel())
 
 
+@pytest.mark.parametrize("shape", [(93, 93), (120, 50), (70, 101)], ids=str)
+def test_tall_panels_form_inner_blocks(strategy, shape, planned):
+    a = random_matrix(shape)
+    with shrunken(inner=16, outer=40, strip_rows=16):
+        assert_lu(a, *ps.lu_factor(a, strategy=strategy))
+    assert 16 in {launch.job[6] for launch in planned if launch.kernel.name.startswith("gemm")}  # the depth
+
+
 @pytest.mark.parametrize("shape", [(1, 300), (300, 1), (300, 37), (37, 300), (3, 129, 129), (601, 601)])
 def test_factors_at_the_devices_own_block_sizes(strategy, shape):
     a = random_matrix(shape)

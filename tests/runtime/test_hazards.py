@@ -18,6 +18,7 @@ from pivotsolve.tuning.settings import override
 
 A100 = cards.nvidia(80, 163, True)
 SHRUNKEN = {"width": 8, "outer": 24, "tail": 0, "block": 32, "ahead_rows": 0, "split_from": 0}
+SHRUNKEN |= {"inner": 16, "strip_rows": 24}
 
 
 def solving(able, dtype, n, columns=1, check=True, strategy="auto", members=1):

@@ -40,7 +40,7 @@ def trsm(
         elif n > settings.width:
             _trsm_strips(plan, t, b, unit, conjugate, leaf)
         else:
-            laswp_trsm(plan, b, triangle=t, unit=unit, conjugate=conjugate)
+            laswp_trsm(plan, b, triangle=t, solved=b.cols, unit=unit, conjugate=conjugate)
         return
     middle = leaf * power_of_two(ceil_div(n, leaf)) // 2
     now, later = ((0, middle), (middle, n)) if lower else ((middle, n), (0, middle))
@@ -135,13 +135,14 @@ def laswp_trsm(
     triangle: View | None = None,
     *,
     hole: tuple[int, int] = (0, 0),
+    solved: int = 0,
     unit: bool = True,
     conjugate: bool = False,
 ) -> None:
     """Swap the rows of x by `piv`, then solve its top rows with a lower `triangle` of one panel's size.
 
-    The pivots count rows from `first` rows above x. The columns in the range `hole` are left alone,
-    and those before it are only swapped.
+    The pivots count rows from `first` rows above x. The columns in the range `hole` are left alone.
+    So many after it are `solved`, and the others are only swapped.
     """
     settings = settings_of(plan, x)
     columns = x.cols - (hole[1] - hole[0])
@@ -149,16 +150,16 @@ def laswp_trsm(
         return
     function = kernel("update/laswp_trsm", x.dtype, 64, WIDTH=settings.width, UNIT=unit)
     count = piv.rows if piv else x.rows
-    job = (count, first, hole[0], hole[1] - hole[0], hole[1] if triangle else x.cols, conjugate)
+    job = (count, first, hole[0], hole[1] - hole[0], solved, conjugate)
     buffers = (x, triangle or plan.null(x.dtype), piv or plan.null(INT))
     groups = x.batch_count * ceil_div(columns, 64)
     plan.launch(function, groups, buffers, buffers, x.rows, x.cols, job, work=4 * MEMORY_COST * count * 64)
 
 
-def apply_update(plan: Plan, update: PanelUpdate) -> None:
-    """`update.left`, the panel and `update.right` must lie side by side."""
+def apply_update(plan: Plan, update: PanelUpdate, beyond: int = 0) -> None:
+    """`update.left`, the panel and `update.right` lie side by side. Columns `beyond` them are only swapped."""
     right, left, l, piv, first = update
     hole = (left.cols, left.cols + l.cols)
-    whole = right.col_range(-hole[1])
-    laswp_trsm(plan, whole, piv, first, l.row_range(0, l.cols) if right.cols else None, hole=hole)
+    whole = right.col_range(-hole[1], right.cols + beyond)
+    laswp_trsm(plan, whole, piv, first, l.row_range(0, l.cols), hole=hole, solved=right.cols)
     gemm(plan, right.row_range(l.cols), l.row_range(l.cols), right.row_range(0, l.cols))
