@@ -31,7 +31,7 @@ INLINE uint lanes_vote(bool yes) {
     return mask;
 }
 
-// The `x` of lane j in each aligned run of `lanes`.
+// The `x` of lane j % lanes in each aligned run of `lanes`.
 INLINE uint lanes_broadcast_word(uint x, int j, const int lanes) {
     __asm__ volatile("shfl.sync.idx.b32 %0, %0, %1, %2, 0xffffffff;" : "+r"(x) : "r"(j), "r"((32 - lanes) << 8 | 31));
     return x;

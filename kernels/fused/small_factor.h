@@ -65,7 +65,11 @@ INLINE Outcome factor_tile(local Tile *tile, global const scalar *matrix, long p
 #define FOR_HELD(s) UNROLL for (int s = 0; s < HELD; s++)
 #define OWN_ROW(s) (core + min(LANE + (s) * LANES, CORE - 1) * PITCH)
 #define FOR_LIVE(c) UNROLL for (int c = 0; c < CORE; c++) if (c < CORE - done)
-#define PASS_ROW(u) FOR_HELD(s) if (HELD == 1 || position[s] == (int)mine.row) FOR_LIVE(c) u[c] = a[s][c]  // as in panel/on_chip.h
+#if SCALAR_BYTES == 4  // selecting one word costs less than storing in two branches
+#define PASS_ROW(u) FOR_LIVE(c) u[c] = choose(second, a[HELD - 1][c], a[0][c])
+#else  // as in panel/on_chip.h
+#define PASS_ROW(u) FOR_HELD(s) if (HELD == 1 || position[s] == (int)mine.row) FOR_LIVE(c) u[c] = a[s][c]
+#endif
     local scalar *core = t + border * (PITCH + 1);
     scalar a[HELD][CORE];
     int position[HELD];

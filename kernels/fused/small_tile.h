@@ -8,7 +8,7 @@
 #include "common/fetch.h"
 
 // Columns that share one copy of the elimination loop; each copy works on a shorter row than the last.
-#define ROUND (!IN_WARP ? MIN(CORE, 16) : CORE <= 8 ? 1 : CORE <= 16 ? 4 : 8)
+#define ROUND (!IN_WARP ? MIN(CORE, 16) : CORE <= 8 ? 1 : CORE <= 16 ? 2 : 4)
 
 // The pitch is odd, so that both rows and columns spread over the banks. With SOLVE_ONLY, a row of U also
 // starts two entries after a 16-byte boundary.
@@ -69,7 +69,7 @@ INLINE void record_swap(local Tile *tile, int j, int p) {
 // The `x` of the work-item that owns row j. A tile_group_barrier must come before j is used again.
 INLINE scalar tile_group_broadcast(local Tile *tile, scalar x, int j) {
 #if IN_WARP
-    return lanes_broadcast(x, j % LANES, LANES);
+    return lanes_broadcast(x, j, LANES);
 #elif LANES > 1
     if (LANE == j % LANES) tile->passed[0][j] = x;
     tile_group_barrier();
