@@ -142,6 +142,7 @@ class Stream:
                 if borrowed:  # outputs may lie there
                     buffers[-1] = self.allocate(borrowed)
                     queue.copy(buffers[-1], queue.scratch, borrowed)
+                    queue.finish()  # before the copy's memory is dropped, or the scratch is lent again
                 result.arrays = {name: _view(output, buffers, shifts) for name, output in outputs.items()}
         return result
 

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -64,6 +65,16 @@ def test_news_in_the_queues_scratch_outlives_the_next_call():
     stream, first = run(lu_factor_task, (SINGULAR,), None, None, check=False, nan=False)
     ps.lu_factor(np.eye(len(SINGULAR)), check_finite=False)
     assert download(stream, first["info"]).item() == ps.factor(SINGULAR, errors="nan").info > 0
+
+
+def test_no_copy_of_the_scratch_is_left_running(monkeypatch):
+    kind, commands = type(stream_for(None).queue), mock.Mock()
+    for name in ("copy", "finish"):
+        spy = mock.create_autospec(getattr(kind, name), side_effect=getattr(kind, name))
+        commands.attach_mock(spy, name)
+        monkeypatch.setattr(kind, name, spy)
+    run(lu_factor_task, (SINGULAR,), None, None, check=False, nan=False)
+    assert [name for name, *_ in commands.mock_calls][-2:] == ["copy", "finish"]
 
 
 def test_deleted_factors_make_room_for_the_next(monkeypatch):
