@@ -157,7 +157,7 @@ def laswp_trsm(
 
 
 def apply_update(plan: Plan, update: PanelUpdate, beyond: int = 0) -> None:
-    """`update.left`, the panel and `update.right` lie side by side. Columns `beyond` them are only swapped."""
+    """`update.left`, the panel and `update.right` lie side by side. Swaps reach `beyond` more columns."""
     right, left, l, piv, first = update
     hole = (left.cols, left.cols + l.cols)
     whole = right.col_range(-hole[1], right.cols + beyond)
