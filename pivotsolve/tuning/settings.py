@@ -284,7 +284,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         ahead_units=8,
         ahead_entries=450_000 if real else 150_000,
         exact_rows=768 if able.kind != "cpu" else 0,
-        mixed_from=0 if not able.fast_float64 else 12000 if real and roomy else math.inf,
+        mixed_from=0 if not able.fast_float64 else 13000 if real and roomy else math.inf,
         origin="rule",
     )
     fitted = _fitted(settings, dtype)
