@@ -95,7 +95,8 @@ class Panels:
         # A team's look-ahead has several groups write one row, which takes a real fence to order.
         able = name == "workgroup" or (name.startswith("persistent") and settings.fence != "atomics")
         shared = settings.cluster == 16 and settings.cluster_rows > 0  # a cluster shares out a strip's rows
-        return able and self.w.batch_count == 1 and self.w.rows - first <= settings.strip_rows * (1 + shared)
+        short = first >= self.tall + (0 if shared else settings.strip_rows)
+        return able and short and self.w.batch_count == 1
 
     def units(self, first: int) -> int:
         """The compute units that the panels from `first` on need beside an update."""
