@@ -94,7 +94,8 @@ def test_tall_panels_form_inner_blocks(strategy, shape, planned):
     a = random_matrix(shape)
     with shrunken(inner=16, outer=40, strip_rows=16):
         assert_lu(a, *ps.lu_factor(a, strategy=strategy))
-    assert 16 in {launch.job[6] for launch in planned if launch.kernel.name.startswith("gemm")}  # the depth
+    products = {launch.job[4:7] for launch in planned if launch.kernel.name.startswith("gemm")}
+    assert (len(a) - 16, 40 - 16, 16) in products  # the rows, columns and depth of the first one's update
 
 
 @pytest.mark.parametrize("shape", [(1, 300), (300, 1), (300, 37), (37, 300), (3, 129, 129), (601, 601)])
