@@ -60,6 +60,7 @@ template <class Type> INLINE Type &large_shared() {
 #define __asm__ asm
 #define long long long
 typedef unsigned char uchar;
+typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 

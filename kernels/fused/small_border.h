@@ -11,7 +11,6 @@
 #define ACROSS ((SIZE + SOLVE_ONLY + LANES - 1) / LANES)
 #define FOR_ACROSS(s, c) UNROLL for (int s = 0, c = LANE; s < ACROSS; s++, c += LANES)
 
-#if LANES > 1
 INLINE void factor_border(local Tile *tile, int n, Outcome *outcome, local Candidate *space) {
     local scalar *t = ENTRIES(tile);
     ROLLED for (int j = 0; j < n - CORE; j++) {
@@ -49,4 +48,3 @@ INLINE void factor_border(local Tile *tile, int n, Outcome *outcome, local Candi
         tile_group_barrier();  // the finished row and column, to the next step
     }
 }
-#endif

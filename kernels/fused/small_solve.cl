@@ -40,6 +40,14 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
         infos[at(job.info, member, 0, 0)] = info;
         if (info) report(status, SINGULAR);
     }
+#if !SOLVE_ONLY
+    if (lu) FOR_OWN(j, 0, rows) {
+        pivots[at(job.piv, member, j, 0)] = pivot_row(tile, j);
+        _Pragma("unroll 8") for (int i = 0; i < n; i++) lu[at(job.lu, member, i, j)] = ENTRIES(tile)[home_of(tile, i) * PITCH + j];
+    }
+    if (!CHECK && !DIAGONAL && !job.columns) return;
+    put_in_order(tile, n);
+#endif
     Factors f;
     prepare_factors(&f, tile, n);
 #if DIAGONAL
@@ -51,12 +59,8 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     sweep(&f, x, false, false, false);
     FOR_OWN(i, 0, rows) solution[at(job.x, member, i, 0)] = info ? NOT_A_NUMBER : x[SLOT(i)];
 #else
-    if (lu) FOR_OWN(j, 0, rows) {
-        pivots[at(job.piv, member, j, 0)] = tile->pivot[j];
-        _Pragma("unroll 4") for (int i = 0; i < n; i++) lu[at(job.lu, member, i, j)] = ENTRIES(tile)[i * PITCH + j];
-    }
     ROLLED for (int c = 0; c < job.columns; c++) {
-        FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, tile->order[i], c)];
+        FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, tile->order[home_of(tile, i)], c)];
         solve_factored(&f, x);
         FOR_OWN(i, 0, rows) solution[at(job.x, member, i, c)] = info ? NOT_A_NUMBER : x[SLOT(i)];
     }

@@ -29,8 +29,8 @@ typedef struct ALIGNED {
     scalar passed[2][(SIZE + 3) / 4 * 4];
     scalar space[SIZE * PITCH];
     real partial[MIN(SIZE, LANES)];
-    uchar order[SIZE], pivot[SIZE];
-    int winner[2];
+    ushort steps[SIZE];  // see record_step
+    uchar order[SIZE];   // the row of A that each row of the tile holds, before they are put in order
 #endif
 } Tile;
 #define ENTRIES(tile) ((tile)->space + 2 * SOLVE_ONLY)
@@ -58,11 +58,17 @@ INLINE void note_pivot(Outcome *outcome, int j, int p, Key key) {
 }
 
 #if !SOLVE_ONLY
+// Step j found its pivot at position p. That row's factors lie in row `home` of the tile.
+INLINE void record_step(local Tile *tile, int j, int p, int home) { tile->steps[j] = p << 8 | home; }
+INLINE int pivot_row(local const Tile *tile, int j) { return tile->steps[j] >> 8; }
+INLINE int home_of(local const Tile *tile, int j) { return tile->steps[j] & 255; }
+
+// The same for rows that really move.
 INLINE void record_swap(local Tile *tile, int j, int p) {
     int origin = tile->order[p];
     tile->order[p] = tile->order[j];
     tile->order[j] = origin;
-    tile->pivot[j] = p;
+    record_step(tile, j, p, j);
 }
 #endif
 

@@ -16,8 +16,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import DTYPES, device_view, numerical_warnings, portable_kernels
 
 import pivotsolve as ps
+from pivotsolve.algorithms.fused import small
 from pivotsolve.algorithms.fused.small import tile_groups_for
 from pivotsolve.algorithms.routing import route
+from pivotsolve.runtime.bindings import forget_plans
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.plan import NULL, Plan
 from pivotsolve.runtime.targets import stream_for
@@ -81,6 +83,25 @@ def test_solutions_and_their_figures(style, dtype, n):
     growth = [abs(np.triu(scipy.linalg.lu_factor(m)[0])).max() / abs(m).max() for m in exact]
     assert_allclose(report.growth[sound], growth, rtol=1e-2)
     assert_allclose(np.log2(report.backward_error[sound]), np.log2(backward_error(a, x, b)), atol=2)
+
+
+@pytest.mark.parametrize("n", [28, 34])
+def test_two_rows_to_a_work_item_give_the_same_bits(n, monkeypatch):
+    """Only NVIDIA's cards are given that layout, but the portable kernels can hold it too."""
+    a, b = random_matrix((5, n, n)), random_matrix((5, n, 1), seed=1)
+
+    def results(lanes):
+        monkeypatch.setattr(
+            small, "tile_groups_for", lambda *given: tile_groups_for(*given)._replace(lanes=lanes)
+        )
+        forget_plans()
+        with portable_kernels(optimised=False):
+            return ps.solve(a, b, check=False), *ps.lu_factor(a, check_finite=False)
+
+    for paired, single in zip(results(16), results(32), strict=True):
+        assert_array_equal(paired, single)
+    assert_solves(a, results(16)[0], b)
+    forget_plans()
 
 
 @pytest.mark.parametrize(
