@@ -32,13 +32,16 @@ KERNEL gemv(global scalar *out, global const scalar *y, global const scalar *a, 
     Peak peak = 0;
     UNROLL for (int c = 0; c < CHAINS; c++) sums[c] = ZERO;
     if (member < job.batch_count) {
-        a += at(job.a, member, i, 0);
-        x += at(job.x, member, 0, column);
-#define TERM(sum, k) subtract_term(sum, a[(k) * job.a.col_stride], x[(k) * job.x.row_stride], job.conjugate, &peak)
+        a += at(job.a, member, i, slice);
+        x += at(job.x, member, slice, column);
+        long a_step = slices * job.a.col_stride, x_step = slices * job.x.row_stride;
         int k = slice;
-        for (; k + (CHAINS - 1) * slices < depth; k += CHAINS * slices)
-            UNROLL for (int c = 0; c < CHAINS; c++) sums[c] = TERM(sums[c], k + c * slices);
-        for (; k < depth; k += slices) sum = TERM(sum, k);
+        ROLLED for (; k + (CHAINS - 1) * slices < depth; k += CHAINS * slices) {
+            scalar entries[CHAINS];
+            UNROLL for (int c = 0; c < CHAINS; c++, a += a_step) entries[c] = *a;
+            UNROLL for (int c = 0; c < CHAINS; c++, x += x_step) sums[c] = subtract_term(sums[c], entries[c], *x, job.conjugate, &peak);
+        }
+        for (; k < depth; k += slices, a += a_step, x += x_step) sum = subtract_term(sum, *a, *x, job.conjugate, &peak);
     }
     UNROLL for (int c = 0; c < CHAINS; c++) sum += sums[c];
     partial[slice * height + line] = sum;

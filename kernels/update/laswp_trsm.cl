@@ -9,8 +9,7 @@ typedef struct {
     long rows, cols;
     long count;            // rows to bring to the top and solve for; at most WIDTH when solving
     long first;            // the pivots, if any, count rows from `first` rows above x
-    long hole, hole_cols;  // columns to leave alone: the panel, whose rows are already swapped
-    long solved;           // so many columns after the hole; the others are only swapped
+    long hole, hole_cols;  // columns to leave alone: the panel, whose rows are already swapped. Those before it are only swapped
     long conjugate;
 } Job;
 
@@ -29,7 +28,7 @@ KERNEL laswp_trsm(global scalar *x, global const scalar *t, global const int *pi
         int count = min(WIDTH, (int)job.count - top);
         int pivot = read_pivot(piv ? piv + at(job.piv, member, top, 0) : 0, job.piv.row_stride, count, job.first + top, ITEM);
         if (ITEM < WIDTH) write_pivot(&swaps, ITEM, pivot, job.rows - top);
-        if (job.solved) {
+        if (t) {
             TriangleShare share = read_triangle(t + at(job.t, member, 0, 0), job.t, count, ITEM);
             write_triangle(&triangle, share, job.t, job.conjugate, ITEM);
         }
@@ -51,7 +50,7 @@ KERNEL laswp_trsm(global scalar *x, global const scalar *t, global const int *pi
                 UNROLL for (int j = 0; j < MOVES; j++) sinking[j] = x[own[run + j]];
                 UNROLL for (int j = 0; j < MOVES; j++) if (destination[run + j]) x[destination[run + j]] = sinking[j];
             }
-            if (column >= job.hole && column < job.hole + job.hole_cols + job.solved) solve_triangle(risen, &triangle);
+            if (t && column >= job.hole) solve_triangle(risen, &triangle);
             UNROLL for (int j = 0; j < WIDTH; j++) if (j < count) x[own[j]] = risen[j];
         }
     }

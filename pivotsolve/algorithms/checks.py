@@ -6,7 +6,7 @@ import numpy as np
 
 from ..runtime.plan import MEMORY_COST, NULL, STATUS, Plan
 from ..runtime.source import kernel
-from ..runtime.views import INT, DType, View, ceil_div, power_of_two, real_type
+from ..runtime.views import INT, DType, View, ceil_div, contiguous, power_of_two, real_type
 from ..tuning.settings import settings_of
 from .blas.gemm import gemm, gemv
 from .blas.lacpy import copy
@@ -57,7 +57,7 @@ def norms(plan: Plan, a: View, stats: View) -> View:
 def backward_errors(
     plan: Plan, a: View, b: View, x: View, stats: View, info: View, spare: View | None = None
 ) -> dict[str, View]:
-    """Returns each column's `errors` and `worst` (see the kernel), and the `residual` with its `norms`.
+    """Returns each column's `errors`, the `residual`, and `measures`: the kernel's three batches of results.
 
     Reports NaN and inf in b. A singular member's x becomes NaN. The residual goes to `spare` if there is one.
     """
@@ -67,14 +67,13 @@ def backward_errors(
     else:
         gemm(plan, copy(plan, residual, b), a, x)
         column_norms(plan, plan.null(stats.dtype), peaks, a.transposed())
-    found = {
-        name: plan.allocate(stats.dtype, x.batch_count, 1, x.cols) for name in ("errors", "worst", "norms")
-    }
-    views = (*found.values(), residual, b, x, peaks, stats, info)
+    measures = plan.allocate(stats.dtype, 3, x.batch_count, x.cols)
+    errors = contiguous(measures.data, stats.dtype, x.batch_count, 1, x.cols)
+    views = (*(errors._replace(offset=i * errors.size) for i in range(3)), residual, b, x, peaks, stats, info)
     threads, slices, groups, work = by_columns(plan, x)
     function = kernel("checks/backward_error", x.dtype, threads, **MACROS)
     plan.launch(function, groups, (*views, STATUS), views, x.shape, slices, work=3 * work)
-    return found | {"residual": residual}
+    return {"errors": errors, "measures": measures, "residual": residual}
 
 
 def judge_last_pivot(plan: Plan, lu: View, info: View) -> None:

@@ -106,14 +106,13 @@ def blocked(
     cuts = {next((edge for edge in edges if edge >= count * piece / PIECES), count) for piece in pieces}
     cuts = {cut for cut in cuts if cut < count - settings.few_columns}
     for left, right in itertools.pairwise([0, *sorted(cuts), w.cols]):
-        if given:
-            copy(plan, w.col_range(left, right), given[0].col_range(left, min(right, count)), given[1])
+        own = [edge for edge in edges if left <= edge <= right]
+        begun = _fill(panels, given, own, right) if given else False
         laswp_trsm(plan, w.col_range(left, right if left else 0), piv.row_range(0, left))
         # Block by block, so that the sums are those of one piece.
         for start, stop in itertools.pairwise(edge for edge in edges if edge <= left):
             eliminate(plan, w.block(start, None, start, stop), w.block(start, None, left, right))
-        own = [edge for edge in edges if left <= edge <= right]
-        _factor_blocks(panels, own, right, keep_lower or right < w.cols, split)
+        _factor_blocks(panels, own, right, keep_lower or right < w.cols, split, begun)
     _factor_block(panels, edges[-1], count, 0 if keep_lower else None, w.cols)
 
 
@@ -122,14 +121,28 @@ def _edges(settings: Settings, w: View, count: int) -> list[int]:
     outer = round_up(settings.outer if w.batch_count == 1 else settings.outer // 4, settings.width)
     tail, edges = max(settings.tail if w.batch_count == 1 else 0, outer), [0]
     while (start := edges[-1]) < min(w.cols - tail - settings.width, count):
-        doubled = count - start >= settings.doubled_from
-        edges.append(min(start + outer * (1 + doubled), count))
+        edges.append(min(start + outer * min(1 + int((count - start) / settings.widen_every), 4), count))
     return edges
 
 
-def _factor_blocks(panels: Panels, edges: list[int], right: int, keep_lower: bool, split: bool) -> None:
-    """Factor the outer blocks between `edges`, and apply each to the columns up to `right`."""
-    plan, settings, ahead = panels.plan, panels.settings, False
+def _fill(panels: Panels, given: tuple[View, View], edges: list[int], right: int) -> bool:
+    """Copy [A | B] from the first edge up to `right`. Returns whether a block was factored meanwhile."""
+    plan, (a, b), left = panels.plan, given, edges[0]
+    if begun := left == 0 and len(edges) > 2 and _gains_from_looking_ahead(panels, 0, right):
+        left = edges[1]
+        copy(plan, panels.w.col_range(0, left), a.col_range(0, left))
+        with plan.aside(panels.settings.concurrent):
+            _factor_outer(panels, 0, left)
+    copy(plan, panels.w.col_range(left, right), a.col_range(left, min(right, a.cols)), b)
+    plan.join()
+    return begun
+
+
+def _factor_blocks(
+    panels: Panels, edges: list[int], right: int, keep_lower: bool, split: bool, begun: bool
+) -> None:
+    """Factor the outer blocks between `edges`, except a first that is `begun`. Apply each up to `right`."""
+    plan, settings, ahead = panels.plan, panels.settings, begun
     for start, stop, after in zip(edges, edges[1:], edges[2:] + edges[-1:], strict=False):
         if not ahead:
             _factor_outer(panels, start, stop)
@@ -184,16 +197,15 @@ def _factor_outer(panels: Panels, start: int, stop: int) -> None:
     """Factor an outer block. Tall panels update only an inner block, which then updates the rest at once."""
     w, near, inner = panels.w, start, round_up(panels.settings.inner, panels.settings.width)
     while (far := near + inner) < min(stop, panels.tall):
-        _factor_block(panels, near, far, start, far, beyond=stop - far)
-        eliminate(panels.plan, w.block(near, None, near, far), w.block(near, None, far, stop))
+        _factor_block(panels, near, far, start, far)
+        laswp_trsm(panels.plan, rest := w.block(near, None, far, stop), panels.piv.row_range(near, far), near)
+        eliminate(panels.plan, w.block(near, None, near, far), rest)
         near = far
     _factor_block(panels, near, stop, start, stop)
 
 
-def _factor_block(
-    panels: Panels, start: int, stop: int, left: int | None, right: int, beyond: int = 0
-) -> None:
-    """Factor columns start..stop and update up to `right`. Swaps cover columns left..right + beyond."""
+def _factor_block(panels: Panels, start: int, stop: int, left: int | None, right: int) -> None:
+    """Factor columns start..stop and update up to `right`. Swaps cover columns left..right."""
     plan, w, width = panels.plan, panels.w, panels.settings.width
     pending = None
     for j in range(start, stop, width):
@@ -203,5 +215,5 @@ def _factor_block(
         beside = rows.col_range(end, right), rows.col_range(j if left is None else left, j)
         pending = PanelUpdate(*beside, rows.col_range(j, end), panels.piv.row_range(j, end), j)
         if end == stop or not panels.looks_ahead(end):  # otherwise the next panel's launch does it
-            apply_update(plan, pending, beyond)
+            apply_update(plan, pending)
             pending = None

@@ -47,29 +47,34 @@ def refine(
     """
     system = (a, b, stats, factors["info"], factors["lu"], factors["piv"], order_of(stream, factors))
     if measured := from_zero:
-        worst = errors = np.full((x.batch_count, 1, x.cols), np.inf, stats.dtype)
+        norms = download(stream, measured["norms"])
+        worst = errors = np.full_like(norms, np.inf)
     else:
         measured = stream.run(backward_errors, (a, b, x, stats, factors["info"]))
-        worst, errors = download(stream, measured["worst"]), download(stream, measured["errors"])
+        errors, worst, norms = download(stream, measured["measures"])[:, :, None]
     norm = download(stream, stats)[..., Stat.NORM, None]
     active = worst > 0 if always else worst >= error_limit(x.dtype, x.rows)
-    counts = np.zeros(errors.shape, INT)
+    counts, better, trial = np.zeros(errors.shape, INT), np.zeros_like(active), x
     for _ in range(MOST_STEPS):
         if not active.any():
             break
-        shift = shifts(norm, download(stream, measured["norms"]))
-        both = upload(stream, np.concatenate([shift, -shift], axis=1), INT)
-        measured = stream.run(_correct, (*system, x, measured["residual"], both), trans)
-        new_worst, new_errors = download(stream, measured["worst"]), download(stream, measured["errors"])
+        shift = shifts(norm, norms)
+        powers = upload(stream, np.concatenate([np.where(better, 0, SKIP), shift, -shift], axis=1), INT)
+        measured = stream.run(_correct, (*system, x, trial, measured["residual"], powers), trans)
+        trial, (new_errors, new_worst, norms) = (
+            measured["x"],
+            download(stream, measured["measures"])[:, :, None],
+        )
         better, active = progress(worst, new_worst, active, x.rows)
-        take_columns(stream, x, measured["x"], better)
         worst, errors = np.where(better, new_worst, worst), np.where(better, new_errors, errors)
         counts += better
+    take_columns(stream, x, trial, better)
     return Result({"errors": errors, "refinements": counts})
 
 
 def take_columns(stream: Stream, x: View, source: View, wanted: Array) -> None:
-    stream.run(scale, (x, source, upload(stream, np.where(wanted, 0, SKIP), INT)))
+    if wanted.any():
+        stream.run(scale, (x, source, upload(stream, np.where(wanted, 0, SKIP), INT)))
 
 
 def order_of(stream: Stream, factors: Result) -> View:
@@ -81,8 +86,10 @@ def order_of(stream: Stream, factors: Result) -> View:
 
 
 def _correct(plan: Plan, *arguments: Any) -> dict[str, View]:
-    a, b, stats, info, lu, piv, order, x, residual, both, trans = arguments
-    down, up = both.row_range(0, 1), both.row_range(1)
+    """Take the columns of the last trial that were better, and make the next."""
+    a, b, stats, info, lu, piv, order, x, last, residual, powers, trans = arguments
+    taken, down, up = (powers.row_range(i, i + 1) for i in range(3))
+    scale(plan, x, last, taken)
     scaled = scale(plan, plan.allocate(lu.dtype, *x.shape), residual, down)
     correction = getrs(plan, lu, piv, scaled, trans, order, rough=lu.dtype != x.dtype)
     trial = scale(plan, clone(plan, x), correction, up, add=True)

@@ -98,7 +98,7 @@ class Settings:
     split: Tiling  # for mixed precision on the float16 tensor cores,
     split_from: float  # which it uses from this n
     inner: int  # tall panels update so many columns, which then update the rest of their outer block
-    doubled_from: float  # with this many columns left, an outer block is twice as wide
+    widen_every: float  # an outer block grows by `outer` for so many columns left, up to four times
     strip_rows: int  # look ahead in panels up to this height; in a cluster of 16, twice that
     share_rows: int  # in a cluster, a strip gets a group for so many rows,
     share_groups: int  # up to so many for all strips
@@ -271,7 +271,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         split_from=4096 if roomy and able.fast_float64 and dtype.char == "f" else math.inf,
         thin=first_to_fit(*thin, Tiling(32, 32, 16, 16, depth, 2)),
         inner=128,
-        doubled_from=20000 if powerful else math.inf,
+        widen_every=9000 if powerful else math.inf,
         strip_rows=4096 if size < 16 else 2048,
         share_rows=384,
         share_groups=able.compute_units * 3 // 2,

@@ -39,14 +39,22 @@ def test_triangular_solves(columns):
     assert_solves(a, ps.solve(a, b, strategy="workgroup", check=False), b)
 
 
-def test_a_chain_of_groups_substitutes_alike_whether_they_wait_or_not():
-    """A group without patience solves the earlier blocks itself."""
-    a, b = A[:77], random_matrix((77, 2), seed=2)
-    with override(chained=True):
-        x = ps.solve(a, b, strategy="workgroup", check=False)
+@pytest.mark.parametrize("n", [69, 77])
+def test_a_chain_of_groups_substitutes_alike_whether_they_wait_or_not(n, planned):
+    """A group without patience solves the earlier bands itself. The last band has one block, or two."""
+    a, b = A[:n, :n], random_matrix((n, 2), seed=2)
+    with override(chained=True, exact_rows=0):
+        report = ps.solve_report(a, b, strategy="workgroup")
         with override(spin_limit=0):
-            np.testing.assert_array_equal(ps.solve(a, b, strategy="workgroup", check=False), x)
-    assert_solves(a, x, b)
+            again = ps.solve_report(a, b, strategy="workgroup")
+    assert {dict(each.kernel.defines)["ROUGH"] for each in planned if each.kernel.name == "trsv_chain"} == {
+        0,
+        1,
+    }
+    np.testing.assert_array_equal(again.x, report.x)
+    assert_solves(a, report.x, b)
+    assert not report.refinements.any()
+    assert again.rcond == report.rcond and 0.99 < report.rcond * np.linalg.cond(a, 1) < 3
 
 
 def test_small_matrices_share_a_group():

@@ -49,7 +49,7 @@ def test_at_the_devices_own_block_sizes(batch, dtype, planned):
             (255, 33),
             (256, 9),
             (257, 40),
-            (601, 2500),
+            (601, 4500),
         ]:
             assert_substitutes((*batch, n, n), columns, dtype)
     assert "trsm" in {launch.kernel.name for launch in planned}
@@ -57,5 +57,6 @@ def test_at_the_devices_own_block_sizes(batch, dtype, planned):
 
 @pytest.mark.gpu
 def test_a_column_does_not_depend_on_how_many_there_are():
-    factors, b = scipy.linalg.lu_factor(random_matrix(256)), random_matrix((256, 2500), seed=1)
-    assert_array_equal(ps.lu_solve(factors, b)[:, :9], ps.lu_solve(factors, b[:, :9]))
+    factors, b = scipy.linalg.lu_factor(random_matrix(256)), random_matrix((256, 4500), seed=1)
+    for columns in (9, 2500):
+        assert_array_equal(ps.lu_solve(factors, b)[:, :columns], ps.lu_solve(factors, b[:, :columns]))

@@ -110,8 +110,8 @@ def gemv(
 ) -> None:
     """out = y - a @ x for a few columns, in any layout. `peaks` receives each row's largest entry."""
     settings = settings_of(plan, out)
-    threads, lines = 16 if settings.cpu else settings.threads, out.batch_count * out.rows
-    slices = 1
+    threads = 16 if settings.cpu else settings.tall_threads or settings.threads
+    lines, slices = out.batch_count * out.rows, 1
     if not settings.cpu:
         slices = slices_for(plan, lines, a.cols, min(threads, 64))
         if abs(a.col_stride) <= abs(a.row_stride):  # neighbours must read along a row

@@ -40,7 +40,7 @@ def trsm(
         elif n > settings.width:
             _trsm_strips(plan, t, b, unit, conjugate, leaf)
         else:
-            laswp_trsm(plan, b, triangle=t, solved=b.cols, unit=unit, conjugate=conjugate)
+            laswp_trsm(plan, b, triangle=t, unit=unit, conjugate=conjugate)
         return
     middle = leaf * power_of_two(ceil_div(n, leaf)) // 2
     now, later = ((0, middle), (middle, n)) if lower else ((middle, n), (0, middle))
@@ -64,13 +64,21 @@ def _leaf_for(settings: Settings, b: View) -> int:
 def _strip_bytes(settings: Settings, b: View, rows: int, columns: int) -> int:
     """At least the size of Storage in kernels/solve/trsm.cl."""
     size, width = b.dtype.itemsize, settings.width
-    return (rows + 32) * (columns * size + 32) + (rows + width + 3) * (width + 4) * size
+    height = max(max(settings.threads, settings.tall_threads) // min(width, columns), 16)
+    panel, triangle = (
+        round_up(rows - width + 1, height) * (width + 4) * size,
+        width * ((width + 3) * size + 16),
+    )
+    return (rows + height) * (columns * size + 32) + panel + triangle
 
 
 def _trsm_strips(plan: Plan, t: View, x: View, unit: bool, conjugate: bool, leaf: int) -> None:
     settings = settings_of(plan, x)
     size = max(power_of_two(t.rows), leaf // 2) if x.batch_count > 1 else leaf
-    columns = 32 if x.cols > 16 and x.batch_count * ceil_div(x.cols, 8) > 2 * plan.device.compute_units else 8
+    units = plan.device.compute_units
+    columns = 32 if x.cols > 16 and x.batch_count * ceil_div(x.cols, 8) > 2 * units else 8
+    if x.cols > 32 * units and 2 * _strip_bytes(settings, x, size, 32) > settings.local_memory:
+        columns = 64  # a group has its compute unit to itself anyway
     while _strip_bytes(settings, x, size, columns) > settings.local_memory:
         columns //= 2
     threads = max(settings.threads, settings.tall_threads * (size > 128))
@@ -104,14 +112,21 @@ def _suits_chain(plan: Plan, settings: Settings, b: View, rough: bool) -> bool:
 
 def _trsv_chain(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool, rough: bool) -> None:
     settings = settings_of(plan, x)
-    width, blocks = settings.width, ceil_div(t.rows, settings.width)
-    groups = x.batch_count * x.cols * blocks
-    mail = plan.allocate(np.dtype(np.uint64), groups // blocks, blocks, width * x.dtype.itemsize // 4)
+    blocks = 2 if x.dtype.itemsize < 16 and 8 * settings.width <= settings.max_threads else 1
+    systems, height = x.batch_count * x.cols, blocks * settings.width
+    bands = ceil_div(t.rows, height)
+    mail = plan.allocate(np.dtype(np.uint64), systems, bands, height * x.dtype.itemsize // 4)
     plan.fill(mail, 0)
-    macros = settings.primitives | {"WIDTH": width, "UNIT": unit, "FENCE": FENCES.index(settings.fence)}
-    function = kernel("solve/trsv_chain", x.dtype, 4 * width, SYNC=0, TAGGED=1, ROUGH=rough, **macros)
+    macros = settings.primitives | {
+        "WIDTH": settings.width,
+        "BLOCKS": blocks,
+        "FENCE": FENCES.index(settings.fence),
+    }
+    function = kernel(
+        "solve/trsv_chain", x.dtype, 4 * height, SYNC=0, TAGGED=1, UNIT=unit, ROUGH=rough, **macros
+    )
     job = (t, b, x, mail, t.rows, x.cols, conjugate, settings.spin_limit)
-    plan.launch(function, groups, (t, b, x, mail), job, work=MEMORY_COST * t.rows * width / 2)
+    plan.launch(function, systems * bands, (t, b, x, mail), job, work=MEMORY_COST * t.rows * height / 2)
 
 
 def _trsv(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool) -> None:
@@ -135,14 +150,13 @@ def laswp_trsm(
     triangle: View | None = None,
     *,
     hole: tuple[int, int] = (0, 0),
-    solved: int = 0,
     unit: bool = True,
     conjugate: bool = False,
 ) -> None:
     """Swap the rows of x by `piv`, then solve its top rows with a lower `triangle` of one panel's size.
 
-    The pivots count rows from `first` rows above x. The columns in the range `hole` are left alone.
-    So many after it are `solved`, and the others are only swapped.
+    The pivots count rows from `first` rows above x. The columns in the range `hole` are left alone,
+    and those before it are only swapped.
     """
     settings = settings_of(plan, x)
     columns = x.cols - (hole[1] - hole[0])
@@ -150,16 +164,16 @@ def laswp_trsm(
         return
     function = kernel("update/laswp_trsm", x.dtype, 64, WIDTH=settings.width, UNIT=unit)
     count = piv.rows if piv else x.rows
-    job = (count, first, hole[0], hole[1] - hole[0], solved, conjugate)
+    job = (count, first, hole[0], hole[1] - hole[0], conjugate)
     buffers = (x, triangle or plan.null(x.dtype), piv or plan.null(INT))
     groups = x.batch_count * ceil_div(columns, 64)
     plan.launch(function, groups, buffers, buffers, x.rows, x.cols, job, work=4 * MEMORY_COST * count * 64)
 
 
-def apply_update(plan: Plan, update: PanelUpdate, beyond: int = 0) -> None:
-    """`update.left`, the panel and `update.right` lie side by side. Swaps reach `beyond` more columns."""
+def apply_update(plan: Plan, update: PanelUpdate) -> None:
+    """`update.left`, the panel and `update.right` lie side by side."""
     right, left, l, piv, first = update
     hole = (left.cols, left.cols + l.cols)
-    whole = right.col_range(-hole[1], right.cols + beyond)
-    laswp_trsm(plan, whole, piv, first, l.row_range(0, l.cols), hole=hole, solved=right.cols)
+    whole = right.col_range(-hole[1])
+    laswp_trsm(plan, whole, piv, first, l.row_range(0, l.cols), hole=hole)
     gemm(plan, right.row_range(l.cols), l.row_range(l.cols), right.row_range(0, l.cols))
