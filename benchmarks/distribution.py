@@ -19,6 +19,10 @@ DTYPES = ("float32", "float64", "complex64", "complex128")
 MOST_ENTRIES, MOST_MEMBERS = 2**27, 10**6
 NOISE = 0.95  # a speed-up from here to 1 is a tie
 SHOWN = 20
+SHORT, ROUNDS = (
+    0.002,
+    7,
+)  # calls under so many seconds are timed again in turns, since the host's speed drifts
 
 Calls = dict[str, Callable[[], Any]]
 
@@ -148,11 +152,16 @@ def race(session: Session, draw: Draw, at_least: float | None = NOISE, fewest: i
         own["nan tensors"] = ours(draw, a, b, errors="nan")  # never waits; shown, but not judged
     if "cupy" in session.peers(Case(draw.n)):
         peers |= of_cupy(importlib.import_module("cupy"), draw, a, b)
-    timings, wait = {}, torch.cuda.synchronize if a.is_cuda else lambda: None
-    for name, call in (own | peers).items():
+    calls, wait = own | peers, torch.cuda.synchronize if a.is_cuda else lambda: None
+    timings = {}
+    for name, call in calls.items():
         seconds, runs, answer = median_time(call, wait, 0.01, fewest)
         timings[name] = Timing(seconds, runs, fault(torch, draw, a, b, answer) if name in own else "")
         del answer
+    if short := {name: call for name, call in calls.items() if timings[name].seconds < SHORT}:
+        rounds = [[median_time(call, wait, 0.002)[0] for call in short.values()] for _ in range(ROUNDS)]
+        for name, seconds in zip(short, np.median(rounds, axis=0), strict=True):
+            timings[name] = timings[name]._replace(seconds=float(seconds))
     speed_up = ratio(fastest(timings, peers), timings["tensors"].seconds)
     row = session.row(
         Case(draw.n, draw.dtype, draw.batch), timings, {"speed-up": speed_up}, draw.what, at_least
