@@ -271,7 +271,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         split_from=4096 if roomy and able.fast_float64 and dtype.char == "f" else math.inf,
         thin=first_to_fit(*thin, Tiling(32, 32, 16, 16, depth, 2)),
         inner=128,
-        widen_every=9000 if powerful else math.inf,
+        widen_every=math.inf if not powerful else 10000 if dtype.char in "dD" else 14000,
         strip_rows=4096 if size < 16 else 2048,
         share_rows=384,
         share_groups=able.compute_units * 3 // 2,
