@@ -19,10 +19,8 @@ DTYPES = ("float32", "float64", "complex64", "complex128")
 MOST_ENTRIES, MOST_MEMBERS = 2**27, 10**6
 NOISE = 0.95  # a speed-up from here to 1 is a tie
 SHOWN = 20
-SHORT, ROUNDS = (
-    0.002,
-    7,
-)  # calls under so many seconds are timed again in turns, since the host's speed drifts
+SHORT = 0.002  # seconds under which calls are timed in turns, since the host's speed drifts
+ROUNDS = 7
 
 Calls = dict[str, Callable[[], Any]]
 
@@ -159,9 +157,11 @@ def race(session: Session, draw: Draw, at_least: float | None = NOISE, fewest: i
         timings[name] = Timing(seconds, runs, fault(torch, draw, a, b, answer) if name in own else "")
         del answer
     if short := {name: call for name, call in calls.items() if timings[name].seconds < SHORT}:
-        rounds = [[median_time(call, wait, 0.002)[0] for call in short.values()] for _ in range(ROUNDS)]
-        for name, seconds in zip(short, np.median(rounds, axis=0), strict=True):
-            timings[name] = timings[name]._replace(seconds=float(seconds))
+        rounds = np.array(
+            [[median_time(call, wait, SHORT)[:2] for call in short.values()] for _ in range(ROUNDS)]
+        )
+        for name, (seconds, runs) in zip(short, rounds.transpose(1, 2, 0), strict=True):
+            timings[name] = Timing(float(np.median(seconds)), int(runs.sum()), timings[name].fault)
     speed_up = ratio(fastest(timings, peers), timings["tensors"].seconds)
     row = session.row(
         Case(draw.n, draw.dtype, draw.batch), timings, {"speed-up": speed_up}, draw.what, at_least

@@ -57,7 +57,7 @@ def norms(plan: Plan, a: View, stats: View) -> View:
 def backward_errors(
     plan: Plan, a: View, b: View, x: View, stats: View, info: View, spare: View | None = None
 ) -> dict[str, View]:
-    """Returns each column's `errors`, the `residual`, and `measures`: the kernel's three batches of results.
+    """Returns each column's `errors`, the `residual`, and `measures`: the kernel's errors, worst, norms.
 
     Reports NaN and inf in b. A singular member's x becomes NaN. The residual goes to `spare` if there is one.
     """

@@ -128,7 +128,7 @@ def _edges(settings: Settings, w: View, count: int) -> list[int]:
 def _fill(panels: Panels, given: tuple[View, View], edges: list[int], right: int) -> bool:
     """Copy [A | B] from the first edge up to `right`. Returns whether a block was factored meanwhile."""
     plan, (a, b), left = panels.plan, given, edges[0]
-    if begun := left == 0 and len(edges) > 2 and _gains_from_looking_ahead(panels, 0, right):
+    if begun := not plan.arriving and len(edges) > 2 and _gains_from_looking_ahead(panels, 0, right):
         left = edges[1]
         copy(plan, panels.w.col_range(0, left), a.col_range(0, left))
         with plan.aside(panels.settings.concurrent):

@@ -98,7 +98,7 @@ class Settings:
     split: Tiling  # for mixed precision on the float16 tensor cores,
     split_from: float  # which it uses from this n
     inner: int  # tall panels update so many columns, which then update the rest of their outer block
-    widen_every: float  # an outer block grows by `outer` for so many columns left, up to four times
+    widen_every: float  # an outer block grows by `outer` for so many columns left, to at most 4 * outer
     strip_rows: int  # look ahead in panels up to this height; in a cluster of 16, twice that
     share_rows: int  # in a cluster, a strip gets a group for so many rows,
     share_groups: int  # up to so many for all strips

@@ -60,7 +60,7 @@ def test_solutions(on_both, columns, dtype):
 @pytest.mark.parametrize("stages", [3, 6])
 @pytest.mark.parametrize("outer", [8, 40])
 def test_the_updates_pipeline_runs_on_into_the_next_tile(on_both, stages, outer):
-    """Products of fewer slices than stages, and of more; in blocks that start twice as wide."""
+    """Products of fewer slices than stages, and of more; in blocks that start wider."""
     a = random_matrix(184)
     with looking_ahead(), override(outer=outer, widen_every=90):
         expected = ps.lu_factor(a, check_finite=False, strategy="workgroup")

@@ -20,8 +20,8 @@ def by_columns(plan: Plan, a: View) -> tuple[int, int, int, int]:
     """For a kernel that reduces each column: threads in a group, slices, groups, and a group's work."""
     settings = settings_of(plan, a)
     threads, lines = 64 if settings.cpu else settings.threads, a.batch_count * a.cols
-    if lines < 8 and a.rows > 64 * threads and not settings.cpu:
-        threads *= min(4, settings.max_threads // threads)
+    if lines < 8 and a.rows > 64 * threads and settings.ptx:  # one group takes a whole column
+        threads *= 4
     slices = 1 if settings.cpu else slices_for(plan, lines, a.rows, threads // (1 if lines < 8 else 8))
     if not settings.cpu and abs(a.row_stride) < abs(a.col_stride):  # neighbours must read along a column
         slices = max(slices, min(power_of_two(a.rows // 4), 64 // a.dtype.itemsize, threads))

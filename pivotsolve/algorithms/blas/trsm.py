@@ -78,7 +78,7 @@ def _trsm_strips(plan: Plan, t: View, x: View, unit: bool, conjugate: bool, leaf
     units = plan.device.compute_units
     columns = 32 if x.cols > 16 and x.batch_count * ceil_div(x.cols, 8) > 2 * units else 8
     if x.cols > 32 * units and 2 * _strip_bytes(settings, x, size, 32) > settings.local_memory:
-        columns = 64  # a group has its compute unit to itself anyway
+        columns = min(64, settings.threads)  # a group has its compute unit to itself anyway
     while _strip_bytes(settings, x, size, columns) > settings.local_memory:
         columns //= 2
     threads = max(settings.threads, settings.tall_threads * (size > 128))
