@@ -63,7 +63,8 @@ def test_the_updates_pipeline_runs_on_into_the_next_tile(on_both, stages, outer)
     """Products of fewer slices than stages, and of more; in blocks that start wider."""
     a = random_matrix(184)
     with looking_ahead(), override(outer=outer, widen_every=90):
-        expected = ps.lu_factor(a, check_finite=False, strategy="workgroup")
+        with override(concurrent=False):
+            expected = ps.lu_factor(a, check_finite=False, strategy="workgroup")
         with override(deep=TILING._replace(stages=stages)):
             lu, piv = on_both(lambda: ps.lu_factor(a, check_finite=False, strategy="workgroup"))
     assert_lu(a, lu, piv)
