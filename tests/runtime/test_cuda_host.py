@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import BLOCKED, SINGULAR, M, V, X, arriving, shrunken
+from teams import current_settings
 
 import pivotsolve as ps
 from pivotsolve.arrays import cuda as adapter
 from pivotsolve.runtime import cuda, devices, opencl
 from pivotsolve.runtime.devices import find_device, matches
 from pivotsolve.runtime.targets import stream_for
+from pivotsolve.strategies.selftest import exchange
 from pivotsolve.testing import random_matrix
 
 imitation = pytest.importorskip("imitation", reason="needs cuda-bindings", exc_type=ImportError)
@@ -51,6 +53,17 @@ def test_a_matrix_may_arrive_in_pieces(driver):
     with shrunken(), arriving() as blocks:
         assert_allclose(a @ ps.solve(a, b, strategy="relaunch", check=False), b)
     assert len(blocks) > 2
+
+
+def test_a_status_that_waiting_groups_read_stays_on_the_card(driver, monkeypatch):
+    stream, seen = stream_for(None), []
+    queue, settings = stream.queue, current_settings(np.float32)
+    read = queue.read_status
+    monkeypatch.setattr(queue, "read_status", lambda buffer: seen.append(buffer) or read(buffer))
+    ps.solve(M, V)
+    assert seen == [queue.host_status]
+    assert exchange(stream, settings, "counter", 1, 4, settings.width) == (1, 0, False)
+    assert seen[1:] == [queue.status]
 
 
 def test_everything_works_without_opencl(driver, monkeypatch, run):
