@@ -17,13 +17,15 @@ import pyopencl as cl
 from session import Case, Row, Session
 
 import pivotsolve as ps
-from pivotsolve.algorithms.blas.gemm import gemm
+from pivotsolve.algorithms.blas.gemm import gemm, shared_gemm
 from pivotsolve.arrays.layouts import matrices
 from pivotsolve.arrays.operands import as_operand
 from pivotsolve.arrays.placement import place
 from pivotsolve.bench.problems import Problem, faults
 from pivotsolve.bench.timing import Timing, median_time
+from pivotsolve.runtime.plan import Plan
 from pivotsolve.runtime.targets import stream_for, target_of
+from pivotsolve.runtime.views import View
 from pivotsolve.tuning.settings import override
 
 # A kernel belongs to the first phase that has a part of its name. A launch that does two jobs counts once:
@@ -109,7 +111,7 @@ def memory(session: Session) -> Iterator[Row]:
 
 
 def update(session: Session) -> Iterator[Row]:
-    """C -= A B at depth 512, five times in a row, beside cuBLAS"""
+    """C -= A B at depth 512, five times in a row: as large solves do it, as others do, and by cuBLAS"""
     torch, case, repeats = importlib.import_module("torch"), Case(8192), 5
     n, dtype = session.actual(case).n, np.dtype(case.dtype)
     a, b = (torch.randn(shape, dtype=torch.float64, device="cuda") for shape in [(n, 512), (512, n)])
@@ -117,19 +119,26 @@ def update(session: Session) -> Iterator[Row]:
     operands = [as_operand(x, "operand") for x in (c, a, b)]
     stream = place(None, dtype, *operands).stream
     views = [matrices(stream, operand, dtype) for operand in operands]
-    stream.run(gemm, views)
-    fault = "" if c.abs().max() < 1e-11 else "the product differs from cuBLAS's"
+    calls = {
+        "torch": lambda: c.addmm_(a, b, alpha=-1),
+        "plain": lambda: stream.run(gemm, views),
+        "by ticket": lambda: stream.run(_by_ticket, views),
+    }
     timings = {}
-    for name, call in {
-        "torch": lambda: c.addmm_(a, b),
-        "pivotsolve": lambda: stream.run(gemm, views),
-    }.items():
+    for name, call in calls.items():
+        torch.matmul(a, b, out=c)
+        call()
+        fault = "" if c.abs().max() < 1e-11 else "the product differs from cuBLAS's"
         seconds, runs, _ = median_time(
             lambda f=call: [f() for _ in range(repeats)], torch.cuda.synchronize, 0.03
         )
-        timings[name] = Timing(seconds / repeats, runs, fault * (name == "pivotsolve"))
+        timings[name] = Timing(seconds / repeats, runs, fault)
     figures = {f"{name}, TFLOP/s": 2e-12 * n * n * 512 / timing.seconds for name, timing in timings.items()}
     yield session.row(case, timings, figures, at_least=48)
+
+
+def _by_ticket(plan: Plan, c: View, a: View, b: View) -> None:
+    shared_gemm(plan, c, a, b, split=False)(plan.device.compute_units)
 
 
 def breakdown(session: Session) -> Iterator[Row]:
