@@ -20,6 +20,11 @@ class Sync(IntEnum):
     LOCKFREE = 4
     CLUSTER = 5
 
+    @property
+    def waits(self) -> bool:
+        """Whether groups wait for each other inside a launch."""
+        return self > Sync.RELAUNCH
+
 
 class PanelUpdate(NamedTuple):
     """A factored panel `l`, and the columns beside it. All three start at the panel's first row."""
@@ -60,11 +65,10 @@ class Panel(NamedTuple):
 
 def team_macros(settings: Settings, sync: Sync) -> dict[str, Any]:
     """The macros of kernels/sync/mailbox.h and its headers."""
-    waits = sync > Sync.RELAUNCH
     return settings.primitives | {
         "WIDTH": settings.width,
         "SYNC": sync,
-        "FENCE": FENCES.index(settings.fence if waits else "weak"),  # nothing to order without waiting
+        "FENCE": FENCES.index(settings.fence if sync.waits else "weak"),  # nothing to order without waiting
         "TAGGED": sync == Sync.LOCKFREE and settings.tagged,
     }
 
@@ -99,8 +103,10 @@ class Scratch:
         self._plan.fill(words, self._settings.epoch)
         return words
 
-    def team_job(self, groups: int, in_memory: bool = True) -> tuple[View, Field]:
+    def team_job(self, groups: int, sync: Sync) -> tuple[View, Field]:
         """A TeamJob, with a fresh control block unless the team is one group or one cluster."""
+        self._plan.may_time_out |= sync.waits
+        in_memory = sync not in (Sync.ALONE, Sync.CLUSTER)
         control, settings = self._next, self._settings
         self._next += self._block
         waiting = settings.epoch, settings.poll_window, settings.spin_limit, settings.report_teams
@@ -124,7 +130,7 @@ def launch_panel(
         "ROUND": min(settings.round, settings.width),
         "SKIPPING": panel.tolerance.size > 0,
     }
-    team = scratch.team_job(groups, sync not in (Sync.ALONE, Sync.CLUSTER))
+    team = scratch.team_job(groups, sync)
     cluster = groups if sync == Sync.CLUSTER else 0
     size = cluster or 1
     job, count, work = [panel.job(team)], a.batch_count * groups, panel.work / groups

@@ -29,7 +29,6 @@ def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch,
             f'"persistent:{barrier}" is not safe on {plan.device.name}: {reason}. Use "relaunch", '
             '"workgroup" or "auto"'
         )
-    plan.may_time_out = True
     # Small groups with a row to a work-item make a column fastest, as long as the team stays small.
     most = settings.cluster if barrier == "cluster" else largest_team(settings, a.rows)
     small_team = min(most, INBOX, max(settings.resident // a.batch_count, 1))

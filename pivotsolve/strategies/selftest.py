@@ -42,9 +42,8 @@ def _exchange(plan: Plan, settings: Settings, barrier: str, groups: int, phases:
     scratch = Scratch(plan, settings, FLOAT, batch_count=1, groups=groups, launches=1)
     result = plan.allocate(WORD, 1, 1, 2)
     plan.fill(result, 0)
-    plan.may_time_out = True
-    buffers = (scratch.words, STATUS, result)
-    job = (scratch.team_job(groups), result, phases, entries)
+    team = scratch.team_job(groups, Sync[barrier.upper()])
+    buffers, job = (team[0], STATUS, result), (team, result, phases, entries)
     plan.launch(
         _kernel(settings, barrier),
         groups,
