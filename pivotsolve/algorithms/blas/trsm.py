@@ -65,10 +65,8 @@ def _strip_bytes(settings: Settings, b: View, rows: int, columns: int) -> int:
     """At least the size of Storage in kernels/solve/trsm.cl."""
     size, width = b.dtype.itemsize, settings.width
     height = max(max(settings.threads, settings.tall_threads) // min(width, columns), 16)
-    panel, triangle = (
-        round_up(rows - width + 1, height) * (width + 4) * size,
-        width * ((width + 3) * size + 16),
-    )
+    panel = round_up(rows - width + 1, height) * (width + 4) * size
+    triangle = width * ((width + 3) * size + 16)
     return (rows + height) * (columns * size + 32) + panel + triangle
 
 
@@ -171,9 +169,9 @@ def laswp_trsm(
 
 
 def apply_update(plan: Plan, update: PanelUpdate) -> None:
-    """`update.left`, the panel and `update.right` lie side by side."""
+    """`update.left`, the panel and `update.right` must lie side by side."""
     right, left, l, piv, first = update
     hole = (left.cols, left.cols + l.cols)
     whole = right.col_range(-hole[1])
-    laswp_trsm(plan, whole, piv, first, l.row_range(0, l.cols), hole=hole)
+    laswp_trsm(plan, whole, piv, first, l.row_range(0, l.cols) if right.cols else None, hole=hole)
     gemm(plan, right.row_range(l.cols), l.row_range(l.cols), right.row_range(0, l.cols))
