@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from session import Case, Row, Session, fastest, ratio
+from session import Case, Row, Session, fastest, middle_round, ratio
 
 import pivotsolve as ps
 from pivotsolve.bench.timing import FEWEST_RUNS, Timing, median_time
@@ -156,12 +156,12 @@ def race(session: Session, draw: Draw, at_least: float | None = NOISE, fewest: i
         seconds, runs, answer = median_time(call, wait, 0.01, fewest)
         timings[name] = Timing(seconds, runs, fault(torch, draw, a, b, answer) if name in own else "")
         del answer
-    if short := {name: call for name, call in calls.items() if timings[name].seconds < SHORT}:
-        rounds = np.array(
-            [[median_time(call, wait, SHORT)[:2] for call in short.values()] for _ in range(ROUNDS)]
-        )
-        for name, (seconds, runs) in zip(short, rounds.transpose(1, 2, 0), strict=True):
-            timings[name] = Timing(float(np.median(seconds)), int(runs.sum()), timings[name].fault)
+    short = [name for name in calls if timings[name].seconds < SHORT]
+    rounds = [
+        {name: Timing(*median_time(calls[name], wait, SHORT)[:2]) for name in short} for _ in range(ROUNDS)
+    ]
+    for name, middle in middle_round(rounds).items():
+        timings[name] = Timing(middle.seconds, sum(each[name].runs for each in rounds), timings[name].fault)
     speed_up = ratio(fastest(timings, peers), timings["tensors"].seconds)
     row = session.row(
         Case(draw.n, draw.dtype, draw.batch), timings, {"speed-up": speed_up}, draw.what, at_least

@@ -115,7 +115,7 @@ def update(session: Session) -> Iterator[Row]:
     torch, case, repeats = importlib.import_module("torch"), Case(8192), 5
     n, dtype = session.actual(case).n, np.dtype(case.dtype)
     a, b = (torch.randn(shape, dtype=torch.float64, device="cuda") for shape in [(n, 512), (512, n)])
-    c = a @ b
+    c = a.new_empty(n, n)
     operands = [as_operand(x, "operand") for x in (c, a, b)]
     stream = place(None, dtype, *operands).stream
     views = [matrices(stream, operand, dtype) for operand in operands]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from pivotsolve import Device
@@ -77,8 +77,7 @@ class Session:
             if self.device.kind == "cpu":
                 time.sleep(0.3)  # the BLAS threads that verified the last round spin for a while
             results.append(race(problem, entries, box=0.02))
-        ranked = {name: sorted((r[name] for r in results), key=lambda t: t.seconds or 0) for name in entries}
-        return {name: next((t for t in ts if t.fault), ts[rounds // 2]) for name, ts in ranked.items()}
+        return middle_round(results)
 
     def row(
         self,
@@ -106,6 +105,12 @@ class Session:
             met = value is not None and (at_least or value) <= value <= (at_most or value)
             row |= {"at_least": at_least, "at_most": at_most, "met": met and not row["failed"]}
         return row
+
+
+def middle_round(rounds: Sequence[Mapping[str, Timing]]) -> dict[str, Timing]:
+    """Each contender's median timing, or one that has a fault."""
+    ranked = {name: sorted((r[name] for r in rounds), key=lambda t: t.seconds or 0) for name in rounds[0]}
+    return {name: next((t for t in ts if t.fault), ts[len(ts) // 2]) for name, ts in ranked.items()}
 
 
 def fastest(timings: Mapping[str, Timing], names: Iterable[str]) -> float | None:
