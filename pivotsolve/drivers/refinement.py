@@ -61,10 +61,8 @@ def refine(
         shift = shifts(norm, norms)
         powers = upload(stream, np.concatenate([np.where(better, 0, SKIP), shift, -shift], axis=1), INT)
         measured = stream.run(_correct, (*system, x, trial, measured["residual"], powers), trans)
-        trial, (new_errors, new_worst, norms) = (
-            measured["x"],
-            download(stream, measured["measures"])[:, :, None],
-        )
+        trial = measured["x"]
+        new_errors, new_worst, norms = download(stream, measured["measures"])[:, :, None]
         better, active = progress(worst, new_worst, active, x.rows)
         worst, errors = np.where(better, new_worst, worst), np.where(better, new_errors, errors)
         counts += better

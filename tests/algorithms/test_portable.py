@@ -47,10 +47,8 @@ def test_a_chain_of_groups_substitutes_alike_whether_they_wait_or_not(n, planned
         report = ps.solve_report(a, b, strategy="workgroup")
         with override(spin_limit=0):
             again = ps.solve_report(a, b, strategy="workgroup")
-    assert {dict(each.kernel.defines)["ROUGH"] for each in planned if each.kernel.name == "trsv_chain"} == {
-        0,
-        1,
-    }
+    chains = [each.kernel for each in planned if each.kernel.name == "trsv_chain"]
+    assert {dict(kernel.defines)["ROUGH"] for kernel in chains} == {0, 1}
     np.testing.assert_array_equal(again.x, report.x)
     assert_solves(a, report.x, b)
     assert not report.refinements.any()

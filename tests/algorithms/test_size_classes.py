@@ -98,10 +98,11 @@ def test_two_rows_to_a_work_item_give_the_same_bits(n, monkeypatch):
         with portable_kernels(optimised=False):
             return ps.solve(a, b, check=False), *ps.lu_factor(a, check_finite=False)
 
-    for paired, single in zip(results(16), results(32), strict=True):
-        assert_array_equal(paired, single)
-    assert_solves(a, results(16)[0], b)
+    paired, single = results(16), results(32)
     forget_plans()
+    for found, expected in zip(paired, single, strict=True):
+        assert_array_equal(found, expected)
+    assert_solves(a, paired[0], b)
 
 
 @pytest.mark.parametrize(
