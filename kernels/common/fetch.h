@@ -75,22 +75,6 @@ INLINE void prefetch_line(global const scalar *address) {
         fetch_strided(to, pitch, height, width, from, v, rows, cols);                                    \
     }
 
-// The same for aligned rows that all exist, in a third of the instructions.
-#if ASYNC_COPY
-#define FETCH_WHOLE(to, pitch, height, width, from, v)                                                \
-    {                                                                                                 \
-        enum { across_ = (width) / VECTOR_LENGTH, down_ = THREADS / across_ };                        \
-        int i_ = ITEM / across_, j_ = ITEM % across_ * VECTOR_LENGTH;                                 \
-        global const scalar *from_ = (from) + i_ * (v).row_stride + j_;                               \
-        local scalar *to_ = (to) + (i_ * (pitch) + j_);                                               \
-        if (down_ <= (height) || i_ < (height))                                                       \
-            UNROLL for (int top_ = 0; top_ < (height); top_ += down_, from_ += down_ * (v).row_stride) \
-                copy_async(to_ + top_ * (pitch), from_, VECTOR_LENGTH);                               \
-    }
-#else
-#define FETCH_WHOLE(to, pitch, height, width, from, v) FETCH_BLOCK(to, pitch, height, width, from, v, height, width, true)
-#endif
-
 INLINE Vector vector_or_zeros(global const scalar *from, bool exists) {
     Vector vector;
     UNROLL for (int e = 0; e < VECTOR_LENGTH; e++) vector.at[e] = ZERO;
@@ -106,6 +90,6 @@ INLINE void fetch_strided(local scalar *to, const int pitch, int height, const i
     from += i * v.row_stride + j * v.col_stride;
     to += i * pitch + j;
     rows = (j < cols ? rows : 0) - i;
-    if (i < height) _Pragma("unroll 4") for (int top = 0; top < height; top += down, from += down * v.row_stride)
+    if (down <= height || i < height) _Pragma("unroll 16") for (int top = 0; top < height; top += down, from += down * v.row_stride)
         copy_entry_or_zero_async(to + top * pitch, from, top < rows);
 }

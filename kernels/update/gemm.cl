@@ -38,64 +38,42 @@ INLINE void prefetch_tile(UpdateJob job, Tile tile, global const scalar *c) {
         prefetch_line(c + at(job.c, tile.member, i, min(tile.left + ITEM % across * line, (int)job.cols - 1)));
 }
 
-// With many stages, the halves of a group may be a slice apart, so that the tensor cores have work at a meeting too.
-#define SLACK (STAGES > 4)
-#define AHEAD (STAGES - 1 - SLACK)
+// The fetches run AHEAD of the multiplication by so many slices, and on into the group's next tile.
+#define AHEAD (STAGES - 1)
 
-// The next slice to be fetched. It runs AHEAD of the multiplication, and on into the group's next tile.
+// For a large block on the tensor cores, each piece of a slice is loaded while the one before it is multiplied, across
+// the barrier too. Other kernels gain more from having fewer registers, and so more groups.
+#define OVERLAP (SPLIT || (TENSOR && !EARLY_C))
+
 typedef struct {
-    Tile tile;
-    int k, stage;
-    uint meetings;
-} Cursor;
+    Source source;
+    int filling, reading;  // stages
+    Piece piece;           // the next to be multiplied
+} Pipeline;
 
-INLINE int after(int stage) { return stage + 1 == STAGES ? 0 : stage + 1; }
-
-INLINE void fetch_next(UpdateJob job, Cursor *next, global const scalar *a, global const scalar *b, local Slice *slices) {
-    bool inside = next->tile.top + TILE_ROWS <= (int)job.rows && next->tile.left + TILE_COLS <= (int)job.cols;
-    if (next->k + DEPTH <= (inside ? (int)job.depth : 0)) fetch_slice(job, next->tile, a, b, slices + next->stage, next->k, true);
-    else if (next->k < (int)job.depth) fetch_slice(job, next->tile, a, b, slices + next->stage, next->k, false);
-    COPY_COMMIT();
-    next->k += DEPTH;
-    next->stage = after(next->stage);
-}
-
-// A barrier. With SLACK, it may only wait until the other half has come to the one before.
-INLINE void meet(Cursor *next) {
-#if SLACK && PTX
-    uint own = ITEM / (THREADS / 2) * 4, meeting = next->meetings++;  // each half announces itself at four barriers in turn
-    __asm__ volatile("bar.arrive %0, %1;" :: "r"(1 + own + meeting % 4), "n"(THREADS) : "memory");
-    if (meeting) __asm__ volatile("bar.sync %0, %1;" :: "r"(5 - own + (meeting - 1) % 4), "n"(THREADS) : "memory");
-#else
-    barrier(CLK_LOCAL_MEM_FENCE);
-#endif
-}
-
-// A tile's steps cover so many terms: enough that the cursor is never two tiles ahead.
-INLINE int span_of(UpdateJob job) { return max(((int)job.depth + DEPTH - 1) / DEPTH, TICKETS * STAGES) * DEPTH; }
-
-// The next slice is asked for in the middle of this one. A large group has a compute unit to itself, so half of its
-// warps ask first, while the others keep the tensor cores busy.
-#define FIRST_TERMS MAX(DEPTH / 2, SPLIT ? MIN(DEPTH, 32) : 4)
-INLINE void multiply_tile(Job launch, Cursor *next, Sums sums, global const scalar *a, global const scalar *b,
-                          global const scalar *c, global uint *tickets, local Storage *shared) {
-    UpdateJob job = launch.update;
-    Tile tile = next->tile;
-    clear_sums(sums);
-    ROLLED for (int k = 0; k < span_of(job); k += DEPTH) {
-        local const Slice *slice = shared->slices + after(SLACK ? after(next->stage) : next->stage);
-        COPY_WAIT(AHEAD - 1 - SLACK);
-        meet(next);  // this slice and the ticket, to every warp; and all are done with the cursor's stage
-        if (TICKETS && next->k == span_of(job) && shared->ticket < launch.tiles) next->tile = tile_of(job, shared->ticket), next->k = 0;
-        if (TICKETS && k + STAGES * DEPTH == span_of(job) && ITEM == 0) shared->ticket = device_add(tickets, 1);
-        bool early = THREADS > 128 && ITEM < THREADS / 2, exists = !TICKETS || k < (int)job.depth;
-        if (early) fetch_next(job, next, a, b, shared->slices);
-        if (exists) multiply_slice(job, sums, slice, WARP_TOP, WARP_LEFT, 0, FIRST_TERMS);
-        if (!early) fetch_next(job, next, a, b, shared->slices);
-        if (!EARLY_C && k == max(span_of(job) - (STAGES + 1) * DEPTH, 0)) prefetch_tile(job, tile, c);
-        if (FIRST_TERMS < DEPTH && exists) multiply_slice(job, sums, slice, WARP_TOP, WARP_LEFT, FIRST_TERMS, DEPTH - FIRST_TERMS);
+// Multiplies a slice. There is no branch, so that the compiler can put all other work between the multiplications.
+INLINE void multiply_slice(UpdateJob job, Pipeline *line, Sums sums, local Slice *slices) {
+    UNROLL for (int k = PIECE; k <= DEPTH; k += PIECE) {
+        Piece last = line->piece;
+        if (!OVERLAP) add_piece(job, sums, &last);
+        if (k < DEPTH) load_piece(&line->piece, slices + line->reading, WARP_TOP, WARP_LEFT, k);
+        if (k == PIECE) {
+            fetch_slice(job, &line->source, slices + line->filling);
+            COPY_COMMIT();
+        }
+        if (k == DEPTH) {
+            COPY_WAIT(AHEAD - 1);
+            barrier(CLK_LOCAL_MEM_FENCE);  // the next slice and the ticket, to every warp; and all have read this slice
+            line->filling = line->reading;
+            line->reading = line->reading == AHEAD ? 0 : line->reading + 1;
+            load_piece(&line->piece, slices + line->reading, WARP_TOP, WARP_LEFT, 0);
+        }
+        if (OVERLAP) add_piece(job, sums, &last);
     }
 }
+
+// The rows of squares of C that a lane has registers for, once the pieces have left theirs.
+#define AT_ONCE MIN(MAX((OVERLAP ? 256 : 128) / (2 * SQUARES_ACROSS * SCALAR_BYTES), 1), SQUARES_DOWN)
 
 RESERVE_SHARED(Storage)
 KERNEL gemm(global scalar *c, global const scalar *a, global const scalar *b, global uint *tickets, Job launch) {
@@ -108,14 +86,14 @@ KERNEL gemm(global scalar *c, global const scalar *a, global const scalar *b, gl
         barrier(CLK_LOCAL_MEM_FENCE);  // the first ticket, to the group
         if ((index = shared.ticket) >= launch.tiles) return;
     }
-    Cursor next = {tile_of(job, index), 0, 0, 0};
-    ROLLED for (int s = 0; s < AHEAD; s++) fetch_next(job, &next, a, b, shared.slices);
-    if (SLACK) {
-        COPY_WAIT(AHEAD - 1);
-        meet(&next);
+    Tile next = tile_of(job, index);
+    Pipeline line = {source_of(job, next, a, b), AHEAD, 0};
+    ROLLED for (int s = 0; s < AHEAD; s++) {
+        fetch_slice(job, &line.source, shared.slices + s);
+        COPY_COMMIT();
     }
     do {
-        Tile tile = next.tile;
+        Tile tile = next;
         int rows = (int)job.rows - tile.top - WARP_TOP, cols = (int)job.cols - tile.left - WARP_LEFT;
         bool whole = job.aligned && rows >= WARP_ROWS && cols >= WARP_COLS;
 #define OWN_ROW(i) \
@@ -124,15 +102,30 @@ KERNEL gemm(global scalar *c, global const scalar *a, global const scalar *b, gl
         Pair old[SQUARES_DOWN][SQUARES_ACROSS];
         if (EARLY_C) FOR_DOWN(i) load_pairs(old[i], OWN_ROW(i));
         Sums sums;
-        multiply_tile(launch, &next, sums, a, b, c, tickets, &shared);
-        finish_sums(job, tile, sums, a, b, WARP_TOP, WARP_LEFT);
-        UNROLL for (int half_top = 0; half_top < SQUARES_DOWN; half_top += SQUARES_DOWN / 2) {
-#define FOR_HALF(i) UNROLL for (int i = half_top; i < half_top + SQUARES_DOWN / 2; i++)
-            if (!EARLY_C) FOR_HALF(i) load_pairs(old[i], OWN_ROW(i));
-            FOR_HALF(i) {
+        clear_sums(sums);
+        COPY_WAIT(AHEAD - 1);
+        barrier(CLK_LOCAL_MEM_FENCE);  // the tile's first slice, to every warp; and all have read the ticket
+        load_piece(&line.piece, shared.slices + line.reading, WARP_TOP, WARP_LEFT, 0);
+
+        // The slices go in runs, between which the next tile is drawn and then begun. Zeros make up enough of them.
+        ROLLED for (int left = max(((int)job.depth + DEPTH - 1) / DEPTH, TICKETS * STAGES); left > 0;) {
+            if (!EARLY_C && left == STAGES) prefetch_tile(job, tile, c);
+            if (TICKETS && left == STAGES && ITEM == 0) shared.ticket = device_add(tickets, 1);
+            if (TICKETS && left == AHEAD && (index = shared.ticket) < launch.tiles)
+                line.source = source_of(job, next = tile_of(job, index), a, b);
+            ROLLED for (int stop = left > STAGES ? STAGES : left > AHEAD ? AHEAD : 0; left > stop; left--)
+                multiply_slice(job, &line, sums, shared.slices);
+        }
+
+        UNROLL for (int first = 0; first < SQUARES_DOWN; first += AT_ONCE) {
+#define FOR_SOME(i) UNROLL for (int i = first; i < first + AT_ONCE; i++)
+            if (!EARLY_C) FOR_SOME(i) load_pairs(old[i], OWN_ROW(i));
+            if (first == 0) finish_sums(job, tile, sums, a, b, WARP_TOP, WARP_LEFT);
+            FOR_SOME(i) {
                 FOR_ACROSS(j) FOR_PAIR(e) old[i][j].at[e] -= SUM_AT(sums, i, j, e);
                 store_pairs(old[i], OWN_ROW(i));
             }
         }
-    } while (TICKETS && next.k < span_of(job));
+    } while (TICKETS && index < launch.tiles);
+    COPY_WAIT(0);
 }

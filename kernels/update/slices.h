@@ -13,23 +13,41 @@ typedef struct ALIGNED {
     scalar a[TILE_ROWS * A_PITCH], b[DEPTH * B_PITCH];
 } Slice;
 
-// The slice from term k on. `whole`: it is known to lie inside both matrices.
-INLINE void fetch_slice(UpdateJob job, Tile tile, global const scalar *a, global const scalar *b, local Slice *slice, int k,
-                        const bool whole) {
-    a += at(job.a, tile.member, tile.top, k);
-    b += at(job.b, tile.member, k, tile.left);
-    if (VECTORS && whole) {
-        FETCH_WHOLE(slice->a, A_PITCH, TILE_ROWS, DEPTH, a, job.a)
-        FETCH_WHOLE(slice->b, B_PITCH, DEPTH, TILE_COLS, b, job.b)
-    } else {
-        FETCH_BLOCK(slice->a, A_PITCH, TILE_ROWS, DEPTH, a, job.a, (int)job.rows - tile.top, (int)job.depth - k, VECTORS)
-        FETCH_BLOCK(slice->b, B_PITCH, DEPTH, TILE_COLS, b, job.b, (int)job.depth - k, (int)job.cols - tile.left, VECTORS)
-    }
+// What is left to fetch for a tile.
+typedef struct {
+    global const scalar *a, *b;
+    int rows, cols, terms;
+} Source;
+
+INLINE Source source_of(UpdateJob job, Tile tile, global const scalar *a, global const scalar *b) {
+    Source source = {a + at(job.a, tile.member, tile.top, 0), b + at(job.b, tile.member, 0, tile.left),
+                     (int)job.rows - tile.top, (int)job.cols - tile.left, (int)job.depth};
+    return source;
 }
 
-// Adds some terms of a slice, from k on, to the sums of the warp's block.
-INLINE void multiply_slice(UpdateJob job, Sums sums, local const Slice *slice, int top, int left, const int k, const int terms) {
-    tile_multiply(sums, slice->a + top * A_PITCH + k, A_PITCH, slice->b + left + k * B_PITCH, B_PITCH, terms, job.conjugate);
+INLINE void fetch_part(UpdateJob job, const Source *from, local Slice *slice, int rows, int cols, int terms) {
+    FETCH_BLOCK(slice->a, A_PITCH, TILE_ROWS, DEPTH, from->a, job.a, rows, terms, VECTORS)
+    FETCH_BLOCK(slice->b, B_PITCH, DEPTH, TILE_COLS, from->b, job.b, terms, cols, VECTORS)
 }
+
+// The next slice, with zeros outside the matrices. Plain loads of A and B only overlap if no condition parts them.
+INLINE void fetch_slice(UpdateJob job, Source *from, local Slice *slice) {
+    bool whole = from->rows >= TILE_ROWS && from->cols >= TILE_COLS && from->terms >= DEPTH;
+    if (!ASYNC_COPY && whole) fetch_part(job, from, slice, TILE_ROWS, TILE_COLS, DEPTH);
+    else fetch_part(job, from, slice, from->rows, from->cols, from->terms);
+    from->a += DEPTH * job.a.col_stride;
+    from->b += DEPTH * job.b.row_stride;
+    from->terms -= DEPTH;
+}
+
+#define PIECE TERMS
+typedef Terms Piece;
+
+// The terms from k on, for the warp's block.
+INLINE void load_piece(Piece *piece, local const Slice *slice, int top, int left, const int k) {
+    load_terms(piece, slice->a + top * A_PITCH + k, A_PITCH, slice->b + left + k * B_PITCH, B_PITCH, TERMS);
+}
+
+INLINE void add_piece(UpdateJob job, Sums sums, const Piece *piece) { add_terms(sums, piece, TERMS, job.conjugate); }
 
 INLINE void finish_sums(UpdateJob job, Tile tile, Sums sums, global const scalar *a, global const scalar *b, int top, int left) {}

@@ -27,45 +27,57 @@ typedef Sum Sums[1 + COMPLEX][SQUARES_DOWN][SQUARES_ACROSS][2];  // real parts, 
 #define SUM_AT(sums, i, j, e) ((real)sums[0][i][j][e])
 #endif
 
-// sums += a[0:WARP_ROWS, 0:terms] * b[0:terms, 0:WARP_COLS], perhaps with the conjugate of a. Part p of a times
-// part q of b belongs to part p ^ q of the sum, negated when both are imaginary.
+// A lane's operands for a few terms of the sum. The tensor cores spread four terms over the lanes of a row.
+#define SPREAD (TENSOR ? 4 : 1)
+#define HELD (TENSOR == 2 && !COMPLEX ? 2 : 1)
+#define TERMS (HELD * SPREAD)
+#define FOR_HELD(q) UNROLL for (int q = 0; q < HELD; q++) if (q * SPREAD < count)
+
+typedef struct {
+    scalar a[SQUARES_DOWN][HELD], b[SQUARES_ACROSS][HELD][TENSOR ? 1 : 2];
+} Terms;
+
+// Of a[0:WARP_ROWS, 0:count] and b[0:count, 0:WARP_COLS], where count is at most TERMS.
+INLINE void load_terms(Terms *t, local const scalar *a, const int a_pitch, local const scalar *b, const int b_pitch,
+                       const int count) {
+    a += LANE_ROW * a_pitch + (TENSOR ? LANE_PAIR : 0);
+    b += TENSOR ? LANE_PAIR * b_pitch + LANE_ROW : 2 * LANE_PAIR;
+    FOR_ACROSS(j) FOR_HELD(q) FOR_PAIR(e) if (!TENSOR || !e) t->b[j][q][e] = b[q * SPREAD * b_pitch + 8 * j + e];
+    FOR_DOWN(i) FOR_HELD(q) t->a[i][q] = a[8 * i * a_pitch + q * SPREAD];
+}
+
+// Adds their products, perhaps with the conjugate of a. Part u of a times part v of b belongs to part u ^ v of the
+// sum, negated when both are imaginary.
+INLINE void add_terms(Sums sums, const Terms *t, const int count, bool conjugated) {
+#define A_PART(i, q, u) PART(conjugate_if(conjugated, t->a[i][q]), u)
+#define B_PART(j, q, e, u, v) ((u) & (v) ? -PART(t->b[j][q][e], v) : PART(t->b[j][q][e], v))
+#if TENSOR == 2 && !COMPLEX
+    if (count == 8) {  // the same sums, in fewer instructions
+        UNROLL for (int i = 0; i < SQUARES_DOWN; i += 2) FOR_ACROSS(j) {
+            double a[2][2] = {{t->a[i][0], t->a[i + 1][0]}, {t->a[i][1], t->a[i + 1][1]}}, b[2] = {t->b[j][0][0], t->b[j][1][0]};
+            mma_8_terms(sums[0][i][j], sums[0][i + 1][j], a, b);
+        }
+        return;
+    }
+#endif
+    FOR_HELD(q) UNROLL for (int u = 0; u <= COMPLEX; u++) UNROLL for (int v = 0; v <= COMPLEX; v++) {
+#if TENSOR
+        UNROLL for (int i = 0; i < SQUARES_DOWN; i += 2) FOR_ACROSS(j)
+            mma(sums[u ^ v][i][j], sums[u ^ v][i + 1][j], A_PART(i, q, u), A_PART(i + 1, q, u), B_PART(j, q, 0, u, v));
+#else
+        FOR_DOWN(i) FOR_ACROSS(j) FOR_PAIR(e) sums[u ^ v][i][j][e] = fma(A_PART(i, q, u), B_PART(j, q, e, u, v), sums[u ^ v][i][j][e]);
+#endif
+    }
+}
+
+// sums += a[0:WARP_ROWS, 0:terms] * b[0:terms, 0:WARP_COLS], for a power of two from 4.
 INLINE void tile_multiply(Sums sums, local const scalar *a, const int a_pitch, local const scalar *b,
                           const int b_pitch, const int terms, bool conjugated) {
-    a += LANE_ROW * a_pitch + (TENSOR ? LANE_PAIR : 0);  // once, so that every load has a constant offset
-    b += TENSOR ? LANE_PAIR * b_pitch + LANE_ROW : 2 * LANE_PAIR;
-    const int in_eights = TENSOR == 2 && !COMPLEX ? terms / 8 * 8 : 0;  // the same sums, in fewer instructions
-#if TENSOR == 2 && !COMPLEX
-    UNROLL for (int k = 0; k < in_eights; k += 8) {
-        double row[SQUARES_ACROSS][2];
-        FOR_ACROSS(j) FOR_PAIR(q) row[j][q] = b[(k + 4 * q) * b_pitch + 8 * j];
-        UNROLL for (int i = 0; i < SQUARES_DOWN; i += 2) {
-            double column[2][2];
-            FOR_PAIR(q) FOR_PAIR(e) column[q][e] = a[8 * (i + e) * a_pitch + k + 4 * q];
-            FOR_ACROSS(j) mma_8_terms(sums[0][i][j], sums[0][i + 1][j], column, row[j]);
-        }
+    UNROLL for (int k = 0; k < terms; k += TERMS) {
+        Terms t;
+        load_terms(&t, a + k, a_pitch, b + k * b_pitch, b_pitch, MIN(terms, TERMS));
+        add_terms(sums, &t, MIN(terms, TERMS), conjugated);
     }
-#endif
-#if TENSOR
-    UNROLL for (int k = in_eights; k < terms; k += 4) {
-        scalar column[SQUARES_DOWN], row[SQUARES_ACROSS];
-        FOR_DOWN(i) column[i] = conjugate_if(conjugated, a[8 * i * a_pitch + k]);
-        FOR_ACROSS(j) row[j] = b[k * b_pitch + 8 * j];
-        UNROLL for (int p = 0; p <= COMPLEX; p++) UNROLL for (int q = 0; q <= COMPLEX; q++)
-            UNROLL for (int i = 0; i < SQUARES_DOWN; i += 2) FOR_ACROSS(j)
-                mma(sums[p ^ q][i][j], sums[p ^ q][i + 1][j], PART(column[i], p), PART(column[i + 1], p),
-                    p & q ? -PART(row[j], q) : PART(row[j], q));
-    }
-#else
-    UNROLL for (int k = 0; k < terms; k++) {
-        scalar column[SQUARES_DOWN], row[SQUARES_ACROSS][2];
-        FOR_DOWN(i) column[i] = conjugate_if(conjugated, a[8 * i * a_pitch + k]);
-        FOR_ACROSS(j) FOR_PAIR(e) row[j][e] = b[k * b_pitch + 8 * j + e];
-        UNROLL for (int p = 0; p <= COMPLEX; p++) UNROLL for (int q = 0; q <= COMPLEX; q++)
-            FOR_DOWN(i) FOR_ACROSS(j) FOR_PAIR(e)
-                sums[p ^ q][i][j][e] = fma(PART(column[i], p), p & q ? -PART(row[j][e], q) : PART(row[j][e], q),
-                                           sums[p ^ q][i][j][e]);
-    }
-#endif
 }
 
 INLINE void clear_sums(Sums sums) {

@@ -219,7 +219,8 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
 
     room, depth = max(local_memory // 2, min(local_memory, 48 * 1024)), 64 // size
     stages = 3 if able.ptx >= 80 else 2
-    wide = [Tiling(128, 64, 64, 32, d, stages) for d in (2 * depth, depth)] if real and able.ptx else []
+    tile = (64, 128, 32, 64) if tensor else (128, 64, 64, 32)
+    wide = [Tiling(*tile, d, stages) for d in (2 * depth, depth)] if real and able.ptx else []
     wide += [Tiling(64, 64, 32, 32, 8, 3)] if tensor else []
     wide += [Tiling(64, 64, 32, 32, depth, 2) if size < 16 else Tiling(64, 32, 32, 16, depth, 2)]
     thin = (
@@ -229,10 +230,8 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
     )
     powerful, deep = bool(roomy and tensor and tall_threads), first_to_fit(*wide)
     if powerful:
-        tile = (128, 128, 64, 32) if real else (128, 64, 32, 32)
-        pipelines = [(2 * depth, 6), (32, 3), (16, 3)] if real else [(16, 3), (8, 3)]
-        tilings = (Tiling(*tile, *pipeline) for pipeline in pipelines)
-        deep = next(tiling for tiling in tilings if tiling.local_memory(size) < local_memory)
+        of_complex = Tiling(128, 64, 32, 32, 16 if local_memory > 192 * 1024 else 8, 3)
+        deep = Tiling(128, 128, 32, 64, 2 * depth, 4) if real else of_complex
     hopper_medium = {"f": range(73, 385), "d": range(57, 513), "F": range(73, 193), "D": range(49, 193)}
     settings = Settings(
         width=32,
@@ -267,7 +266,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         report_teams=False,
         deep=deep,
         wide=first_to_fit(*wide),
-        split=Tiling(128, 128, 64, 32, 64, 3 if local_memory > 192 * 1024 else 2),
+        split=Tiling(128, 128, 64, 32, 32, 4),
         split_from=4096 if roomy and able.fast_float64 and dtype.char == "f" else math.inf,
         thin=first_to_fit(*thin, Tiling(32, 32, 16, 16, depth, 2)),
         inner=128,
@@ -282,7 +281,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         concurrent=able.ptx > 0,
         ahead_rows=math.inf if not powerful else 5632 if able.cluster else 3072,
         ahead_units=8,
-        ahead_entries=450_000 if real else 150_000,
+        ahead_entries=520_000 if real else 150_000,
         exact_rows=768 if able.kind != "cpu" else 0,
         mixed_from=0 if not able.fast_float64 else 13000 if real and roomy else math.inf,
         origin="rule",
