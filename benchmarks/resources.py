@@ -8,13 +8,13 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
-from session import Case, Row, Session
+from session import Case, Row, Session, middle_round
 
 import pivotsolve as ps
 from pivotsolve.algorithms.blas.gemm import gemm, shared_gemm
@@ -124,15 +124,16 @@ def update(session: Session) -> Iterator[Row]:
         "plain": lambda: stream.run(gemm, views),
         "by ticket": lambda: stream.run(_by_ticket, views),
     }
-    timings = {}
-    for name, call in calls.items():
+
+    def timed(call: Callable[[], Any]) -> Timing:
+        time.sleep(0.1)  # so that none is slowed by the power that the one before it drew
         torch.matmul(a, b, out=c)
         call()
         fault = "" if c.abs().max() < 1e-11 else "the product differs from cuBLAS's"
-        seconds, runs, _ = median_time(
-            lambda f=call: [f() for _ in range(repeats)], torch.cuda.synchronize, 0.03
-        )
-        timings[name] = Timing(seconds / repeats, runs, fault)
+        seconds, runs, _ = median_time(lambda: [call() for _ in range(repeats)], torch.cuda.synchronize, 0)
+        return Timing(seconds / repeats, runs, fault)
+
+    timings = middle_round([{name: timed(call) for name, call in calls.items()} for _ in range(3)])
     figures = {f"{name}, TFLOP/s": 2e-12 * n * n * 512 / timing.seconds for name, timing in timings.items()}
     yield session.row(case, timings, figures, at_least=48)
 

@@ -108,8 +108,9 @@ KERNEL gemm(global scalar *c, global const scalar *a, global const scalar *b, gl
         load_piece(&line.piece, shared.slices + line.reading, WARP_TOP, WARP_LEFT, 0);
 
         // The slices go in runs, between which the next tile is drawn and then begun. Zeros make up enough of them.
-        ROLLED for (int left = max(((int)job.depth + DEPTH - 1) / DEPTH, TICKETS * STAGES); left > 0;) {
-            if (!EARLY_C && left == STAGES) prefetch_tile(job, tile, c);
+        int count = max(((int)job.depth + DEPTH - 1) / DEPTH, TICKETS * STAGES);
+        ROLLED for (int left = count; left > 0;) {
+            if (!EARLY_C && left == min(count, STAGES)) prefetch_tile(job, tile, c);
             if (TICKETS && left == STAGES && ITEM == 0) shared.ticket = device_add(tickets, 1);
             if (TICKETS && left == AHEAD && (index = shared.ticket) < launch.tiles)
                 line.source = source_of(job, next = tile_of(job, index), a, b);

@@ -57,7 +57,7 @@ def test_solutions(on_both, columns, dtype):
         assert_solves(a, *on_both(lambda: [ps.solve(a, b, strategy="workgroup", check=False)]), b)
 
 
-@pytest.mark.parametrize("stages", [3, 6])
+@pytest.mark.parametrize("stages", [2, 4])
 @pytest.mark.parametrize("outer", [8, 40])
 def test_the_updates_pipeline_runs_on_into_the_next_tile(on_both, stages, outer):
     """Products of fewer slices than stages, and of more; in blocks that start wider."""
