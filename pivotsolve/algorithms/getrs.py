@@ -9,8 +9,6 @@ from .blas.trsm import trsm
 from .checks import check_finite, invalidate
 from .fused import substitution
 
-WORTH_A_COPY = 512  # right-hand sides from which products gain more from aligned factors than a copy costs
-
 
 def getrs(
     plan: Plan,
@@ -44,8 +42,6 @@ def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int, rough: bool = Fal
         substitution.substitute(plan, x, lu, x, plan.null(INT), trans, plan.null(INT))
         return
     t = lu.transposed() if trans else lu
-    if not t.is_aligned and x.cols >= max(t.rows // 4, WORTH_A_COPY):
-        t = copy(plan, allocate_padded(plan, t.dtype, *t.shape), t)
     halfway = plan.allocate_like(x) if x.cols <= settings.few_columns else x
     trsm(plan, t, x, lower=True, unit=not trans, conjugate=conjugate, out=halfway, rough=rough)
     trsm(plan, t, halfway, lower=False, unit=bool(trans), conjugate=conjugate, out=x, rough=rough)

@@ -60,7 +60,7 @@ def refine(
             break
         shift = shifts(norm, norms)
         powers = upload(stream, np.concatenate([np.where(better, 0, SKIP), shift, -shift], axis=1), INT)
-        measured = stream.run(_correct, (*system, x, trial, measured["residual"], powers), trans, wait=False)
+        measured = stream.run(_correct, (*system, x, trial, measured["residual"], powers), trans)
         trial = measured["x"]
         new_errors, new_worst, norms = download(stream, measured["measures"])[:, :, None]
         better, active = progress(worst, new_worst, active, x.rows)

@@ -10,7 +10,6 @@ from numpy.testing import assert_array_equal
 from support import gpu_kernels, on_gpu
 
 import pivotsolve as ps
-from pivotsolve.algorithms.getrs import WORTH_A_COPY
 from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning.settings import override
 
@@ -34,14 +33,6 @@ def test_at_shrunken_block_sizes(batch, dtype, planned):
         for n, columns in [(9, 5), (16, 8), (31, 9), (63, 16), (64, 7), (65, 13), (137, 5)]:
             assert_substitutes((*batch, n, n), columns, dtype)
     assert "trsm" in {launch.kernel.name for launch in planned}
-
-
-@pytest.mark.parametrize("dtype", "dF")
-def test_factors_are_aligned_for_very_many_columns(dtype, planned):
-    with gpu_kernels():
-        assert_substitutes((71, 71), WORTH_A_COPY, dtype)
-    products = [dict(launch.kernel.defines) for launch in planned if launch.kernel.name == "gemm"]
-    assert products and all(macros["VECTORS"] for macros in products)
 
 
 @pytest.mark.gpu
