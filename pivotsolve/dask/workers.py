@@ -3,11 +3,13 @@
 # mypy: allow-untyped-calls
 
 import collections
+import contextlib
 import functools
 import itertools
 import os
 import threading
 from collections.abc import Callable
+from time import sleep
 from typing import Any, NamedTuple, TypeAlias
 
 import distributed
@@ -26,6 +28,7 @@ USABLE = 0.75  # of a device's memory; contexts and pooled buffers take the rest
 PANELS_ON_HOST = 4  # for each thread of a worker: two come in, one goes out, one is in transit
 PANELS_PER_WORKER = 4  # so that every worker has updates to do while one factors
 NARROWEST_SHARED = 512  # narrower panels cost more in transfers than further workers gain
+PATIENCE = 1.0  # seconds before a task that found no room tries again
 
 _turn = threading.Lock()
 
@@ -34,10 +37,18 @@ def on_device(function: Callable[..., Any], name: DeviceName, /, *inputs: Any, *
     """Run a task. A process's threads take turns, so each task has all of the memory limit."""
     stream = stream_for(device_of_worker(name))
     with _turn, holding_warnings() as held:
-        result = function(stream, *inputs, **constants)
+        result = _patiently(functools.partial(function, stream, *inputs, **constants))
     for message, category in held:
         distributed.warn(message, category)  # here and, from a cluster's worker, on the clients
     return result
+
+
+def _patiently(task: Callable[[], Any]) -> Any:
+    """A worker's profiler may hold the last task's frame for a moment, and with it that task's panels."""
+    with contextlib.suppress(MemoryError):
+        return task()
+    sleep(PATIENCE)
+    return task()
 
 
 def _candidates(name: DeviceName) -> list[Device]:

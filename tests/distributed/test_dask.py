@@ -22,6 +22,7 @@ from scipy.linalg import LinAlgWarning
 from support import numerical_warnings
 
 import pivotsolve as ps
+from pivotsolve.dask import workers
 from pivotsolve.drivers import factoring
 from pivotsolve.errors import warn
 from pivotsolve.runtime import transfer
@@ -172,6 +173,19 @@ def test_solves_four_times_the_memory_limit_on_several_threads(monkeypatch):
     x = ps.dask.solve(da.from_array(a, chunks=-1), b).compute(scheduler="threads", num_workers=4)
     assert 0 < memory.peak <= limit
     assert_solves(a, x, b)
+
+
+def test_a_task_outlasts_memory_that_is_held_for_a_moment(monkeypatch):
+    """As Dask's profiler holds an ended task's frame, and with it that task's panels."""
+    a, b, stream = random_matrix(40), np.ones(40), stream_for(None)
+    gc.collect()
+    monkeypatch.setenv("PIVOTSOLVE_MEMORY_LIMIT", str(stream.memory.in_use() + 2**20))
+    x, held = ps.dask.solve(a, b, panel_width=16), [stream.allocate(2**20)]
+    monkeypatch.setattr(workers, "sleep", lambda seconds: None)
+    with pytest.raises(MemoryError, match="the limit is"):
+        x.compute()
+    monkeypatch.setattr(workers, "sleep", lambda seconds: held.clear())
+    assert_solves(a, x.compute(), b)
 
 
 def test_a_limit_too_small_for_any_panel_is_refused_at_once(monkeypatch):
