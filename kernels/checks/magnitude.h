@@ -9,6 +9,11 @@
 
 INLINE Key bits_of(real x) { return as_key(x) & ~(Key)0 >> 1; }
 
+// `larger(largest, modulus(entry))`, in fewer instructions.
+INLINE real with_modulus(real largest, scalar entry) {
+    return as_real(max(as_key(largest), bits_of(COMPLEX ? modulus(entry) : real_part(entry))));
+}
+
 // The largest real or imaginary part among some entries, by its leading 32 bits. Starts from 0.
 typedef uint Peak;
 

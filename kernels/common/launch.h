@@ -41,4 +41,10 @@ INLINE bool rows_are_dense(View v) { return abs(v.col_stride) <= abs(v.row_strid
 // The words of a call's status buffer. They start at zero and are written only when there is news.
 enum { SINGULAR, NOT_FINITE, ILL_CONDITIONED, INACCURATE, TIMED_OUT, LARGEST_TEAM, BAD_PIVOT, FIRST_ILL_CONDITIONED };
 
-INLINE void report(global uint *status, int word) { device_or(status + word, 1); }
+INLINE void report(global uint *status, int word) {
+#ifdef __CUDACC__  // the status may lie on the host, where an atomic has to wait for the bus and a store does not
+    *(volatile uint *)(status + word) = 1;
+#else
+    device_or(status + word, 1);
+#endif
+}

@@ -25,10 +25,11 @@ KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution,
     int n = job.n;
     Input in = {a + at(job.a, member, 0, 0), b + at(job.b, member, 0, 0), job.a, job.b};
     Factors f = {&tile, work + at(job.work, member, 0, 0), n, n + (int)job.columns, (int)job.work.row_stride * SCALAR_BYTES};
+    Sizes sizes = {0, 0, 0, true};
+    int info = factor_medium(&f, in, pivots ? pivots + at(job.piv, member, 0, 0) : 0, &sizes, search);
 #if CHECK
-    Norms norms = norms_of_input(&f, in);
+    sizes = tile_group_sizes(&tile, sizes, THREADS);
 #endif
-    int info = factor_medium(&f, in, pivots ? pivots + at(job.piv, member, 0, 0) : 0, search);
     if (ITEM == 0) {
         infos[at(job.info, member, 0, 0)] = info;
         if (info) report(status, SINGULAR);
@@ -43,14 +44,14 @@ KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution,
         Peak peaks[OWNED] = {0}, in_b = 0;
         FOR_OWN(i, 0, n) {
             residual[SLOT(i)] = in.b[tile.order[i] * job.b.row_stride + c * job.b.col_stride];
-            norms.finite &= is_finite(residual[SLOT(i)]);
+            sizes.finite &= is_finite(residual[SLOT(i)]);
             in_b = peak_with(in_b, residual[SLOT(i)]);
         }
         real size = tile_group_norm(&tile, x, n);
         subtract_product(&f, in, x, residual, peaks);
         FOR_OWN(i, 0, info ? 0 : n)
-            judge_row(status, residual[SLOT(i)], in_b, size, value_of(peaks[SLOT(i)]), norms.largest, n);
-        real error = backward_error_of(tile_group_norm(&tile, residual, n), norms.norm, size);
+            judge_row(status, residual[SLOT(i)], in_b, size, value_of(peaks[SLOT(i)]), sizes.largest, n);
+        real error = backward_error_of(tile_group_norm(&tile, residual, n), sizes.norm, size);
         if (ITEM == 0) {
             errors[at(job.errors, member, 0, c)] = error;
             if (!info) judge_backward_error(status, error, n);
@@ -58,9 +59,9 @@ KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution,
 #endif
     }
 #if CHECK
-    real grown = largest_in_u(&f), rcond = rcond_of(norms.norm, estimate_inverse(&f, norms.norm, search), info);
-    if (ITEM == 0) record_stats(stats + at(job.stats, member, 0, 0), norms, rcond, grown, status, member);
-    if (!norms.finite) report(status, NOT_FINITE);
+    real rcond = rcond_of(sizes.norm, estimate_inverse(&f, sizes.norm, search), info);
+    if (ITEM == 0) record_stats(stats + at(job.stats, member, 0, 0), sizes, rcond, status, member);
+    if (!sizes.finite) report(status, NOT_FINITE);
 #endif
     if (pivots) put_rows_in_order(&f);
 }

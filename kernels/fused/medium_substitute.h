@@ -11,6 +11,12 @@ INLINE void fetch_factors(const Factors *f, int first, int end, int left, const 
     }
 }
 
+// Asks for the lines that the same fetch will read.
+INLINE void prefetch_factors(const Factors *f, int first, int end, int left, const bool transposed) {
+    ROLLED for (int top = first + ITEM / WIDTH * WIDTH; top < end; top += THREADS)
+        prefetch_line(stored_at(f, (transposed ? left : top) + ITEM % WIDTH, transposed ? top : left));
+}
+
 // The `x` of one work-item of the first warp.
 INLINE scalar pass_on(local Tile *tile, scalar x, int lane) {
 #if PTX
@@ -23,15 +29,16 @@ INLINE scalar pass_on(local Tile *tile, scalar x, int lane) {
 }
 
 // Substitution with one triangle, WIDTH unknowns at a time. The first warp solves for them and updates
-// the nearest rows; then the whole group updates the others.
-INLINE void sweep(const Factors *f, const bool forward, const bool unit, const bool transposed) {
+// the nearest rows; then the whole group updates the others. The first unknowns are known to be `zeros`.
+INLINE void sweep(const Factors *f, int zeros, const bool forward, const bool unit, const bool transposed) {
     local scalar *x = f->tile->x;
     int n = f->n, sign = forward ? 1 : -1;
-    ROLLED for (int done = 0; done < n; done += WIDTH) {
+    ROLLED for (int done = zeros / WIDTH * WIDTH; done < n; done += WIDTH) {
         int left = forward ? done : (n - 1) / WIDTH * WIDTH - done;
         int first = forward ? left : 0, end = forward ? n : min(left + WIDTH, n);
         uint near = (forward ? left : left + WIDTH - 1) + sign * ITEM;
         fetch_factors(f, first, end, left, transposed);
+        if (done + WIDTH < n) prefetch_factors(f, forward ? left + WIDTH : 0, forward ? n : left, left + sign * WIDTH, transposed);
         if (!PTX || ITEM < 32) {
             bool mine = near < n && ITEM < 32;
             local const scalar *row = f->tile->line + ((mine ? near : left) - first) * PITCH;
@@ -66,15 +73,15 @@ INLINE void pick_up(const Factors *f, scalar x[OWNED]) { FOR_OWN(i, 0, f->n) x[S
 // x = inverse(U) * x
 INLINE void solve_upper(const Factors *f, scalar x[OWNED]) {
     lay_out(f, x);
-    sweep(f, false, false, false);
+    sweep(f, 0, false, false, false);
     pick_up(f, x);
 }
 
-// x = inverse(L U) * x
-INLINE void solve_factored(const Factors *f, scalar x[OWNED]) {
+// x = inverse(L U) * x, for an x that starts with so many `zeros`.
+INLINE void solve_factored(const Factors *f, scalar x[OWNED], int zeros) {
     lay_out(f, x);
-    sweep(f, true, true, false);
-    sweep(f, false, false, false);
+    sweep(f, zeros, true, true, false);
+    sweep(f, 0, false, false, false);
     pick_up(f, x);
 }
 
@@ -82,8 +89,8 @@ INLINE void solve_factored(const Factors *f, scalar x[OWNED]) {
 INLINE void solve_transposed(const Factors *f, scalar x[OWNED], bool conjugated) {
     if (conjugated) FOR_SLOTS(s) x[s] = conjugate(x[s]);
     lay_out(f, x);
-    sweep(f, true, false, true);
-    sweep(f, false, true, true);
+    sweep(f, 0, true, false, true);
+    sweep(f, 0, false, true, true);
     pick_up(f, x);
     if (conjugated) FOR_SLOTS(s) x[s] = conjugate(x[s]);
 }

@@ -39,6 +39,7 @@ INLINE void factor_border(local Tile *tile, int n, Outcome *outcome, local Candi
         FOR_ACROSS(s, c) if (c < n + SOLVE_ONLY) {
             if (c != j) t[p * PITCH + c] = sunk[s];
             t[j * PITCH + c] = risen[s];
+            if (c >= j) note_in_u(&outcome->sizes, risen[s]);
         }
         Divisor divisor = divisor_of(pivot);
         FOR_OWN(i, j, n) if (i != p) t[(i == j ? p : i) * PITCH + j] = divide(column[SLOT(i)], divisor);

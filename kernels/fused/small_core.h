@@ -3,7 +3,6 @@
 // As in a panel, a swap only exchanges two positions, and each elimination also shifts the row left, so that
 // column j is always a[s][0] and the loop can stay rolled. A row's factors collect in its home, the row of the
 // tile that it was loaded from. With SOLVE_ONLY there is no L, and U goes straight to its place.
-#include "checks/last_pivot.h"
 #include "fused/small_tile.h"
 
 #define HELD ((CORE + LANES - 1) / LANES)
@@ -97,11 +96,10 @@ INLINE void eliminate_columns(Rows *rows, const int count, const int from, const
         }
         // Rows that are done go on too, on numbers that nobody reads: it saves a branch.
         FOR_LIVE(c) if (c > 0) FOR_ROWS(s, count) rows->a[s][c - 1] = minus_product(rows->a[s][c], l[s], u[c]);
-        if (SIZE <= TINY && j == CORE - 2) FOR_ROWS(s, count) rows->a[s][0] = last_pivot_of(rows->a[s][0], l[s], u[1]);
 #if SOLVE_ONLY
         FOR_ROWS(s, count) rows->b[s] = minus_product(rows->b[s], l[s], u[-1]);
 #else
-        FOR_OWN(c, 0, CORE - j) if (SLOT(c) * LANES < CORE - done) core[home * PITCH + j + c] = u[c];
+        FOR_OWN(c, 0, CORE - j) if (SLOT(c) * LANES < CORE - done) note_in_u(&outcome->sizes, core[home * PITCH + j + c] = u[c]);
         FOR_ROWS(s, count) if (rows->position[s] > j) core[rows->home[s] * PITCH + j] = l[s];
 #endif
     }

@@ -21,29 +21,35 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
                    global int *pivots, global int *infos, global real *stats, global real *errors,
                    global uint *status, Job job) {
     SHARED Candidate search[TILE_GROUP_SEARCH_SPACE];
-    DECLARE_TILE(tile);
-    long member = (long)GROUP(job) * TILE_GROUPS + ITEM / LANES;
-    int n = SIZE <= 32 && LANES > 1 ? SIZE : job.n;
-    int rows = member < job.batch_count ? n : 0;  // a spare tile group keeps the others company at their barriers
+    LARGE_SHARED(Tiles, tiles);
+    local Tile *tile = tile_after(tiles.space, ITEM / LANES);
+    long member = (long)GROUP(job) * TILE_GROUPS + ITEM / LANES, left = job.batch_count - member;
+    int n = SIZE <= 32 && THREADS > 1 ? SIZE : job.n;
+    int rows = left > 0 ? n : 0;  // a spare tile group keeps the others company at their barriers
     bool leader = rows && LANE == 0;
     a += at(job.a, DIRECT && !rows ? 0 : member, 0, 0);
     scalar x[OWNED] = {ZERO};
     if (SOLVE_ONLY && !DIAGONAL) FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, i, 0)];
-    if (!DIRECT) load_tile(tile, a, job.a, n, rows);
+    if (!DIRECT && LANES > 1) prefetch_ahead(a, job.a, n, left);
+    if (!DIRECT) load_tile(tile, a, job.a, n, left);
+    Outcome outcome = {0, false, {0, 0, 0, true}};
 #if CHECK
-    Norms norms = norms_of_tile(tile, n);
+    note_tile(&outcome.sizes, tile, n);
 #endif
-
-    Outcome outcome = factor_tile(tile, a, job.a.row_stride, x, n, search);
+    factor_tile(tile, a, job.a.row_stride, x, n, &outcome, search);
+#if CHECK
+    Sizes sizes = tile_group_sizes(tile, outcome.sizes, n);
+    real rcond = 0;
+#endif
     int info = outcome.info;
     if (leader) {
         infos[at(job.info, member, 0, 0)] = info;
         if (info) report(status, SINGULAR);
     }
 #if !SOLVE_ONLY
-    if (lu) FOR_OWN(j, 0, rows) {
-        pivots[at(job.piv, member, j, 0)] = pivot_row(tile, j);
-        _Pragma("unroll 8") for (int i = 0; i < n; i++) lu[at(job.lu, member, i, j)] = ENTRIES(tile)[home_of(tile, i) * PITCH + j];
+    if (lu) {
+        FOR_OWN(j, 0, rows) pivots[at(job.piv, member, j, 0)] = pivot_row(tile, j);
+        store_tile(tile, lu + at(job.lu, member, 0, 0), job.lu, n, left);
     }
     if (!CHECK && !DIAGONAL && !job.columns) return;
     put_in_order(tile, n);
@@ -56,40 +62,45 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
         solution[at(job.x, member, i, 0)] = i == 0 && outcome.odd ? -pivot : pivot;
     }
 #elif SOLVE_ONLY
-    sweep(&f, x, false, false, false);
+    sweep(&f, x, 0, false, false, false);
     FOR_OWN(i, 0, rows) solution[at(job.x, member, i, 0)] = info ? NOT_A_NUMBER : x[SLOT(i)];
 #else
     ROLLED for (int c = 0; c < job.columns; c++) {
         FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, tile->order[home_of(tile, i)], c)];
-        solve_factored(&f, x);
+#if CHECK
+        if (BOUNDED && c == 0 && !job.reported) rcond = solve_with_bound(&f, x, sizes.norm, info);
+        else
+#endif
+            solve_factored(&f, x, 0);
         FOR_OWN(i, 0, rows) solution[at(job.x, member, i, c)] = info ? NOT_A_NUMBER : x[SLOT(i)];
     }
 #endif
 
 #if CHECK
-    real grown = largest_in_u(tile, n);
-    real rcond = rcond_of_tile(&f, norms.norm, info, rows, job.reported, search);
-    if (leader) record_stats(stats + at(job.stats, member, 0, 0), norms, rcond, grown, status, member);
-    load_tile(tile, a, job.a, n, rows);
+    // The estimate is never under the true rcond. So where only a warning depends on it, a safe bound can stand in.
+    if (!BOUNDED || tile_group_joins(rows && rcond < 2 * EPSILON))
+        rcond = rcond_of(sizes.norm, estimate_inverse(&f, sizes.norm, search), info);
+    if (leader) record_stats(stats + at(job.stats, member, 0, 0), sizes, rcond, status, member);
+    load_tile(tile, a, job.a, n, left);
     ROLLED for (int c = 0; c < job.columns; c++) {
         scalar residual[OWNED] = {ZERO};
         Peak peaks[OWNED] = {0}, in_b = 0;
         FOR_OWN(i, 0, rows) {
             x[SLOT(i)] = solution[at(job.x, member, i, c)];
             residual[SLOT(i)] = b[at(job.b, member, i, c)];
-            norms.finite &= is_finite(residual[SLOT(i)]);
+            sizes.finite &= is_finite(residual[SLOT(i)]);
             in_b = peak_with(in_b, residual[SLOT(i)]);
         }
         real size = tile_group_norm(tile, x, n);
         subtract_product(tile, x, residual, peaks, n);
         FOR_OWN(i, 0, info ? 0 : rows)
-            judge_row(status, residual[SLOT(i)], in_b, size, value_of(peaks[SLOT(i)]), norms.largest, n);
-        real error = backward_error_of(tile_group_norm(tile, residual, n), norms.norm, size);
+            judge_row(status, residual[SLOT(i)], in_b, size, value_of(peaks[SLOT(i)]), sizes.largest, n);
+        real error = backward_error_of(tile_group_norm(tile, residual, n), sizes.norm, size);
         if (leader) {
             errors[at(job.errors, member, 0, c)] = error;
             if (!info) judge_backward_error(status, error, n);
         }
     }
-    if (rows && !norms.finite) report(status, NOT_FINITE);
+    if (rows && !sizes.finite) report(status, NOT_FINITE);
 #endif
 }

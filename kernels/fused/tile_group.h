@@ -5,16 +5,17 @@
 //
 // A group holds THREADS / LANES tile groups. A vector is spread over its tile group, entry i in `x[SLOT(i)]` of
 // the work-item that owns row i.
+#include "checks/magnitude.h"
 #include "common/pivot.h"
 
 #define TILE_GROUPS (THREADS / LANES)
 #define LANE (ITEM % LANES)
-#define IN_WARP (PTX && LANES <= 32)
+#define IN_WARP (PTX && 1 < LANES && LANES <= 32)
 
 #define OWNED ((SIZE + LANES - 1) / LANES)
 #define SLOT(i) i##_slot
 
-#if LANES == 1
+#if THREADS == 1
 #define FOR_SLOTS(s) for (int s = 0; s < OWNED; s++)
 #define FOR_OWN(i, from, to) for (int i = (from), SLOT(i) = i; i < (to); SLOT(i) = ++i)
 #else
@@ -60,6 +61,22 @@ INLINE bool tile_group_joins(bool needed) {
     return needed || (LANES > 1 && TILE_GROUPS > 1);
 #endif
 }
+
+// What the checks need of A and U. Each work-item notes the entries that pass through its hands anyway.
+typedef struct {
+    real norm, largest;  // of A
+    real grown;          // the largest modulus in U
+    bool finite;
+} Sizes;
+
+// Returns the entry's modulus, for the column's sum.
+INLINE real note_in_a(Sizes *sizes, scalar entry) {
+    if (COMPLEX) sizes->finite &= is_finite(entry);  // a real one shows in the largest
+    sizes->largest = with_modulus(sizes->largest, entry);
+    return modulus(entry);
+}
+
+INLINE void note_in_u(Sizes *sizes, scalar entry) { sizes->grown = with_modulus(sizes->grown, entry); }
 
 // Takes both by value, so that the compiler does not make it an index into the registers.
 INLINE scalar choose(bool first, scalar a, scalar b) { return first ? a : b; }

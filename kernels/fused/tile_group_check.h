@@ -3,13 +3,21 @@
 #include "checks/accuracy.h"
 #include "fused/tile_group.h"
 
-// The sum, or the largest, of one number from each of the first `count` work-items of the tile group.
+// The sum, or the largest, of one number from each work-item of the tile group. After the first `count`, they are 0.
 INLINE real tile_group_reduce(local Tile *tile, real mine, int count, const bool summing) {
+#if IN_WARP
+    real result = mine;
+    UNROLL for (int step = 1; step < LANES; step *= 2) {
+        real other = real_part(lanes_broadcast(from_real(result), LANE ^ step, LANES));
+        result = summing ? result + other : larger(result, other);
+    }
+#else
     if (LANE < count) tile->partial[LANE] = mine;
     tile_group_barrier();
     real result = 0;
     _Pragma("unroll 8") for (int i = 0; i < min(count, LANES); i++)
         result = summing ? result + tile->partial[i] : larger(result, tile->partial[i]);
+#endif
     tile_group_barrier();
     return result;
 }
@@ -41,42 +49,25 @@ INLINE real estimate_inverse(const Factors *f, real norm, local Candidate *space
             last_peak = peak;
             FOR_OWN(i, 0, n) x[SLOT(i)] = from_real(i == peak ? size : 0);
         }
-        solve_factored(f, x);
+        solve_factored(f, x, step < 0 ? 0 : last_peak);
         estimate = larger(estimate, tile_group_norm(f->tile, x, n));
     }
     return estimate;
 }
 
-// `larger(largest, modulus(entry))`, in fewer instructions.
-INLINE real with_modulus(real largest, scalar entry) {
-    return as_real(max(as_key(largest), bits_of(COMPLEX ? modulus(entry) : real_part(entry))));
-}
-
-// What a pass over A finds. `finite` covers only the entries that this work-item saw.
-typedef struct {
-    real norm, largest;
-    bool finite;
-} Norms;
-
-// Returns the entry's modulus, for the column's sum.
-INLINE real norms_of_entry(Norms *a, scalar entry) {
-    if (COMPLEX) a->finite &= is_finite(entry);  // a real one shows in the largest
-    a->largest = with_modulus(a->largest, entry);
-    return modulus(entry);
-}
-
-// Combines the work-items' norms and largest entries.
-INLINE Norms tile_group_norms(local Tile *tile, Norms a, int n) {
-    a.norm = tile_group_reduce(tile, a.norm, n, false);
-    a.largest = tile_group_reduce(tile, a.largest, n, false);
+// Combines what the first `count` work-items have seen.
+INLINE Sizes tile_group_sizes(local Tile *tile, Sizes a, int count) {
+    a.norm = tile_group_reduce(tile, a.norm, count, false);
+    a.largest = tile_group_reduce(tile, a.largest, count, false);
+    a.grown = tile_group_reduce(tile, a.grown, count, false);
     if (!COMPLEX) a.finite = isfinite(a.largest);
     return a;
 }
 
-INLINE void record_stats(global real *stats, Norms a, real rcond, real grown, global uint *status, uint member) {
+INLINE void record_stats(global real *stats, Sizes a, real rcond, global uint *status, uint member) {
     stats[NORM] = a.norm;
     stats[LARGEST_IN_A] = a.largest;
     stats[RCOND] = rcond;
-    stats[LARGEST_IN_U] = grown;
+    stats[LARGEST_IN_U] = a.grown;
     judge_rcond(status, rcond, member);
 }

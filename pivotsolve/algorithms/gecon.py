@@ -70,4 +70,5 @@ def advance(plan: Plan, probes: View, stats: View, info: View, stage: Stage, lu:
     views = (probes, stats, info, lu or plan.null(probes.dtype))
     threads = settings.threads if batch_count < plan.device.compute_units else min(settings.threads, 64)
     function = kernel("checks/gecon", probes.dtype, threads, **settings.primitives, **MACROS)
+    plan.counts = True
     plan.launch(function, batch_count, (*views, STATUS), views, n, stage, work=n * MEMORY_COST)

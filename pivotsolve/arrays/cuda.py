@@ -6,18 +6,19 @@ The latter serves the library's own arrays, and those of libraries that have no 
 import functools
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..runtime.cuda import card_of
 from ..runtime.devices import DeviceLike, cuda_device, refuse_after_fork
+from ..runtime.memory import CallersPool
 from ..runtime.stream import Stream, Wrap
 from ..runtime.targets import target_of
-from ..runtime.views import ALIGNMENT, Array, DType, Shape, View
+from ..runtime.views import ALIGNMENT, Array, DType, Shape, View, c_strides
 from .layouts import download_whole
-from .strided import Strided, c_strides, new_strided
+from .strided import Strided, new_strided
 
 LEGACY_STREAM = 1
 DLPACK_MEMORY = 2  # its kDLCUDA
@@ -41,18 +42,6 @@ def one_card(ordinals: list[int], home: Stream | None) -> int:
         names = " and ".join("OpenCL" if card < 0 else f"cuda:{card}" for card in sorted(found))
         raise ValueError(f"the operands must be on one card, but are on {names}. Move them to one of those")
     return found.pop()
-
-
-class CallersPool:
-    """Another library's allocator, which keeps its own accounts."""
-
-    active_bytes = managed_bytes = 0
-
-    def __init__(self, allocate: Callable[[int], tuple[int, Any]]) -> None:
-        self.allocate = allocate
-
-    def free_held(self) -> None:
-        pass
 
 
 def callers_stream(ordinal: int, handle: int | None, pool: CallersPool | None = None) -> Stream:

@@ -8,6 +8,7 @@ from typing import Any
 import cupy
 
 from ..runtime.devices import DeviceLike
+from ..runtime.memory import CallersPool
 from ..runtime.stream import Stream, Wrap
 from ..runtime.views import Shape, View
 from . import cuda
@@ -38,7 +39,7 @@ def _stream(card: int, own: Any) -> Stream:
                 memory = cupy.cuda.alloc(int(size))
         return memory.ptr, memory
 
-    return cuda.callers_stream(card, own.ptr, cuda.CallersPool(allocate))
+    return cuda.callers_stream(card, own.ptr, CallersPool(allocate))
 
 
 def _wrap(view: View, shape: Shape) -> Any:

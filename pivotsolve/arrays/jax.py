@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..runtime.devices import DeviceLike
+from ..runtime.memory import CallersPool
 from ..runtime.stream import Stream, Wrap
-from ..runtime.views import Array, Shape, View, round_up
+from ..runtime.views import Array, Shape, View, c_strides, round_up
 from . import cuda
-from .strided import Strided, c_strides
+from .strided import Strided
 
 
 def describe(array: Any) -> Strided | Array:
@@ -63,7 +64,7 @@ def _stream(card: int) -> Stream:
             view = _borrow(jnp.empty(size, np.uint8))
         return view.ptr, view
 
-    return cuda.callers_stream(card, None, cuda.CallersPool(allocate))
+    return cuda.callers_stream(card, None, CallersPool(allocate))
 
 
 _THIS = sys.modules[__name__]

@@ -13,10 +13,10 @@ from ..runtime.device import no_float64
 from ..runtime.plan import MEMORY_COST, Plan
 from ..runtime.source import kernel
 from ..runtime.stream import Stream
-from ..runtime.views import ALIGNMENT, BYTE, WORD, Array, DType, Shape, View, ceil_div, is_double
+from ..runtime.views import ALIGNMENT, BYTE, WORD, Array, DType, Shape, View, c_strides, ceil_div, is_double
 from .broadcast import Broadcast
 from .operands import Operand
-from .strided import Strided, broadcast_to, c_strides, layout_of, merged
+from .strided import Strided, broadcast_to, layout_of, merged
 
 Batch: TypeAlias = View | Array  # batch_count x rows x columns, on the device or still on the host
 

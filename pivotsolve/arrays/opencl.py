@@ -12,8 +12,8 @@ from pyopencl.array import Array as Array
 from ..runtime.devices import DeviceLike, find_device, matches
 from ..runtime.stream import Stream, Wrap
 from ..runtime.targets import stream_on
-from ..runtime.views import Shape, View
-from .strided import Strided, c_strides, new_strided
+from ..runtime.views import Shape, View, c_strides
+from .strided import Strided, new_strided
 
 
 def describe(array: Array) -> Strided:

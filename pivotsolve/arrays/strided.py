@@ -63,11 +63,6 @@ def broadcast_to(x: Array | Strided, shape: Shape) -> Array | Strided:
     return x._replace(shape=shape, strides=(0,) * (len(shape) - len(strides)) + tuple(strides))
 
 
-@functools.lru_cache(maxsize=512)
-def c_strides(shape: Shape, itemsize: int) -> Shape:
-    return tuple(itemsize * math.prod(size or 1 for size in shape[axis + 1 :]) for axis in range(len(shape)))
-
-
 def merged(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int]]:
     """The fewest (length, stride) axes that walk the same addresses, the fastest first."""
     axes: list[tuple[int, int]] = []

@@ -10,10 +10,11 @@ import torch
 
 from ..runtime.bindings import ArrayBytes
 from ..runtime.devices import DeviceLike
+from ..runtime.memory import CallersPool
 from ..runtime.stream import Stream, Wrap
-from ..runtime.views import Array, Shape, View
+from ..runtime.views import Array, DType, Shape, View, c_strides
 from . import cuda
-from .strided import Strided, c_strides
+from .strided import Strided
 
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")}
 _TORCH_DTYPES = {dtype: own for own, dtype in _DTYPES.items()}
@@ -25,24 +26,30 @@ def describe(tensor: torch.Tensor) -> Strided | Array:
         raise TypeError(
             f"a tensor requires gradients, which would be lost. Pass tensor.detach(); or {DROP_IN}"
         )
-    if tensor.layout is not torch.strided or (dtype := _DTYPES.get(tensor.dtype)) is None:
-        raise TypeError(
-            f"a tensor of {tensor.layout} and {tensor.dtype} is not supported: make it dense float32"
-        )
     try:
         if not tensor.is_cuda:
+            _require_dense(tensor)
             return np.asarray(tensor.numpy(force=tensor.is_cpu))
+        shape, strides, dtype = _geometry(tensor.shape, tensor.stride(), tensor.dtype)
         if tensor.is_neg() or (dtype.kind == "c" and tensor.is_conj()):
-            tensor = tensor.resolve_conj().resolve_neg()
-        pointer, size = tensor.data_ptr(), dtype.itemsize
-    except RuntimeError as error:
+            return describe(tensor.resolve_conj().resolve_neg())
+        return cuda.strided(tensor.data_ptr(), shape, strides, dtype, tensor, _THIS)
+    except (RuntimeError, KeyError) as error:
+        _require_dense(tensor)
         raise TypeError(f"a tensor has no memory of its own, as under torch.func. {DROP_IN}") from error
-    return cuda.strided(pointer, tuple(tensor.shape), _in_bytes(tensor.stride(), size), dtype, tensor, _THIS)
 
 
 @functools.lru_cache(maxsize=512)
-def _in_bytes(strides: Shape, size: int) -> Shape:
-    return tuple(stride * size for stride in strides)
+def _geometry(shape: Shape, strides: Shape, own: torch.dtype) -> tuple[Shape, Shape, DType]:
+    dtype = _DTYPES[own]
+    return tuple(shape), tuple(stride * dtype.itemsize for stride in strides), dtype
+
+
+def _require_dense(tensor: torch.Tensor) -> None:
+    if tensor.layout is not torch.strided or tensor.dtype not in _DTYPES:
+        raise TypeError(
+            f"a tensor of {tensor.layout} and {tensor.dtype} is not supported: make it dense float32"
+        ) from None
 
 
 def is_writable(tensor: torch.Tensor) -> bool:
@@ -52,7 +59,7 @@ def is_writable(tensor: torch.Tensor) -> bool:
 
 
 def place(tensors: Sequence[torch.Tensor], device: DeviceLike, home: Stream | None) -> tuple[Stream, Wrap]:
-    card = cuda.one_card([tensor.get_device() for tensor in tensors], home)
+    card = cuda.one_card([*map(torch.Tensor.get_device, tensors)], home)
     return _stream(card, _current_stream(card)), _wrap
 
 
@@ -72,20 +79,18 @@ def _stream(card: int, handle: int) -> Stream:
             with torch.cuda.device(card), torch.cuda.stream(own):
                 return allocate(size)
         if type(size) is ArrayBytes:
-            tensor = _empty(size.shape, c_strides(size.shape, 1), _TORCH_DTYPES[size.dtype])
-            return tensor.data_ptr(), (tensor, size.shape)
-        tensor = _empty((size,), (1,), torch.uint8)
+            tensor = _empty(size.shape, size.strides, _TORCH_DTYPES[size.dtype])
+        else:
+            tensor = _empty((size,), (1,), torch.uint8)
         return tensor.data_ptr(), tensor
 
-    return cuda.callers_stream(card, handle, cuda.CallersPool(allocate))
+    stream = cuda.callers_stream(card, handle, CallersPool(allocate))
+    stream.makes_arrays_for = _wrap
+    return stream
 
 
 def _wrap(view: View, shape: Shape) -> torch.Tensor:
     pointer, owner = view.data
-    if type(owner) is tuple:  # allocated as a result
-        owner, planned = owner
-        if shape == planned:
-            return owner
     storage = owner.untyped_storage()
     start = (pointer - storage.data_ptr()) // view.dtype.itemsize + view.offset
     tensor = torch.empty(0, dtype=_TORCH_DTYPES[view.dtype], device=storage.device)

@@ -6,20 +6,20 @@ import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from .backend import SCRATCH_BYTES, Context, Executable
 from .capabilities import BuildError
 from .plan import FIRST_INPUT, STATUS, Launch, Plan
 from .status import CLEAR
-from .views import ALIGNMENT, WORD, DType, Layout, Shape, View, contiguous
+from .views import ALIGNMENT, WORD, DType, Layout, Shape, View, c_strides, contiguous
 
 if TYPE_CHECKING:
     from .targets import Target
 
 PLANS_KEPT, LAUNCHES_KEPT = 256, 100_000
 SMALL_PLAN = 2**25  # bytes up to which allocating takes a noticeable part of a call's time
-FEW_REPORTERS = 2**16
+FEW_REPORTERS, FEW_COUNTERS = 2**21, 2**16  # work-items that may store to a status on the host, or add to it
 
 Builder: TypeAlias = Callable[..., Mapping[str, View] | View | None]  # a lone view is named "x"
 Shapes: TypeAlias = tuple[tuple[str, Shape], ...]  # outputs by name, each with the shape of its array
@@ -47,15 +47,18 @@ class ArrayBytes(int):
     """The size of a buffer that is one whole result. A pool may allocate it as that array."""
 
     shape: Shape
+    strides: Shape  # in entries
     dtype: DType
 
 
-class Binding(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Binding:
     clear: Executable | None  # of the status, if any kernel reports one
     may_time_out: bool
     reports_little: bool  # so few work-items touch the status that it may lie on the host
     parts: list[Executable]
     sizes: list[int]
+    whole: list[int]  # the results' slots, if each is a buffer of `ArrayBytes`
     borrowed: int  # bytes of the queue's scratch, which then is the last buffer
     outputs: dict[str, tuple[int, int, Layout]]  # slot, offset and layout
     strategies: tuple[str, ...]
@@ -110,13 +113,15 @@ def bind(target: "Target", context: Context, call: Call, offsets: Sequence[int])
         return bind(target, context, call, offsets)
     borrows = bool(call.wait and reporting and call.results) and plan.workspace <= SCRATCH_BYTES
     workspace = [plan.workspace] if plan.workspace and not borrows else []
+    sizes, whole = _sizes(plan, FIRST_INPUT + len(inputs), outputs, call.results)
+    reporters = sum(launch.groups * launch.kernel.threads for launch in reporting)
     return Binding(
         context.instantiate(clearing.launches) if clearing.launches else None,
         plan.may_time_out,
-        not plan.may_time_out
-        and sum(each.groups * each.kernel.threads for each in reporting) <= FEW_REPORTERS,
+        not plan.may_time_out and reporters <= (FEW_COUNTERS if plan.counts else FEW_REPORTERS),
         [context.instantiate(part) for part in plan.parts],
-        _sizes(plan, FIRST_INPUT + len(inputs), outputs, call.results) + workspace,
+        sizes + workspace,
+        whole,
         plan.workspace * borrows,
         {name: (view.data, view.offset, view[2:]) for name, view in outputs.items() if view.data},
         tuple(plan.strategies),
@@ -136,12 +141,17 @@ def _finish(plan: Plan, outputs: Mapping[str, View], results: Shapes) -> dict[st
     return dict(zip(outputs, cast(tuple[View, ...], plan.parts.pop()[0].job), strict=True))
 
 
-def _sizes(plan: Plan, first_slot: int, outputs: Mapping[str, View], results: Shapes) -> list[int]:
-    sizes = list(plan.sizes)
+def _sizes(
+    plan: Plan, first_slot: int, outputs: Mapping[str, View], results: Shapes
+) -> tuple[list[int], list[int]]:
+    """A binding's `sizes`, less the workspace, and `whole`."""
+    sizes, whole = list(plan.sizes), []
     for name, shape in results:
         view = outputs[name]
         index, size = view.data - first_slot, max(view.size * view.dtype.itemsize, ALIGNMENT)
-        if 0 <= index < len(sizes) and sizes[index] == size and not view.offset:
-            sizes[index] = whole = ArrayBytes(size)
-            whole.shape, whole.dtype = shape, view.dtype
-    return sizes
+        if not (0 <= index < len(sizes) and sizes[index] == size) or view.offset:
+            return plan.sizes, []
+        sizes[index] = array = ArrayBytes(size)
+        array.shape, array.strides, array.dtype = shape, c_strides(shape, 1), view.dtype
+        whole.append(view.data)
+    return sizes, whole

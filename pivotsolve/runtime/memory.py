@@ -4,7 +4,7 @@ import math
 import operator
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import environment
@@ -13,6 +13,18 @@ from .device import Device
 
 IDLE_ALLOWANCE = 32 * 2**20  # bytes that a pool may always keep for reuse
 _ACTIVE = operator.attrgetter("active_bytes")
+
+
+class CallersPool:
+    """Another library's allocator, which keeps its own accounts."""
+
+    active_bytes = managed_bytes = 0
+
+    def __init__(self, allocate: Callable[[int], tuple[int, Any]]) -> None:
+        self.allocate = allocate
+
+    def free_held(self) -> None:
+        pass
 
 
 class Memory:
@@ -58,9 +70,11 @@ class Memory:
             pool.free_held()
 
     def allocate(self, pool: Pool, sizes: Sequence[int]) -> list[Any]:
+        if type(pool) is CallersPool and sum(sizes) <= self.largest_buffer and not environment.memory_limit():
+            return self._take(pool, sizes)
         limit = self.limit() if environment.memory_limit() else self.device.memory
         with self._lock:
-            needed, before = sum(sizes, sum(map(_ACTIVE, self.pools))), pool.managed_bytes
+            needed, before = sum(sizes, self.in_use()), pool.managed_bytes
             if needed > limit:
                 raise self._too_big(f"{_amount(needed)} in all, and the limit is {_amount(limit)}")
             if needed > self.largest_buffer and (largest := max(sizes, default=0)) > self.largest_buffer:
@@ -68,15 +82,18 @@ class Memory:
                 raise self._too_big(f"{_amount(largest)} in one buffer, and the driver allows {allowed}")
             if needed > self.peak:
                 self.peak = needed
-            try:
-                buffers = [*map(pool.allocate, sizes)]
-            except Exception as error:  # each allocator has its own kind
-                self.release()  # what our other pools keep for reuse may be the room that is missing
-                cause = type(error).__name__
-                raise self._too_big(f"{_amount(needed)} in all, which is not free ({cause})") from error
+            buffers = self._take(pool, sizes)
             if pool.managed_bytes > before and self.held() > min(1.25 * self.peak + IDLE_ALLOWANCE, limit):
                 self.release()
             return buffers
+
+    def _take(self, pool: Pool, sizes: Sequence[int]) -> list[Any]:
+        try:
+            return [*map(pool.allocate, sizes)]
+        except Exception as error:  # each allocator has its own kind
+            self.release()  # what our other pools keep for reuse may be the room that is missing
+            needed, cause = _amount(sum(sizes, self.in_use())), type(error).__name__
+            raise self._too_big(f"{needed} in all, which is not free ({cause})") from error
 
     def _too_big(self, need: str) -> MemoryError:
         return MemoryError(

@@ -62,6 +62,7 @@ class Plan:
         self.workspace = 0  # the bytes of one more, for all that `finish` has packed
         self.strategies: dict[str, None] = {}  # the names that ran, in order
         self.may_time_out = False  # its kernels then read the status too
+        self.counts = False  # its kernels add to the status, which is slower than setting a word
         self._first_own = FIRST_INPUT + inputs
         self.budget = WORK_PER_UNIT * self.device.compute_units
         self._queued = 0.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .backend import Event, Queue
-from .bindings import Builder, Call, bind, bindings_of, call_of, keep, overrides
+from .bindings import Binding, Builder, Call, bind, bindings_of, call_of, keep, overrides
 from .plan import STATUS
 from .status import CLEAR, STATUS_BYTES, Status
 from .views import ALIGNMENT, Layout, Shape, View, new_view
@@ -42,6 +42,8 @@ class Stream:
         self.memory = target.memory
         self.memory.track(queue.pool, self)
         self.lock = threading.RLock()
+        # Set by an adapter whose pool allocates `ArrayBytes` as the very arrays that this would make.
+        self.makes_arrays_for: Wrap | None = None
         self._bindings = bindings_of(self.context)
         self._in_use: deque[tuple[Event, object]] = deque()
         self._cleared: Any = None  # the one of the queue's status buffers that is known to be clear
@@ -88,7 +90,8 @@ class Stream:
         With `wrap`, the call's results are delivered while the device works, and `arrays` is left empty
         unless the status has news.
         """
-        buffers, shifts = [None, None], {}
+        buffers: list[Any] = [None, None]
+        shifts: dict[int, int] = {}
         key: tuple[Any, ...] = (call, overrides.get())
         for each in inputs:  # slices of one array share a plan, as far as their alignment is the same
             if (offset := each[1]) >= ALIGNMENT or offset < 0:
@@ -99,52 +102,66 @@ class Stream:
         binding = self._bindings.get(key) or keep(
             self._bindings, key, bind(self.target, self.context, call, key[2:])
         )
-        clear, may_time_out, reports_little, parts, sizes, borrowed, outputs, strategies, _, awaited = binding
-        queue, wait = self.queue, call.wait and clear is not None
+        queue, clear = self.queue, binding.clear
+        wait = call.wait and clear is not None
         with self.lock:
-            buffers += self._allocate(sizes)
-            if borrowed:
+            buffers += self._allocate(binding.sizes)
+            if binding.borrowed:
                 buffers.append(queue.scratch)
             if clear and wait:
-                buffers[STATUS] = queue.host_status if reports_little else queue.status
-                if buffers[STATUS] is not self._cleared:
+                status = buffers[STATUS] = queue.host_status if binding.reports_little else queue.status
+                if status is not self._cleared:
                     clear.enqueue(queue, buffers, shifts)
                 self._cleared = None
             elif clear:  # one of its own, since a graph may replay the call beside others
                 buffers[STATUS] = queue.pool.allocate(STATUS_BYTES)
-                if may_time_out:
+                if binding.may_time_out:
                     clear.enqueue(queue, buffers, shifts)
-            parts[0].enqueue(queue, buffers, shifts)
-            arrivals = dict(zip(awaited, upload(awaited.values()), strict=True)) if upload else {}
-            for index, part in enumerate(parts[1:], 1):
-                if index in arrivals:
-                    arrivals[index]()
-                behind = queue.record() if wait else None
-                part.enqueue(queue, buffers, shifts)
-                if behind is not None:
-                    behind.wait()
+            binding.parts[0].enqueue(queue, buffers, shifts)
+            if len(binding.parts) > 1:
+                self._enqueue_the_rest(binding, buffers, shifts, wait, upload)
 
             delivered: list[Any] = []
-            result = Result({}, CLEAR, strategies, delivered)
-            if wrap:
+            result = Result({}, CLEAR, binding.strategies, delivered)
+            if wrap and wrap is self.makes_arrays_for and binding.whole:
+                for slot in binding.whole:
+                    delivered.append(buffers[slot][1])
+            elif wrap:
                 for name, shape in call.results:
-                    delivered.append(wrap(_view(outputs[name], buffers, shifts), shape))
+                    delivered.append(wrap(_view(binding.outputs[name], buffers, shifts), shape))
             if wait:
-                words = queue.read_status(buffers[STATUS])
+                words = queue.read_status(status)
                 self._in_use.clear()
                 if words == _ZEROS:
-                    self._cleared = buffers[STATUS]
+                    self._cleared = status
                 else:
                     result.status = Status(*memoryview(words).cast("I"))
             elif not queue.pool_is_ordered:
                 self.keep_alive(buffers)
             if not wrap or result.status is not CLEAR:
-                if borrowed:  # outputs may lie there
-                    buffers[-1] = self.allocate(borrowed)
-                    queue.copy(buffers[-1], queue.scratch, borrowed)
-                    queue.finish()  # before the copy's memory is dropped, or the scratch is lent again
-                result.arrays = {name: _view(output, buffers, shifts) for name, output in outputs.items()}
+                result.arrays = self._outputs(binding, buffers, shifts)
         return result
+
+    def _enqueue_the_rest(
+        self, binding: Binding, buffers: list[Any], shifts: dict[int, int], wait: bool, upload: Upload | None
+    ) -> None:
+        """The parts after the first. A host that will wait anyway stays one part ahead of the device."""
+        queue, awaited = self.queue, binding.awaited
+        arrivals = dict(zip(awaited, upload(awaited.values()), strict=True)) if upload else {}
+        for index, part in enumerate(binding.parts[1:], 1):
+            if index in arrivals:
+                arrivals[index]()
+            behind = queue.record() if wait else None
+            part.enqueue(queue, buffers, shifts)
+            if behind is not None:
+                behind.wait()
+
+    def _outputs(self, binding: Binding, buffers: list[Any], shifts: dict[int, int]) -> dict[str, View]:
+        if binding.borrowed:  # some may lie there
+            buffers[-1] = self.allocate(binding.borrowed)
+            self.queue.copy(buffers[-1], self.queue.scratch, binding.borrowed)
+            self.queue.finish()  # before the copy's memory is dropped, or the scratch is lent again
+        return {name: _view(output, buffers, shifts) for name, output in binding.outputs.items()}
 
     def compute(self, builder: Builder, inputs: Sequence[View], *parameters: Hashable) -> View:
         """The same for a builder that returns one view."""

@@ -1,6 +1,7 @@
 """A batch of matrices inside a device buffer, and the arithmetic of sizes and dtypes."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -83,6 +84,11 @@ Layout: TypeAlias = tuple[Any, ...]  # a View without its buffer and offset
 
 # View(*fields), without a Python frame.
 new_view: Callable[[tuple[Any, ...]], View] = functools.partial(tuple.__new__, View)
+
+
+@functools.lru_cache(maxsize=512)
+def c_strides(shape: Shape, itemsize: int) -> Shape:
+    return tuple(itemsize * math.prod(size or 1 for size in shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def contiguous(data: Any, dtype: DType, batch_count: int, rows: int, cols: int) -> View:

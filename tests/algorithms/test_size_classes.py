@@ -31,10 +31,12 @@ ON_CPU = find_device(None).kind == "cpu"
 EDGES = (9, 12, 17, 24, 33, 36, 37, 48, 49, 56, 57, 64, 65, 72, 73, 96, 97, 128, 129, 192, 193, 257, 385, 512)
 MEDIUM = 81
 if ON_CPU:
-    CASES = [("portable", np.float64, n) for n in (34, 65, 80, 96)]
+    CASES = [("portable", np.float64, n) for n in (3, 34, 65, 80, 96)]
 else:
-    CASES = [("own", dtype, n) for dtype in DTYPES for n in EDGES]
-    CASES += [("portable", dtype, n) for dtype in (np.float64, np.complex64) for n in (17, 34, 65, 129, 256)]
+    CASES = [("own", dtype, n) for dtype in DTYPES for n in (2, 4, 5, *EDGES)]
+    CASES += [
+        ("portable", dtype, n) for dtype in (np.float64, np.complex64) for n in (3, 17, 34, 65, 129, 256)
+    ]
     CASES += [("7.5", dtype, n) for dtype in (np.float32, np.complex128) for n in (24, 48, 65, 256)]
 each_case = pytest.mark.parametrize(("style", "dtype", "n"), CASES, indirect=["style"])
 
@@ -147,6 +149,27 @@ def test_short_rows_give_the_same_bits_aligned_or_not(style, dtype, n):
     base[36, 4] = base[36, 1]
     with pytest.raises(LinAlgError, match=rf"member 36 .* info = {n}\)\. errors="):
         ps.solve(base[..., :n].copy(), b, check=False)
+
+
+@pytest.mark.parametrize("n", [3] if ON_CPU else [1, 2, 3, 4])
+def test_a_group_moves_its_tiny_matrices_together_in_any_layout(style, n):
+    base, b = random_matrix((2 * 131, n, n + 1)), random_matrix((131, n, 1), seed=1)
+    for a in (base[::-2, :, 1:], base[:131, ::-1, :n].mT):
+        lu, piv = ps.lu_factor(device_view(a)[0], check_finite=False)
+        assert_lu(a, lu, piv)
+        assert_solves(a, ps.solve(device_view(a)[0], ps.to_device(b)), b)
+
+
+@pytest.mark.parametrize("n", [34, MEDIUM])
+def test_the_checks_see_every_entry_of_a_and_of_u(style, n):
+    """One large entry in the identity. Above the diagonal it stays in U, and below it becomes a pivot."""
+    places = [(0, n - 1), (1, 2), (15, 16), (16, 31), (n - 2, n - 1), (n - 1, n - 1), (n - 1, 0), (17, 16)]
+    a = np.tile(np.eye(n), (len(places), 1, 1))
+    for member, (i, j) in enumerate(places):
+        a[member, i, j] = -64
+    report = ps.solve_report(a, np.full(n, 1000.0))
+    assert_array_equal(report.growth, 1)
+    assert_allclose(report.rcond, 1 / np.linalg.cond(a, 1), rtol=0.05)
 
 
 def test_trouble_in_a_medium_matrix_is_never_silent(style):

@@ -249,9 +249,12 @@ def test_solve_warns_of_just_the_matrices_that_the_report_flags(dtype, n):
     conditions = np.geomspace(0.01, 10, 24) / np.finfo(dtype).eps
     a = [random_matrix(n, dtype, cond=cond, seed=seed) for seed, cond in enumerate(conditions)]
     a += [np.diag(np.geomspace(1, cond, n)).astype(dtype) for cond in conditions]  # where the bound is tight
+    above = np.triu(np.ones((n, n)), 1)  # and where all of the trouble is in U, or some of it in L
+    a += [(np.eye(n) - cond ** (1 / n) * above / 1.5).astype(dtype) for cond in conditions[::2]]
+    a += [((np.eye(n) - above.T) * [*[1] * (n - 1), 2**n / cond]).astype(dtype) for cond in conditions[::2]]
     report = ps.solve_report(np.array(a), np.ones(n, dtype))
     flagged = report.rcond < np.finfo(dtype).eps
-    assert 10 < flagged.sum() < 38
+    assert 10 < flagged.sum() < len(a) - 10
     for matrix, info, expected in zip(a, report.info, flagged, strict=True):
         if not info:
             with numerical_warnings() as caught:

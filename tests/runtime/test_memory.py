@@ -12,10 +12,10 @@ from support import BLOCKED, SINGULAR, V
 
 import pivotsolve as ps
 from pivotsolve.api.decompositions import lu_factor_task
-from pivotsolve.arrays.cuda import CallersPool
 from pivotsolve.arrays.layouts import download
 from pivotsolve.drivers.tasks import run
 from pivotsolve.runtime.bindings import PLANS_KEPT, bindings_of, forget_plans
+from pivotsolve.runtime.memory import CallersPool
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import random_matrix
 

@@ -43,6 +43,7 @@ def solve(plan: Plan, a: View, b: View, x: View, piv: View, info: View, stats: V
     tensor = settings.tensor if is_double(a.dtype) or widened else 0
     macros = settings.primitives | {"SIZE": group.size, "WIDTH": group.width, "TENSOR": tensor}
     function = kernel("fused/medium_solve", a.dtype, group.threads, CHECK=stats.size > 0, **macros, **MACROS)
+    plan.counts |= stats.size > 0
     work = n * n * (n + b.cols + 100) * 10
     plan.launch(function, a.batch_count, [*views, STATUS], views, n, b.cols, work=work)
     return w

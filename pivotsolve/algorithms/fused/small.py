@@ -6,7 +6,7 @@ from ...runtime.plan import STATUS, Plan
 from ...runtime.source import kernel
 from ...runtime.views import DType, View, ceil_div, power_of_two, round_up
 from ...tuning.settings import Settings, settings_of
-from ..checks import MACROS
+from ..checks import MACROS, TINY
 
 COLUMNS = 8  # right-hand sides are taken one after another, so more gain from a second launch
 
@@ -37,7 +37,7 @@ def tile_groups_for(
         return None
     if settings.cpu:
         return TileGroups(size, core, 1, 1)
-    lanes = power_of_two(core)
+    lanes = 1 if size <= TINY else power_of_two(core)
     pairs = settings.ptx and 4 < core <= 384 // dtype.itemsize and batch_count > 4 * settings.resident
     whole_warps = 64 // lanes * tile <= room
     if pairs and whole_warps and (solve_only or size <= 32 or lanes > 32):
@@ -45,7 +45,8 @@ def tile_groups_for(
     threads = max(lanes, min(128 if lanes <= 4 else 64 if size <= 32 else 32, settings.threads))
     while threads // lanes * tile > room:
         threads //= 2
-    return TileGroups(size, core, lanes, threads) if threads <= settings.threads else None
+    least = size**2 if lanes == 1 else lanes  # one-lane tiles are moved by a work-item for each entry
+    return TileGroups(size, core, lanes, threads) if least <= threads <= settings.threads else None
 
 
 def suits(settings: Settings, a: View) -> bool:
@@ -80,6 +81,7 @@ def solve(
     macros |= {"CHECK": check, "DIRECT": solve_only and short and a.is_aligned and not settings.cpu}
     macros |= {"DIAGONAL": x.size > b.size}
     function = kernel("fused/small_solve", a.dtype, threads, **macros, **MACROS, **settings.primitives)
+    plan.counts |= check
     each = threads // lanes
     job, work = (views, a.shape[:2], b.cols, reported), each * a.rows**2 * (a.rows + b.cols + 10) * 10
     plan.launch(function, ceil_div(a.batch_count, each), [*views, STATUS], job, work=work)

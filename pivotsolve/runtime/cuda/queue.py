@@ -8,7 +8,7 @@ from ...errors import DeviceError
 from .. import backend
 from ..status import STATUS_BYTES
 from ..views import BYTE, WORD, Array
-from .driver import call, cu
+from .driver import RELAXED, call, cu, failure
 from .pool import Buffer, Pool
 
 if TYPE_CHECKING:
@@ -146,9 +146,16 @@ class Queue:
                 call(cu.cuStreamWaitEvent, self.handle, event.handle, 0)
 
     def finish(self) -> None:
-        with self.context.current():
+        """`context.current()` is written out, since every small call waits here."""
+        cu.cuCtxPushCurrent(self.context.handle)
+        mode = cu.cuThreadExchangeStreamCaptureMode(RELAXED)[1]
+        try:
             self._refuse_capture()
-            call(cu.cuStreamSynchronize, self.handle)
+            if code := cu.cuStreamSynchronize(self.handle)[0]:
+                raise failure("cuStreamSynchronize", code)
+        finally:
+            cu.cuThreadExchangeStreamCaptureMode(mode)
+            cu.cuCtxPopCurrent()
 
     def _refuse_capture(self) -> None:
         if cu.cuStreamIsCapturing(self.handle)[1]:
