@@ -30,6 +30,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     a += at(job.a, DIRECT && !rows ? 0 : member, 0, 0);
     scalar x[OWNED] = {ZERO};
     if (SOLVE_ONLY && !DIAGONAL) FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, i, 0)];
+    if (!SOLVE_ONLY && job.columns) FOR_OWN(i, 0, rows) prefetch_line(b + at(job.b, member, i, 0));
     if (!DIRECT && LANES > 1) prefetch_ahead(a, job.a, n, left);
     if (!DIRECT) load_tile(tile, a, job.a, n, left);
     Outcome outcome = {0, false, {0, 0, 0, true}};

@@ -7,7 +7,6 @@ import numpy as np
 from ..runtime.plan import MEMORY_COST, STATUS, Plan
 from ..runtime.source import kernel
 from ..runtime.views import INT, View, ceil_div, power_of_two, real_type
-from ..tuning.settings import settings_of
 from .blas.lacpy import Rest, band, identity
 from .fused import small
 from .geequ import safe_power
@@ -29,10 +28,10 @@ def determinant(plan: Plan, lu: View, piv: View, *scaling: View) -> dict[str, Vi
     dtypes = lu.dtype, real_type(lu.dtype), np.promote_types(lu.dtype, np.float64), INT
     powers, earlier = scaling[:2] or (plan.null(INT),) * 2, scaling[2:]
     parts = earlier or [plan.allocate(dtype, lu.batch_count, 1, 1) for dtype in dtypes]
-    lanes, threads = min(power_of_two(lu.rows // 4), 64), max(settings_of(plan, lu).threads, 64)
-    function, views = kernel("util/determinant", lu.dtype, threads), (*parts, lu, piv, *powers)
+    function, views = kernel("util/determinant", lu.dtype, 64), (*parts, lu, piv, *powers)
+    lanes = min(power_of_two(lu.rows // 4), 64)
     job = (views, lu.shape[:2], safe_power(lu.dtype), bool(earlier), lanes)
-    groups, work = ceil_div(lu.batch_count * lanes, threads), threads * lu.rows // lanes * MEMORY_COST
+    groups, work = ceil_div(lu.batch_count * lanes, 64), 64 * lu.rows // lanes * MEMORY_COST
     plan.launch(function, groups, (*views, STATUS), job, work=work)
     return dict(zip(PARTS, parts, strict=True))
 

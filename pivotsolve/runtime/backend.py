@@ -11,7 +11,7 @@ from .plan import Launch
 from .source import Kernel
 from .views import Array
 
-SCRATCH_BYTES = 2**15
+SCRATCH_BYTES = 2**21
 
 
 class Event(Protocol):

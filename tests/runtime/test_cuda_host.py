@@ -128,7 +128,7 @@ def test_memory_is_reused_given_back_and_survives_running_out(driver, monkeypatc
     before = driver.free_bytes
     ps.solve(a, a[0])
     assert driver.free_bytes == before
-    monkeypatch.setattr(driver, "free_bytes", 2**16)
+    monkeypatch.setattr(driver, "free_bytes", 2**22)
     with pytest.raises(MemoryError, match="too big"):
         ps.solve(np.eye(999), np.ones(999))
     assert_allclose(ps.solve(M, V), X)

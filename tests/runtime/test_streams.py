@@ -69,7 +69,7 @@ def test_a_stream_ends_with_its_queue():
 
 
 def test_temporaries_form_one_workspace(monkeypatch):
-    a, b, memory = ps.to_device(random_matrix(300)), ps.to_device(np.ones(300)), stream_for(None).memory
+    a, b, memory = ps.to_device(random_matrix(520)), ps.to_device(np.ones(520)), stream_for(None).memory
     ps.solve(a, b, strategy="relaunch", check=False)
     asked, allocate = [], memory.allocate
     monkeypatch.setattr(memory, "allocate", lambda pool, sizes: asked.append(sizes) or allocate(pool, sizes))

@@ -39,7 +39,10 @@ class Executable:
         pointers, launch = self._pointers, cu.cuLaunchKernelEx
         with self._lock:
             for slot in self._slots:
-                pointers[slot] = buffers[slot][0] + shifts.get(slot, 0)
+                pointers[slot] = buffers[slot][0]
+            for slot in shifts:
+                if slot in self._slots:
+                    pointers[slot] += shifts[slot]
             if self._stream is not queue.handle:
                 for (configuration, *_), side in zip(self._steps, self._sides, strict=True):
                     configuration.hStream = queue.streams[SIDE] if side else queue.handle
