@@ -94,7 +94,7 @@ INLINE void finish_rows(const Factors *f, Input in, int j, int left, Sizes *size
     tile_barrier();  // the rows of U, to the next update
 }
 
-// Returns `info`. `piv` may be null. Only CHECK fills in `sizes`.
+// Returns `info`. `piv` may be null. Only with CHECK are the `sizes` complete.
 INLINE int factor_medium(const Factors *f, Input in, global int *piv, Sizes *sizes, local Candidate *space) {
     int n = f->n, info = 0;
     for (int i = ITEM; i < SIZE + BEYOND; i += THREADS) f->tile->order[i] = min(i, n - 1);

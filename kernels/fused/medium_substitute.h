@@ -29,7 +29,7 @@ INLINE scalar pass_on(local Tile *tile, scalar x, int lane) {
 }
 
 // Substitution with one triangle, WIDTH unknowns at a time. The first warp solves for them and updates
-// the nearest rows; then the whole group updates the others. The first unknowns are known to be `zeros`.
+// the nearest rows; then the whole group updates the others. A forward sweep may skip leading `zeros`.
 INLINE void sweep(const Factors *f, int zeros, const bool forward, const bool unit, const bool transposed) {
     local scalar *x = f->tile->x;
     int n = f->n, sign = forward ? 1 : -1;

@@ -25,7 +25,7 @@
 typedef struct ALIGNED {
     Triangle triangle;          // the top of the latest panel
     scalar passed[WIDTH];       // from one work-item to the others
-    scalar x[SIZE];             // the vector being solved for
+    scalar x[SIZE];             // the vector being solved for; while factoring, the sums of A's columns
     scalar line[SIZE * PITCH];  // each line is a row of a panel, or a column of WIDTH rows
     int order[SIZE + BEYOND];   // past n, it names a row that is safe to read
     int top[WIDTH];             // the lines of the panel's top rows

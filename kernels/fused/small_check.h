@@ -1,5 +1,5 @@
 // The passes of the accuracy checks over a matrix in a tile.
-#include "fused/small_tile.h"
+#include "fused/small_substitute.h"
 
 INLINE scalar pivot_of(const Factors *f, int i) { return ENTRIES(f->tile)[i * (PITCH + 1)]; }
 

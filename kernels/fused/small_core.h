@@ -99,7 +99,10 @@ INLINE void eliminate_columns(Rows *rows, const int count, const int from, const
 #if SOLVE_ONLY
         FOR_ROWS(s, count) rows->b[s] = minus_product(rows->b[s], l[s], u[-1]);
 #else
-        FOR_OWN(c, 0, CORE - j) if (SLOT(c) * LANES < CORE - done) note_in_u(&outcome->sizes, core[home * PITCH + j + c] = u[c]);
+        FOR_OWN(c, 0, CORE - j) if (SLOT(c) * LANES < CORE - done) {
+            scalar entry = core[home * PITCH + j + c] = u[c];
+            note_in_u(&outcome->sizes, entry);
+        }
         FOR_ROWS(s, count) if (rows->position[s] > j) core[rows->home[s] * PITCH + j] = l[s];
 #endif
     }

@@ -6,6 +6,8 @@
 //
 // Stores the factors when `lu` is not null, and solves for `columns` right-hand sides, possibly none.
 #include "fused/small_factor.h"
+#include "fused/small_move.h"
+#include "fused/small_substitute.h"
 #if CHECK
 #include "fused/small_check.h"
 #endif
@@ -40,7 +42,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     factor_tile(tile, a, job.a.row_stride, x, n, &outcome, search);
 #if CHECK
     Sizes sizes = tile_group_sizes(tile, outcome.sizes, n);
-    real rcond = 0;
+    real rcond = 0;  // a lower bound, until it is estimated
 #endif
     int info = outcome.info;
     if (leader) {
@@ -70,9 +72,10 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
         FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, tile->order[home_of(tile, i)], c)];
 #if CHECK
         if (BOUNDED && c == 0 && !job.reported) rcond = solve_with_bound(&f, x, sizes.norm, info);
-        else
+        else solve_factored(&f, x, 0);
+#else
+        solve_factored(&f, x, 0);
 #endif
-            solve_factored(&f, x, 0);
         FOR_OWN(i, 0, rows) solution[at(job.x, member, i, c)] = info ? NOT_A_NUMBER : x[SLOT(i)];
     }
 #endif

@@ -55,7 +55,7 @@ INLINE real estimate_inverse(const Factors *f, real norm, local Candidate *space
     return estimate;
 }
 
-// Combines what the first `count` work-items have seen.
+// Combines what the first `count` work-items have seen. A complex `finite` stays their own, so each must report it.
 INLINE Sizes tile_group_sizes(local Tile *tile, Sizes a, int count) {
     a.norm = tile_group_reduce(tile, a.norm, count, false);
     a.largest = tile_group_reduce(tile, a.largest, count, false);

@@ -12,7 +12,7 @@ from ..runtime.bindings import ArrayBytes
 from ..runtime.devices import DeviceLike
 from ..runtime.memory import CallersPool
 from ..runtime.stream import Stream, Wrap
-from ..runtime.views import Array, DType, Shape, View, c_strides
+from ..runtime.views import Array, Shape, View, c_strides
 from . import cuda
 from .strided import Strided
 
@@ -26,30 +26,25 @@ def describe(tensor: torch.Tensor) -> Strided | Array:
         raise TypeError(
             f"a tensor requires gradients, which would be lost. Pass tensor.detach(); or {DROP_IN}"
         )
+    if tensor.layout is not torch.strided or (dtype := _DTYPES.get(tensor.dtype)) is None:
+        raise TypeError(
+            f"a tensor of {tensor.layout} and {tensor.dtype} is not supported: make it dense float32"
+        )
     try:
         if not tensor.is_cuda:
-            _require_dense(tensor)
             return np.asarray(tensor.numpy(force=tensor.is_cpu))
-        shape, strides, dtype = _geometry(tensor.shape, tensor.stride(), tensor.dtype)
         if tensor.is_neg() or (dtype.kind == "c" and tensor.is_conj()):
-            return describe(tensor.resolve_conj().resolve_neg())
-        return cuda.strided(tensor.data_ptr(), shape, strides, dtype, tensor, _THIS)
-    except (RuntimeError, KeyError) as error:
-        _require_dense(tensor)
+            tensor = tensor.resolve_conj().resolve_neg()
+        pointer = tensor.data_ptr()
+    except RuntimeError as error:
         raise TypeError(f"a tensor has no memory of its own, as under torch.func. {DROP_IN}") from error
+    shape, strides = _in_bytes(tensor.shape, tensor.stride(), dtype.itemsize)
+    return cuda.strided(pointer, shape, strides, dtype, tensor, _THIS)
 
 
 @functools.lru_cache(maxsize=512)
-def _geometry(shape: Shape, strides: Shape, own: torch.dtype) -> tuple[Shape, Shape, DType]:
-    dtype = _DTYPES[own]
-    return tuple(shape), tuple(stride * dtype.itemsize for stride in strides), dtype
-
-
-def _require_dense(tensor: torch.Tensor) -> None:
-    if tensor.layout is not torch.strided or tensor.dtype not in _DTYPES:
-        raise TypeError(
-            f"a tensor of {tensor.layout} and {tensor.dtype} is not supported: make it dense float32"
-        ) from None
+def _in_bytes(shape: Shape, strides: Shape, size: int) -> tuple[Shape, Shape]:
+    return tuple(shape), tuple(stride * size for stride in strides)
 
 
 def is_writable(tensor: torch.Tensor) -> bool:

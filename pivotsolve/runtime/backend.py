@@ -11,8 +11,6 @@ from .plan import Launch
 from .source import Kernel
 from .views import Array
 
-SCRATCH_BYTES = 2**21
-
 
 class Event(Protocol):
     def wait(self) -> object: ...
@@ -47,9 +45,8 @@ class Queue(Protocol):
     def host_status(self) -> Any:
         """The same, for plans that report little. It may be quicker to read, and slower to write."""
 
-    @property
-    def scratch(self) -> Any:
-        """SCRATCH_BYTES, which spare those calls the allocation of a small workspace."""
+    def new_buffer(self, size: int) -> Any:
+        """From the driver, to which it returns when it is dropped."""
 
     def read_status(self, buffer: Any) -> bytes:
         """Waits for every command."""

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from .backend import SCRATCH_BYTES, Context, Executable
+from .backend import Context, Executable
 from .capabilities import BuildError
 from .plan import FIRST_INPUT, STATUS, Launch, Plan
 from .status import CLEAR
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 PLANS_KEPT, LAUNCHES_KEPT = 256, 100_000
 SMALL_PLAN = 2**25  # bytes up to which allocating takes a noticeable part of a call's time
+LARGEST_SCRATCH = 2**21  # bytes of workspace that a call which waits borrows from its stream
 FEW_REPORTERS, FEW_COUNTERS = 2**21, 2**16  # work-items that may store to a status on the host, or add to it
 
 Builder: TypeAlias = Callable[..., Mapping[str, View] | View | None]  # a lone view is named "x"
@@ -59,7 +60,7 @@ class Binding:
     parts: list[Executable]
     sizes: list[int]
     whole: list[int]  # the results' slots, if each is a buffer of `ArrayBytes`
-    borrowed: int  # bytes of the queue's scratch, which then is the last buffer
+    borrowed: int  # bytes of the stream's scratch, which then is the last buffer
     outputs: dict[str, tuple[int, int, Layout]]  # slot, offset and layout
     strategies: tuple[str, ...]
     launches: int
@@ -111,7 +112,7 @@ def bind(target: "Target", context: Context, call: Call, offsets: Sequence[int])
     except BuildError as error:
         target.give_up(error)
         return bind(target, context, call, offsets)
-    borrows = bool(call.wait and reporting and call.results) and plan.workspace <= SCRATCH_BYTES
+    borrows = bool(call.wait and reporting and call.results) and plan.workspace <= LARGEST_SCRATCH
     workspace = [plan.workspace] if plan.workspace and not borrows else []
     sizes, whole = _sizes(plan, FIRST_INPUT + len(inputs), outputs, call.results)
     reporters = sum(launch.groups * launch.kernel.threads for launch in reporting)
@@ -149,7 +150,7 @@ def _sizes(
     for name, shape in results:
         view = outputs[name]
         index, size = view.data - first_slot, max(view.size * view.dtype.itemsize, ALIGNMENT)
-        if not (0 <= index < len(sizes) and sizes[index] == size) or view.offset:
+        if not (0 <= index < len(sizes) and sizes[index] == size) or view.offset or view.data in whole:
             return plan.sizes, []
         sizes[index] = array = ArrayBytes(size)
         array.shape, array.strides, array.dtype = shape, c_strides(shape, 1), view.dtype

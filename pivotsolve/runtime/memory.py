@@ -27,13 +27,34 @@ class CallersPool:
         pass
 
 
+class Scratch:
+    """A pool of one buffer, which a stream lends to one waiting call after another. It counts as idle."""
+
+    active_bytes = 0
+
+    def __init__(self, new_buffer: Callable[[int], Any]) -> None:
+        self._new_buffer = new_buffer
+        self.held: tuple[Any, int] = None, 0  # and its size
+
+    @property
+    def managed_bytes(self) -> int:
+        return self.held[1]
+
+    def allocate(self, size: int) -> Any:
+        self.held = (buffer := self._new_buffer(size)), size
+        return buffer
+
+    def free_held(self) -> None:
+        self.held = None, 0
+
+
 class Memory:
     """The account of one device, over all the pools that draw on it."""
 
     def __init__(self, device: Device, largest_buffer: int) -> None:
         self.device, self.largest_buffer = device, largest_buffer
         self.pools: tuple[Pool, ...] = ()
-        self.peak = 0  # the most bytes in use at once; benchmarks reset it
+        self.peak = 0  # the most bytes in use at once, in our own pools; benchmarks reset it
         self._lock = threading.Lock()
 
     def limit(self) -> int:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .backend import Event, Queue
 from .bindings import Binding, Builder, Call, bind, bindings_of, call_of, keep, overrides
+from .memory import Scratch
 from .plan import STATUS
 from .status import CLEAR, STATUS_BYTES, Status
-from .views import ALIGNMENT, Layout, Shape, View, new_view
+from .views import ALIGNMENT, Layout, Shape, View, new_view, power_of_two
 
 if TYPE_CHECKING:
     from .targets import Target
@@ -40,7 +41,9 @@ class Stream:
     def __init__(self, queue: Queue, target: "Target") -> None:
         self.queue, self.context, self.target, self.device = queue, queue.context, target, target.device
         self.memory = target.memory
+        self._scratch = Scratch(queue.new_buffer)
         self.memory.track(queue.pool, self)
+        self.memory.track(self._scratch, self)
         self.lock = threading.RLock()
         # Set by an adapter whose pool allocates `ArrayBytes` as the very arrays that this would make.
         self.makes_arrays_for: Wrap | None = None
@@ -62,6 +65,13 @@ class Stream:
                 self._in_use.clear()
                 self.memory.release()
         return self.memory.allocate(self.queue.pool, sizes)
+
+    def _grow_scratch(self, size: int) -> Any:
+        """On a full card, a caller's pool may still have room."""
+        try:
+            return self.memory.allocate(self._scratch, [power_of_two(max(size, 2**15))])[0]
+        except MemoryError:
+            return self._allocate([size])[0]
 
     def keep_alive(self, *held: object) -> None:
         """Hold objects until the commands so far have ended. Lets go of those that are no longer needed."""
@@ -107,7 +117,8 @@ class Stream:
         with self.lock:
             buffers += self._allocate(binding.sizes)
             if binding.borrowed:
-                buffers.append(queue.scratch)
+                scratch, size = self._scratch.held
+                buffers.append(scratch if size >= binding.borrowed else self._grow_scratch(binding.borrowed))
             if clear and wait:
                 status = buffers[STATUS] = queue.host_status if binding.reports_little else queue.status
                 if status is not self._cleared:
@@ -158,8 +169,8 @@ class Stream:
 
     def _outputs(self, binding: Binding, buffers: list[Any], shifts: dict[int, int]) -> dict[str, View]:
         if binding.borrowed:  # some may lie there
-            buffers[-1] = self.allocate(binding.borrowed)
-            self.queue.copy(buffers[-1], self.queue.scratch, binding.borrowed)
+            scratch, buffers[-1] = buffers[-1], self.allocate(binding.borrowed)
+            self.queue.copy(buffers[-1], scratch, binding.borrowed)
             self.queue.finish()  # before the copy's memory is dropped, or the scratch is lent again
         return {name: _view(output, buffers, shifts) for name, output in binding.outputs.items()}
 

@@ -1,5 +1,6 @@
 """The CUDA backend's host code, against an imitation of the driver. tests/arrays has the real thing."""
 
+import gc
 import sys
 from types import SimpleNamespace
 
@@ -128,12 +129,24 @@ def test_memory_is_reused_given_back_and_survives_running_out(driver, monkeypatc
     before = driver.free_bytes
     ps.solve(a, a[0])
     assert driver.free_bytes == before
-    monkeypatch.setattr(driver, "free_bytes", 2**22)
+    monkeypatch.setattr(driver, "free_bytes", 2**16)
     with pytest.raises(MemoryError, match="too big"):
         ps.solve(np.eye(999), np.ones(999))
     assert_allclose(ps.solve(M, V), X)
     ps.release_memory()
     assert stream_for(None).memory.held() == 0
+
+
+def test_the_scratch_is_no_larger_than_needed_and_is_given_back(driver):
+    ps.solve(M, V)
+    ps.release_memory()
+    before = driver.free_bytes
+    ps.solve(M, V)
+    assert before - driver.free_bytes < 2**16
+    ps.solve(np.eye(BLOCKED), np.ones(BLOCKED), strategy="relaunch", check=False)
+    ps.release_memory()
+    gc.collect()
+    assert before - driver.free_bytes < 2**16
 
 
 def test_a_driver_older_than_nvrtc_names_the_release_to_install(driver, monkeypatch):

@@ -61,7 +61,7 @@ def test_nothing_stays_in_use():
     assert memory.held() == memory.in_use() == before
 
 
-def test_news_in_the_queues_scratch_outlives_the_next_call():
+def test_news_in_the_streams_scratch_outlives_the_next_call():
     stream, first = run(lu_factor_task, (SINGULAR,), None, None, check=False, nan=False)
     ps.lu_factor(np.eye(len(SINGULAR)), check_finite=False)
     assert download(stream, first["info"]).item() == ps.factor(SINGULAR, errors="nan").info > 0

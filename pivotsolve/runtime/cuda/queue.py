@@ -43,11 +43,10 @@ class Queue:
     @functools.cached_property
     def status(self) -> Buffer:
         """Not from the caller's allocator, where it would look like a leak, or belong to a graph."""
-        return Pool(self.context).allocate(STATUS_BYTES)
+        return self.new_buffer(STATUS_BYTES)
 
-    @functools.cached_property
-    def scratch(self) -> Buffer:
-        return Pool(self.context).allocate(backend.SCRATCH_BYTES)
+    def new_buffer(self, size: int) -> Buffer:
+        return Pool(self.context).allocate(size)
 
     @functools.cached_property
     def host_status(self) -> Buffer:
@@ -147,7 +146,8 @@ class Queue:
 
     def finish(self) -> None:
         """`context.current()` is written out, since every small call waits here."""
-        cu.cuCtxPushCurrent(self.context.handle)
+        if code := cu.cuCtxPushCurrent(self.context.handle)[0]:
+            raise failure("entering the context", code)
         mode = cu.cuThreadExchangeStreamCaptureMode(RELAXED)[1]
         try:
             self._refuse_capture()

@@ -12,7 +12,7 @@ import pyopencl as cl
 import pyopencl.tools
 
 from ...errors import DeviceError
-from ..backend import SCRATCH_BYTES, Pool
+from ..backend import Pool
 from ..device import Device
 from ..plan import MAIN, NULL, SIDE, Launch
 from ..source import Kernel
@@ -61,8 +61,7 @@ class Queue:
             self.handle = cl.CommandQueue(context.handle, given.device)
         self.context = context
         self.pool: Pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.handle), 6)
-        self.status = self.host_status = cl.Buffer(context.handle, cl.mem_flags.READ_WRITE, STATUS_BYTES)
-        self.scratch = cl.Buffer(context.handle, cl.mem_flags.READ_WRITE, SCRATCH_BYTES)
+        self.status = self.host_status = self.new_buffer(STATUS_BYTES)
         self.trace: list[tuple[str, Any]] | None = None
         self._writes: deque[cl.Event] = deque()  # each holds its array, and would wait if it were dropped
         self.latest: cl.Event = cl.enqueue_marker(self.handle)
@@ -73,6 +72,9 @@ class Queue:
     def streams(self) -> tuple[cl.CommandQueue, cl.CommandQueue]:
         """A plan's MAIN and SIDE."""
         return self.handle, cl.CommandQueue(self.context.handle, self.handle.device)
+
+    def new_buffer(self, size: int) -> cl.Buffer:
+        return cl.Buffer(self.context.handle, cl.mem_flags.READ_WRITE, size)
 
     def await_other(self, stream: int) -> None:
         """One of `streams` waits for what the other has now."""
