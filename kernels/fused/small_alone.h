@@ -5,7 +5,7 @@
 #include "fused/small_tile.h"
 
 #if SIZE <= TINY
-// Every index is known to the compiler, so a swap tries each row in turn.
+// A swap selects from each row in turn. Under a branch, NVIDIA's OpenCL compiler would index `a`, and so put it in memory.
 INLINE void factor_alone(local Tile *tile, int n, Outcome *outcome) {
     scalar a[SIZE][SIZE];
     int order[SIZE];
@@ -15,12 +15,13 @@ INLINE void factor_alone(local Tile *tile, int n, Outcome *outcome) {
         FOR_OWN(i, j + 1, n) best = better(best, candidate(key_of(a[i][j]), i));
         note_pivot(outcome, j, best.row, best.key);
         record_step(tile, j, best.row, j);
-        FOR_OWN(i, j + 1, n) if (i == best.row) {
-            int origin = order[i];
-            order[i] = order[j], order[j] = origin;
+        FOR_OWN(i, j + 1, n) {
+            bool rises = i == best.row;
+            int upper = order[j], lower = order[i];
+            order[j] = rises ? lower : upper, order[i] = rises ? upper : lower;
             FOR_SLOTS(c) {
-                scalar risen = a[i][c];
-                a[i][c] = a[j][c], a[j][c] = risen;
+                scalar above = a[j][c], below = a[i][c];
+                a[j][c] = choose(rises, below, above), a[i][c] = choose(rises, above, below);
             }
         }
         Divisor pivot = divisor_of(a[j][j]);
