@@ -19,7 +19,7 @@ from ..plan import Launch
 from ..source import Defines, Kernel, kernel, source
 from ..views import ALIGNMENT, WORD, Array, contiguous
 from . import compiler
-from .driver import RELAXED, attribute, call, capability, cu, failure
+from .driver import attribute, call, capability, cu, failure
 from .executable import Executable
 from .pool import Pool
 from .queue import Queue
@@ -34,13 +34,14 @@ class _Current:
     """Makes a context this thread's, without disturbing a graph that some other stream is capturing."""
 
     __slots__ = ("_mode",)
+    _RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
     def __init__(self, context: Any) -> None:
         if code := cu.cuCtxPushCurrent(context)[0]:
             raise failure("entering the context", code)
 
     def __enter__(self) -> None:
-        self._mode = cu.cuThreadExchangeStreamCaptureMode(RELAXED)[1]
+        self._mode = cu.cuThreadExchangeStreamCaptureMode(self._RELAXED)[1]
 
     def __exit__(self, *_: object) -> None:
         cu.cuThreadExchangeStreamCaptureMode(self._mode)

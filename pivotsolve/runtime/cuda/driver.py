@@ -8,7 +8,6 @@ from cuda.bindings import driver
 from ...errors import DeviceError
 
 cu: Any = driver
-RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:

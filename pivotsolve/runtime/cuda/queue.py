@@ -8,7 +8,7 @@ from ...errors import DeviceError
 from .. import backend
 from ..status import STATUS_BYTES
 from ..views import BYTE, WORD, Array
-from .driver import RELAXED, call, cu, failure
+from .driver import call, cu
 from .pool import Buffer, Pool
 
 if TYPE_CHECKING:
@@ -145,17 +145,9 @@ class Queue:
                 call(cu.cuStreamWaitEvent, self.handle, event.handle, 0)
 
     def finish(self) -> None:
-        """`context.current()` is written out, since every small call waits here."""
-        if code := cu.cuCtxPushCurrent(self.context.handle)[0]:
-            raise failure("entering the context", code)
-        mode = cu.cuThreadExchangeStreamCaptureMode(RELAXED)[1]
-        try:
+        with self.context.current():
             self._refuse_capture()
-            if code := cu.cuStreamSynchronize(self.handle)[0]:
-                raise failure("cuStreamSynchronize", code)
-        finally:
-            cu.cuThreadExchangeStreamCaptureMode(mode)
-            cu.cuCtxPopCurrent()
+            call(cu.cuStreamSynchronize, self.handle)
 
     def _refuse_capture(self) -> None:
         if cu.cuStreamIsCapturing(self.handle)[1]:
