@@ -254,6 +254,7 @@ def test_solve_warns_of_just_the_matrices_that_the_report_flags(dtype, n):
     a += [((np.eye(n) - above.T) * [*[1] * (n - 1), 2**n / cond]).astype(dtype) for cond in conditions[::2]]
     report = ps.solve_report(np.array(a), np.ones(n, dtype))
     flagged = report.rcond < np.finfo(dtype).eps
+    assert 10 < flagged[:48].sum() < 38  # before the triangular ones
     assert 10 < flagged.sum() < len(a) - 10
     for matrix, info, expected in zip(a, report.info, flagged, strict=True):
         if not info:

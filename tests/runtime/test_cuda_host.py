@@ -1,6 +1,5 @@
 """The CUDA backend's host code, against an imitation of the driver. tests/arrays has the real thing."""
 
-import gc
 import sys
 from types import SimpleNamespace
 
@@ -143,9 +142,9 @@ def test_the_scratch_is_no_larger_than_needed_and_is_given_back(driver):
     before = driver.free_bytes
     ps.solve(M, V)
     assert before - driver.free_bytes < 2**16
-    ps.solve(np.eye(BLOCKED), np.ones(BLOCKED), strategy="relaunch", check=False)
+    ps.solve(ps.to_device(np.eye(200)), ps.to_device(np.ones(200)), strategy="relaunch", check=False)
+    assert stream_for(None)._scratch.managed_bytes > 2**17
     ps.release_memory()
-    gc.collect()
     assert before - driver.free_bytes < 2**16
 
 
