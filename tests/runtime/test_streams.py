@@ -118,6 +118,30 @@ def test_pending_solves_do_not_rescan_each_other(monkeypatch):
 
 
 @pytest.mark.opencl
+def test_new_buffers_may_wait_behind_a_user_event():
+    for _ in range(10):
+        queue = new_queue()
+        f, b, gate = ps.factor(M, device=queue), ps.to_device(V, queue), cl.UserEvent(queue.context)
+        f.solve(b).finish()
+        cl.enqueue_barrier(queue, wait_for=[gate])
+        try:
+            solutions = [f.solve(b) for _ in range(100)]
+        finally:
+            gate.set_status(cl.command_execution_status.COMPLETE)
+        assert_solves(M, solutions[-1], V)
+
+
+@pytest.mark.opencl
+def test_a_buffer_that_the_device_has_no_memory_for_is_not_kept():
+    own = stream_for(queue := new_queue())
+    with mock.patch.object(cl, "enqueue_fill_buffer", side_effect=cl.MemoryError("full")):
+        with pytest.raises(MemoryError, match="which is not free"):
+            ps.to_device(V, queue)
+        assert own.queue.pool.managed_bytes == 0
+    assert ps.to_device(V, queue).get().tolist() == V.tolist()
+
+
+@pytest.mark.opencl
 def test_every_context_keeps_its_pinned_memory(monkeypatch):
     monkeypatch.setattr(transfer, "CHUNK", 4096)
     contexts = [cl.Context([stream_for(None).device.cl_device]) for _ in range(3)]

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
-import pyopencl.tools
 
 from ...errors import DeviceError
-from ..backend import Pool
+from .. import backend
 from ..device import Device
 from ..plan import MAIN, NULL, SIDE, Launch
 from ..source import Kernel
 from ..status import STATUS_BYTES
 from ..views import BYTE, Array
 from . import quirks
+from .pool import Pool
 from .programs import Programs
 
 
@@ -60,7 +60,7 @@ class Queue:
         if given.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             self.handle = cl.CommandQueue(context.handle, given.device)
         self.context = context
-        self.pool: Pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(self.handle), 6)
+        self.pool: backend.Pool = Pool(self.handle)
         self.status = self.host_status = self.new_buffer(STATUS_BYTES)
         self.trace: list[tuple[str, Any]] | None = None
         self._writes: deque[cl.Event] = deque()  # each holds its array, and would wait if it were dropped
