@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
-from support import BLOCKED, DTYPES, SINGULAR, M, V, X
+from support import BLOCKED, CAPTURE, DTYPES, SINGULAR, M, V, X
 
 import pivotsolve as ps
 from pivotsolve.runtime.devices import find_device
@@ -204,7 +204,7 @@ def test_a_graph_is_replayed_on_new_data_after_a_singular_matrix(mutable, n, kep
         return ps.factor(a, **options).solve(earlier.solve(b)) if kept else ps.solve(a, b, **options)
 
     if module.__name__ == "torch":  # kernels may still have to be loaded during the capture
-        with module.cuda.graph(graph := module.cuda.CUDAGraph()):
+        with module.cuda.graph(graph := module.cuda.CUDAGraph(), **CAPTURE):
             x = solve()
         replay = graph.replay
     else:
@@ -226,7 +226,7 @@ def test_a_graph_is_replayed_on_new_data_after_a_singular_matrix(mutable, n, kep
 def test_a_call_that_waits_cannot_be_captured(torch):
     a, b = torch.put(SINGULAR), torch.put(V)
     with (
-        torch.module.cuda.graph(torch.module.cuda.CUDAGraph()),
+        torch.module.cuda.graph(torch.module.cuda.CUDAGraph(), **CAPTURE),
         pytest.raises(ps.DeviceError, match="capture"),
     ):
         ps.solve(a, b)

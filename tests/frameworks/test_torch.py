@@ -5,7 +5,7 @@ import functools
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import BLOCKED, SINGULAR
+from support import BLOCKED, CAPTURE, SINGULAR
 
 torch = pytest.importorskip("torch")
 
@@ -321,7 +321,7 @@ def test_ex_forms_and_their_gradients_can_be_captured(n):
     torch.manual_seed(0)
     a, b = (torch.randn(4, n, k, dtype=torch.float64, device="cuda") for k in (n, 1))
     step(ours)  # compiles
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), **CAPTURE):
         results = step(ours)
     a.normal_()
     graph.replay()

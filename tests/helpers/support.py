@@ -23,6 +23,9 @@ V = np.array([7.0, 3, 11])
 X = np.array([1.0, 2, 3])
 SINGULAR = np.array([[2.0, 1, 3], [1, 3, 2], [4, 2, 6]])
 
+# By default, torch's capture forbids CUDA calls in every thread, and JAX has threads that keep making them.
+CAPTURE = {"capture_error_mode": "thread_local"}
+
 # Every exact size up to 32 is a kernel to compile, so the tests keep to few sizes and dtypes:
 # 3 for the kernels of small matrices, and this one for the blocked driver, or on a GPU the medium kernels.
 BLOCKED = 70
