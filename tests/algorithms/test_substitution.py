@@ -1,4 +1,4 @@
-"""Solving with factors that fit in local memory: one kernel for every size, batch and number of columns."""
+"""Solving with factors that fit in local memory: few columns by rows, and more in strips."""
 
 import numpy as np
 import pytest
@@ -7,15 +7,18 @@ from numpy.testing import assert_array_equal
 from support import on_gpu, portable_kernels
 
 import pivotsolve as ps
+from pivotsolve.algorithms.fused.substitution import FEW
 from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning.settings import override
 
 SHAPES = [(1, 1, 1), (700, 3, 14), (7, 5, 1), (50, 17, 40), (1, 37, 100), (90, 24, 70), (3, 46, 9)]
+SHAPES += [(3, 34, 2), *(on_gpu(*shape) for shape in [(131, 12, 4), (9, 32, 3), (5, 47, 1), (2, 93, 2)])]
+either_way = pytest.mark.parametrize("columns", [2, FEW + 1])
 
 
-@pytest.fixture(params=[override, portable_kernels], ids=["own", "portable"])
+@pytest.fixture(params=["own", "portable"])
 def kernels(request):
-    with request.param():
+    with override() if request.param == "own" else portable_kernels(optimised=False):
         yield
 
 
@@ -30,9 +33,10 @@ def test_every_transpose_and_order(kernels, dtype, members, n, columns):
         assert_array_equal(ps.lu_solve((lu.mT.copy().mT, piv), b.mT.copy().mT, trans), x)
 
 
+@either_way
 @pytest.mark.parametrize("trans", [0, 1])
-def test_a_nan_anywhere_in_the_factors_voids_only_its_member(kernels, trans):
-    n, b = 5, random_matrix((26, 5, 2), np.complex64)
+def test_a_nan_anywhere_in_the_factors_voids_only_its_member(kernels, trans, columns):
+    n, b = 5, random_matrix((26, 5, columns), np.complex64)
     lu, piv = scipy.linalg.lu_factor(random_matrix(n, np.complex64))
     lu = np.tile(lu, (n * n + 1, 1, 1))
     np.fill_diagonal(lu.reshape(-1, n * n), np.nan)
@@ -40,8 +44,28 @@ def test_a_nan_anywhere_in_the_factors_voids_only_its_member(kernels, trans):
     assert np.isnan(x[:-1]).all() and np.isfinite(x[-1]).all()
 
 
-def test_the_first_zero_pivot_is_named(kernels):
+@either_way
+def test_the_first_zero_pivot_is_named(kernels, columns):
     lu, piv = np.tile(np.eye(9, dtype=np.complex64), (40, 1, 1)), np.arange(9)
     lu[31, [4, 7], [4, 7]] = 0
     with pytest.raises(np.linalg.LinAlgError, match=r"member 31 .* info = 5"):
-        ps.lu_solve((lu, piv), np.ones((9, 1), np.complex64))
+        ps.lu_solve((lu, piv), np.ones((9, columns), np.complex64))
+
+
+@either_way
+@pytest.mark.parametrize("pivot", [-1, 9, 256])
+def test_a_pivot_out_of_range_is_refused(kernels, columns, pivot):
+    lu, piv = (
+        np.tile(np.eye(9, dtype=np.complex64), (40, 1, 1)),
+        np.tile(np.arange(9, dtype=np.int32), (40, 1)),
+    )
+    piv[39, 8] = pivot
+    with pytest.raises(ValueError, match="piv"):
+        ps.lu_solve((ps.to_device(lu), ps.to_device(piv)), ps.to_device(np.ones((9, columns), np.complex64)))
+
+
+@pytest.mark.parametrize("trans", [0, 1, 2])
+def test_a_column_has_the_same_bits_alone_and_among_many(kernels, trans):
+    a, b = random_matrix((3, 5, 5), np.complex64), random_matrix((3, 5, FEW + 1), np.complex64, seed=1)
+    factors = tuple(map(np.array, zip(*map(scipy.linalg.lu_factor, a), strict=True)))
+    assert_array_equal(ps.lu_solve(factors, b[..., :1], trans), ps.lu_solve(factors, b, trans)[..., :1])

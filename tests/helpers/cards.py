@@ -27,6 +27,7 @@ SOLVES = [  # members, n, right-hand sides, strategy, check
     (1000, 3, 1, "auto", True),
     (1000, 9, 1, "auto", False),  # through the tile
     (1000, 8, 1, "auto", False),  # straight into registers
+    (1000, 9, 9, "auto", False),  # columns in strips
 ]
 VARIANTS = {"gemm SPLIT", "gemm TICKETS", "gemm SPLIT TICKETS"}  # see `variant`
 
@@ -58,7 +59,7 @@ def record(able, builder, dtype, shapes, *parameters, arriving=False):
 
 def _solve(plan, a, b, strategy, check):
     gesv(plan, a, b, strategy, False, check)
-    if not check:  # no small solve of one column launches `substitute`
+    if not check:  # no small solve of one column launches `small_lu_solve`
         solve_unpivoted(plan, a, b, trans=1)
 
 

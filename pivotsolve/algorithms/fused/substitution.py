@@ -1,15 +1,20 @@
-"""Solving with factors that fit in local memory; see kernels/fused/substitute.cl."""
+"""Solving with factors that fit in local memory; see kernels/fused/substitute.cl and small_lu_solve.cl."""
 
 import itertools
+from typing import TypeAlias
 
-from ...runtime.plan import NULL, STATUS, Plan, product_work
-from ...runtime.source import kernel
-from ...runtime.views import ALIGNMENT, View, ceil_div, round_up
+from ...runtime.plan import NULL, STATUS, Field, Plan, product_work
+from ...runtime.source import Kernel, kernel
+from ...runtime.views import ALIGNMENT, View, ceil_div, power_of_two, round_up
 from ...tuning.settings import Settings, settings_of
+from ..checks import TINY
 
 STEP = 4
 SPACE = 44 * 1024  # bytes. With fewer groups to a compute unit, the blocked path is faster
+FEW = 4  # columns that are taken one after another
 NARROW, WIDE = 8, 64  # columns in a strip
+
+Scheme: TypeAlias = tuple[Kernel, int, View, Field]  # with its groups, its view of lu, and its job's end
 
 
 def suits(settings: Settings, lu: View, columns: int) -> bool:
@@ -20,7 +25,28 @@ def suits(settings: Settings, lu: View, columns: int) -> bool:
 
 
 def substitute(plan: Plan, x: View, lu: View, b: View, piv: View, trans: int, info: View) -> View:
-    """x may be b. `piv` may be null, and so may `info`, which has the factors checked."""
+    """`piv` may be null, and then x may be b. So may `info`, which has the factors checked."""
+    by_rows = x.cols <= FEW and lu.rows > TINY and not settings_of(plan, x).cpu
+    scheme = _by_rows if by_rows else _by_strips
+    function, groups, lu, rest = scheme(plan, x, lu.transposed() if trans else lu, trans)
+    views = (x, lu, b, piv, info)
+    buffers, work = (*views, STATUS if info.size else NULL), 10 * product_work(x, lu.rows) / groups
+    plan.launch(function, groups, buffers, views, x.shape, trans, rest, work=work)
+    return x
+
+
+def _by_rows(plan: Plan, x: View, lu: View, trans: int) -> Scheme:
+    """Up to 32 work-items share the rows of a matrix. Their tile is smaller than a strip's."""
+    settings, n, flipped = settings_of(plan, x), lu.rows, abs(lu.row_stride) < abs(lu.col_stride)
+    size, lanes = n if n <= 32 else round_up(n, STEP), min(power_of_two(n), 32)
+    threads = max(min(32 * 32 // lanes, settings.threads), lanes)
+    macros = {"SIZE": size, "CORE": size if n <= 32 else size - STEP + 1, "LANES": lanes, "SOLVE_ONLY": 0}
+    macros |= {"TRANS": trans > 0, "FLIPPED": flipped}
+    function = kernel("fused/small_lu_solve", x.dtype, threads, **macros, **settings.primitives)
+    return function, ceil_div(x.batch_count * lanes, threads), lu.transposed() if flipped else lu, ()
+
+
+def _by_strips(plan: Plan, x: View, lu: View, trans: int) -> Scheme:
     settings, enough = settings_of(plan, x), 2 * plan.device.compute_units
     space = min(SPACE, settings.local_memory)
     widest = WIDE if _tile(lu, min(x.cols, WIDE))[-1] <= space else WIDE // 2
@@ -28,11 +54,8 @@ def substitute(plan: Plan, x: View, lu: View, b: View, piv: View, trans: int, in
     strip, count = ceil_div(x.cols, strips), x.batch_count * strips
     tile = _tile(lu, strip)
     tiles = max(min(space // tile[-1], settings.threads // strip, count // enough), 1)
-    views, groups = (x, lu.transposed() if trans else lu, b, piv, info), ceil_div(count, tiles)
     function = kernel("fused/substitute", x.dtype, settings.threads, SPACE=space, PTX=settings.ptx)
-    buffers, job = (*views, STATUS if info.size else NULL), (views, x.shape, trans, strip, tiles, tile)
-    plan.launch(function, groups, buffers, job, work=10 * product_work(x, lu.rows) / groups)
-    return x
+    return function, ceil_div(count, tiles), lu, (strip, tiles, tile)
 
 
 def _tile(lu: View, strip: int) -> tuple[int, ...]:
