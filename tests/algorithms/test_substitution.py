@@ -12,7 +12,7 @@ from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning.settings import override
 
 SHAPES = [(1, 1, 1), (700, 3, 14), (7, 5, 1), (50, 17, 40), (1, 37, 100), (90, 24, 70), (3, 46, 9)]
-SHAPES += [(3, 34, 2), *(on_gpu(*shape) for shape in [(131, 12, 4), (9, 32, 3), (5, 47, 1), (2, 93, 2)])]
+SHAPES += [(3, 34, 2), *(on_gpu(*shape) for shape in [(131, 12, 3), (9, 32, 3), (5, 47, 1), (2, 93, 2)])]
 either_way = pytest.mark.parametrize("columns", [2, FEW + 1])
 
 

@@ -11,7 +11,7 @@ from ..checks import TINY
 
 STEP = 4
 SPACE = 44 * 1024  # bytes. With fewer groups to a compute unit, the blocked path is faster
-FEW = 4  # columns that are taken one after another
+FEW = 3  # columns that are taken one after another. With four, strips are as fast
 NARROW, WIDE = 8, 64  # columns in a strip
 
 Scheme: TypeAlias = tuple[Kernel, int, View, Field]  # with its groups, its view of lu, and its job's end
