@@ -190,6 +190,7 @@ def corners(session: Session) -> Iterator[Row]:
     cases = [(f, False, *size, 0, 2.0) for f in ("det", "slogdet", "lu_factor") for size in batches]
     kept = [(1024, 64), (1024, 1024), (2048, 256), (4096, 64), (4096, 512), (4096, 4096)]
     cases += [("kept", transposed, n, 1, k, 1.3) for transposed in (False, True) for n, k in kept]
+    cases += [("lu_solve", False, *size, 1, 1.3) for size in batches]
     cases += [("checked", False, *size, 1, 3.0) for size in [(8, 10**5), (32, 10**5), (128, 2000)]]
     cases += [("solve", False, 32, 10**5, 1, 5.0)]
     cases += [(f, False, n, 1, int(f == "kept"), 1.0) for f in ("inv", "kept", "lu_factor") for n in (4, 32)]
