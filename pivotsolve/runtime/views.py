@@ -74,6 +74,11 @@ class View(NamedTuple):
         )
 
     @property
+    def rows_are_dense(self) -> bool:
+        """Whether the entries of a row lie at least as close together as those of a column."""
+        return abs(self.col_stride) <= abs(self.row_stride)
+
+    @property
     def is_aligned(self) -> bool:
         """Whether every row is contiguous and starts on a multiple of ALIGNMENT."""
         starts = self.offset | self.row_stride | (self.batch_stride if self.batch_count > 1 else 0)

@@ -114,7 +114,7 @@ def gemv(
     lines, slices = out.batch_count * out.rows, 1
     if not settings.cpu:
         slices = slices_for(plan, lines, a.cols, min(threads, 64))
-        if abs(a.col_stride) <= abs(a.row_stride):  # neighbours must read along a row
+        if a.rows_are_dense:  # neighbours must read along a row
             slices = max(slices, min(power_of_two(a.cols // 4), 64 // a.dtype.itemsize))
     groups = ceil_div(lines, threads // slices) * out.cols
     views = (out, y, a, x, peaks or plan.null(real_type(a.dtype)))

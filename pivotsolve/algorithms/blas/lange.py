@@ -23,7 +23,7 @@ def by_columns(plan: Plan, a: View) -> tuple[int, int, int, int]:
     if lines < 8 and a.rows > 64 * threads and settings.ptx:  # one group takes a whole column
         threads *= 4
     slices = 1 if settings.cpu else slices_for(plan, lines, a.rows, threads // (1 if lines < 8 else 8))
-    if not settings.cpu and abs(a.row_stride) < abs(a.col_stride):  # neighbours must read along a column
+    if not settings.cpu and not a.rows_are_dense:  # neighbours must read along a column
         slices = max(slices, min(power_of_two(a.rows // 4), 64 // a.dtype.itemsize, threads))
     return threads, slices, ceil_div(lines, threads // slices), MEMORY_COST * a.rows * threads // slices
 
