@@ -136,8 +136,9 @@ def small_solves(device: ps.Device, dtype: DType) -> None:
         a, b = random_matrix((members, n, n), dtype), random_matrix((members, n, 2), dtype, seed=1)
         assert_solves(a, ps.solve(a, b, device=device), b)
         assert_solves(a, ps.solve(a, b[..., :1], check=False, device=device), b[..., :1])
+        factors = ps.lu_factor(a, device=device)
         for sides in (b, np.tile(b, 3)):  # by rows, and in strips
-            assert_solves(a.mT, ps.lu_solve(ps.lu_factor(a, device=device), sides, 1, device=device), sides)
+            assert_solves(a.mT, ps.lu_solve(factors, sides, 1, device=device), sides)
         np.testing.assert_allclose(ps.det(a, device=device), np.linalg.det(a), rtol=1e-2)
     a, b = random_matrix((3, 6, 6), dtype), random_matrix((3, 6, 1), dtype, seed=1)  # read without the tile
     assert_solves(a, ps.solve(a, b, check=False, device=device), b)

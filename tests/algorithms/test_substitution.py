@@ -13,20 +13,25 @@ from pivotsolve.tuning.settings import override
 
 SHAPES = [(1, 1, 1), (700, 3, 14), (7, 5, 1), (50, 17, 40), (1, 37, 100), (90, 24, 70), (3, 46, 9)]
 SHAPES += [(3, 34, 2), *(on_gpu(*shape) for shape in [(131, 12, 3), (9, 32, 3), (5, 47, 1), (2, 93, 2)])]
-either_way = pytest.mark.parametrize("columns", [2, FEW + 1])
+either_way = pytest.mark.parametrize("columns", [1, 2, FEW + 1])
 
 
 @pytest.fixture(params=["own", "portable"])
-def kernels(request):
-    with override() if request.param == "own" else portable_kernels(optimised=False):
+def kernels(request, columns):
+    """Few columns go to tile groups, which a CPU's optimiser may mix up."""
+    with override() if request.param == "own" else portable_kernels(optimised=columns > FEW):
         yield
+
+
+def scipy_factors(batch):
+    return tuple(map(np.array, zip(*map(scipy.linalg.lu_factor, batch), strict=True)))
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, *map(on_gpu, (np.float32, np.float64, np.complex128))])
 @pytest.mark.parametrize(("members", "n", "columns"), SHAPES)
 def test_every_transpose_and_order(kernels, dtype, members, n, columns):
     a, b = random_matrix((members, n, n), dtype), random_matrix((members, n, columns), dtype, seed=1)
-    lu, piv = map(np.array, zip(*map(scipy.linalg.lu_factor, a), strict=True))
+    lu, piv = scipy_factors(a)
     for trans, matrix in enumerate([a, a.mT, a.mT.conj()]):
         x = ps.lu_solve((lu, piv), b, trans)
         assert_solves(matrix, x, b)
@@ -64,8 +69,10 @@ def test_a_pivot_out_of_range_is_refused(kernels, columns, pivot):
         ps.lu_solve((ps.to_device(lu), ps.to_device(piv)), ps.to_device(np.ones((9, columns), np.complex64)))
 
 
+@pytest.mark.parametrize("columns", [1, FEW])
 @pytest.mark.parametrize("trans", [0, 1, 2])
-def test_a_column_has_the_same_bits_alone_and_among_many(kernels, trans):
-    a, b = random_matrix((3, 5, 5), np.complex64), random_matrix((3, 5, FEW + 1), np.complex64, seed=1)
-    factors = tuple(map(np.array, zip(*map(scipy.linalg.lu_factor, a), strict=True)))
-    assert_array_equal(ps.lu_solve(factors, b[..., :1], trans), ps.lu_solve(factors, b, trans)[..., :1])
+def test_few_columns_have_the_same_bits_alone_and_among_many(kernels, trans, columns):
+    factors = scipy_factors(random_matrix((3, 5, 5), np.complex64))
+    b = random_matrix((3, 5, FEW + 1), np.complex64, seed=1)
+    among_many = ps.lu_solve(factors, b, trans)[..., :columns]
+    assert_array_equal(ps.lu_solve(factors, b[..., :columns], trans), among_many)

@@ -8,7 +8,7 @@ import scipy.sparse.linalg
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import LinAlgWarning
-from support import BLOCKED, SINGULAR, M, V, X
+from support import BLOCKED, SINGULAR, M, V, X, held_back
 
 import pivotsolve as ps
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
@@ -121,13 +121,10 @@ def test_an_empty_matrix():
 def test_a_pending_solve_keeps_b_from_another_queues_pool():
     f = ps.factor(M)
     queue = f.lu.queue
-    other, gate = cl.CommandQueue(queue.context), cl.UserEvent(queue.context)
+    other = cl.CommandQueue(queue.context)
     f.solve(ps.to_device(V)).get()  # builds the kernels
-    cl.enqueue_barrier(queue, wait_for=[gate])
-    try:
+    with held_back(queue):
         x = f.solve(ps.to_device(V, other).with_queue(queue))
         for _ in range(4):
             ps.to_device(np.full(3, 99.0), other)
-    finally:
-        gate.set_status(cl.command_execution_status.COMPLETE)
     np.testing.assert_allclose(x.get(), X)

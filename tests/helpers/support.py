@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
+import pyopencl as cl
 import pyopencl.array
 import pytest
 from scipy.linalg import LinAlgWarning
@@ -96,6 +97,17 @@ def arriving():
         override(concurrent=True),
     ):
         yield blocks
+
+
+@contextlib.contextmanager
+def held_back(queue):
+    """What is put on the queue inside the block starts when the block ends."""
+    gate = cl.UserEvent(queue.context)
+    cl.enqueue_barrier(queue, wait_for=[gate])
+    try:
+        yield
+    finally:
+        gate.set_status(cl.command_execution_status.COMPLETE)
 
 
 def on_gpu(*values):

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyopencl as cl
 import pytest
-from support import opencl_context
+from support import held_back, opencl_context
 from teams import BARRIERS, DEADLINE, in_new_processes
 
 import pivotsolve as ps
@@ -173,16 +173,12 @@ def test_the_host_never_runs_far_ahead(monkeypatch):
     ps.solve(a, b, strategy="relaunch", check=False)
     commands, stream.queue.trace = len(stream.queue.trace), []
 
-    gate = cl.UserEvent(queue.context)
-    cl.enqueue_barrier(queue, wait_for=[gate])
     with ThreadPoolExecutor(1) as pool:
-        solving = pool.submit(ps.solve, a, b, strategy="relaunch", check=False)
-        try:
+        with held_back(queue):
+            solving = pool.submit(ps.solve, a, b, strategy="relaunch", check=False)
             with pytest.raises(TimeoutError):
                 solving.result(0.5)
             queued = len(stream.queue.trace)
-        finally:
-            gate.set_status(cl.command_execution_status.COMPLETE)
         assert_solves(A, solving.result(DEADLINE), B)
     forget_plans()
     assert 0 < queued < commands / 4

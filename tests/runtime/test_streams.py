@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pyopencl as cl
 import pytest
-from support import BLOCKED, SINGULAR, M, V, opencl_context
+from support import BLOCKED, SINGULAR, M, V, held_back, opencl_context
 
 import pivotsolve as ps
 from pivotsolve.runtime import stream, transfer
@@ -104,15 +104,12 @@ def test_a_singular_system_is_solved_once_and_leaves_no_trace(monkeypatch):
 @pytest.mark.opencl
 def test_pending_solves_do_not_rescan_each_other(monkeypatch):
     queue = new_queue()
-    f, b, gate = ps.factor(M, device=queue), ps.to_device(V, queue), cl.UserEvent(queue.context)
+    f, b = ps.factor(M, device=queue), ps.to_device(V, queue)
     f.solve(b).finish()
     own, asked = stream_for(queue).queue, []
     monkeypatch.setattr(own, "has_ended", lambda event, ask=own.has_ended: asked.append(event) or ask(event))
-    cl.enqueue_barrier(queue, wait_for=[gate])
-    try:
+    with held_back(queue):
         solutions = [f.solve(b) for _ in range(100)]
-    finally:
-        gate.set_status(cl.command_execution_status.COMPLETE)
     assert_solves(M, solutions[-1], V)
     assert len(asked) < 110
 
@@ -121,13 +118,10 @@ def test_pending_solves_do_not_rescan_each_other(monkeypatch):
 def test_new_buffers_may_wait_behind_a_user_event():
     for _ in range(10):
         queue = new_queue()
-        f, b, gate = ps.factor(M, device=queue), ps.to_device(V, queue), cl.UserEvent(queue.context)
+        f, b = ps.factor(M, device=queue), ps.to_device(V, queue)
         f.solve(b).finish()
-        cl.enqueue_barrier(queue, wait_for=[gate])
-        try:
+        with held_back(queue):
             solutions = [f.solve(b) for _ in range(100)]
-        finally:
-            gate.set_status(cl.command_execution_status.COMPLETE)
         assert_solves(M, solutions[-1], V)
 
 
