@@ -45,6 +45,8 @@ INLINE scalar from_real(real x) { return make_real2(x, 0); }
 INLINE real real_part(scalar x) { return x.x; }
 INLINE real imaginary_part(scalar x) { return x.y; }
 INLINE scalar conjugate(scalar x) { return make_real2(x.x, -x.y); }
+// By components: Intel's compiler gets a vector times a number wrong when it vectorises across work-items.
+INLINE scalar times_real(scalar x, real factor) { return make_real2(x.x * factor, x.y * factor); }
 INLINE bool is_finite(scalar x) { return isfinite(x.x) && isfinite(x.y); }
 INLINE scalar minus_product(scalar c, scalar a, scalar b) {
     return make_real2(fma(a.y, b.y, fma(-a.x, b.x, c.x)), fma(-a.y, b.x, fma(-a.x, b.y, c.y)));
@@ -56,6 +58,7 @@ INLINE scalar from_real(real x) { return x; }
 INLINE real real_part(scalar x) { return x; }
 INLINE real imaginary_part(scalar x) { return 0; }
 INLINE scalar conjugate(scalar x) { return x; }
+INLINE scalar times_real(scalar x, real factor) { return x * factor; }
 INLINE bool is_finite(scalar x) { return isfinite(x); }
 INLINE scalar minus_product(scalar c, scalar a, scalar b) { return fma(-a, b, c); }
 #endif
@@ -108,7 +111,7 @@ INLINE real scale_for(Key key, bool inverse) {
 
 INLINE real modulus(scalar x) {
 #if COMPLEX  // the hypot of NVIDIA's two compilers differs in the last bit
-    scalar scaled = x * scale_for(key_of(x), false);
+    scalar scaled = times_real(x, scale_for(key_of(x), false));
     return sqrt(fma(scaled.x, scaled.x, scaled.y * scaled.y)) * scale_for(key_of(x), true);
 #else
     return fabs(x);
@@ -119,9 +122,9 @@ INLINE Divisor divisor_of(scalar x) {
     Key key = key_of(x);
     Divisor d;
     d.scale = scale_for(key, false);
-    d.scaled = key ? x * d.scale : ONE;
+    d.scaled = key ? times_real(x, d.scale) : ONE;
 #if COMPLEX
-    d.inverse = conjugate(d.scaled) * reciprocal(fma(d.scaled.x, d.scaled.x, d.scaled.y * d.scaled.y));
+    d.inverse = times_real(conjugate(d.scaled), reciprocal(fma(d.scaled.x, d.scaled.x, d.scaled.y * d.scaled.y)));
 #else
     d.inverse = reciprocal(d.scaled);
 #endif
@@ -129,12 +132,12 @@ INLINE Divisor divisor_of(scalar x) {
 }
 
 // Good to a few units in the last place.
-INLINE scalar divide_roughly(scalar x, Divisor d) { return minus_product(ZERO, -(x * d.scale), d.inverse); }
+INLINE scalar divide_roughly(scalar x, Divisor d) { return minus_product(ZERO, -times_real(x, d.scale), d.inverse); }
 
 // Corrects that by the remainder, so that x / x is exactly 1.
 INLINE scalar divide(scalar x, Divisor d) {
     scalar quotient = divide_roughly(x, d);
-    x *= d.scale;
+    x = times_real(x, d.scale);
     quotient = minus_product(quotient, -minus_product(x, quotient, d.scaled), d.inverse);
 #if COMPLEX  // where the correction leaves a trace of an imaginary part, and equal rows would not cancel
     if ((x.x == d.scaled.x) & (x.y == d.scaled.y)) quotient = ONE;
