@@ -12,8 +12,10 @@ BLOCK_ENTRIES = 1 << 21  # entries handled at once, which bounds the temporaries
 
 
 def _downloaded(value: Any) -> Any:
-    """pyopencl and CuPy call it `get`, torch `cpu`; NumPy does it for JAX."""
-    return value.get() if hasattr(value, "get") else value.cpu() if hasattr(value, "cpu") else value
+    """The arrays of torch, pyopencl and CuPy need a call to reach the host. NumPy fetches JAX's itself."""
+    if hasattr(value, "requires_grad"):
+        return value.numpy(force=True)
+    return value.get() if hasattr(value, "get") else value
 
 
 def to_host(value: object, name: str) -> Array:
@@ -28,6 +30,12 @@ def to_floating(value: object, name: str) -> Array:
     """Like `to_host`, with integers as float64."""
     array = to_host(value, name)
     return array if array.dtype.kind in "fc" else array.astype(np.float64)
+
+
+def in_precision_of(a: Array, answer: Array) -> Array:
+    """The answer, widened to a's precision (at most double) if it is coarser, so that it is held to that."""
+    precision = min(a.real.dtype, np.dtype(np.float64), key=lambda dtype: dtype.itemsize)
+    return answer.astype(np.result_type(answer, precision), copy=False)
 
 
 def exponent(array: Array, axis: int | tuple[int, ...]) -> Array:

@@ -11,6 +11,7 @@ from ._arrays import (
     Array,
     exponent,
     first,
+    in_precision_of,
     member,
     require_finite,
     to_floating,
@@ -22,8 +23,9 @@ from ._pivots import pivot_faults, row_order
 def assert_lu(a: object, lu: object, piv: object) -> None:
     """Assert that `lu` and `piv`, in `scipy.linalg.lu_factor`'s form, factor the m×n matrices `a`.
 
-    - ‖PA−LU‖₁/(n‖A‖₁ε) < 30·max(1, growth), where growth is max|U|/max|A| and ε is that of lu's dtype.
-      Errors due to gradual underflow are allowed for, 0/0 passes, and NaN or inf never does.
+    - ‖PA−LU‖₁/(n‖A‖₁ε) < 30·max(1, growth), where growth is max|U|/max|A| and ε is that of a's dtype or
+      of lu's, whichever is smaller. Errors due to gradual underflow are allowed for, 0/0 passes, and NaN
+      or inf never does.
     - Every multiplier is at most 1 (√2 if complex), up to rounding.
     - The pivots equal SciPy's, up to the first that rounding could have decided: an inexact near-tie or a
       negligible pivot. An exact tie must go to the first row.
@@ -38,7 +40,7 @@ def assert_lu(a: object, lu: object, piv: object) -> None:
     _require_swaps(piv, m)
 
     a = np.broadcast_to(a, lu.shape).reshape(-1, m, n)
-    lu, piv = lu.reshape(a.shape), piv.reshape(len(a), -1)
+    lu, piv = in_precision_of(a, lu).reshape(a.shape), piv.reshape(len(a), -1)
     step = max(1, BLOCK_ENTRIES // (m * n))
     with np.errstate(all="ignore"):
         for start in range(0, len(a), step):

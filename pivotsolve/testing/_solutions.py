@@ -11,6 +11,7 @@ from ._arrays import (
     Array,
     exponent,
     first,
+    in_precision_of,
     ldexp,
     member,
     require_finite,
@@ -40,15 +41,17 @@ def assert_solves(
 ) -> None:
     """Assert that the backward error ‖b−Ax‖₁/(‖A‖₁‖x‖₁) is at most `tol` for each right-hand side.
 
-    The default is 30ε·max(1, n/4096), with the ε of x's dtype. With `rowwise`, each equation must also pass
-    on its own, |bᵢ−Aᵢx|/(maxⱼ|Aᵢⱼ|·‖x‖₁) ≤ tol, so that a large row cannot hide the error of a small one.
+    The default is 30ε·max(1, n/4096), with the ε of a's dtype or of x's, whichever is smaller: a float32 x
+    does not solve a float64 system. With `rowwise`, each equation must also pass on its own,
+    |bᵢ−Aᵢx|/(maxⱼ|Aᵢⱼ|·‖x‖₁) ≤ tol, so that a large row cannot hide the error of a small one.
 
     Batch dimensions broadcast, and b is a vector only when it is 1-D. Errors due to gradual underflow are
     allowed for, 0/0 passes, and NaN or inf never does.
     """
     if tol is not None and not 0 <= tol < math.inf:
         raise ValueError(f"tol must be finite and not negative, not {tol}")
-    a, x, b = _operands(a, x, b, wrong_shape=AssertionError)
+    a, given, b = _operands(a, x, b, wrong_shape=AssertionError)
+    x = in_precision_of(a, given)
     eps, n = float(np.finfo(x.dtype).eps), a.shape[-1]
     limit = limit_in_eps(n) * eps if tol is None else tol
     require_finite(x, "x")
@@ -72,6 +75,7 @@ def assert_solves(
             f"|b-Ax|/(|A||x|){' of that row' if by_row else ''} is {error:.3g} = {error / eps:.3g} eps; "
             f"the limit is {limit / eps:.3g} eps = {limit:.3g} ({x.dtype}, n = {n}). "
             f"{wrong.sum()} of {wrong.size} {'equations' if by_row else 'right-hand sides'} fail."
+            + (f" x is only {given.dtype}, but a is {a.dtype}." if given.dtype != x.dtype else "")
         )
 
 

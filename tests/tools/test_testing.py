@@ -91,6 +91,21 @@ def test_extreme_scales_change_no_verdict(scale):
         assert_lu(a, lu, piv)
 
 
+@pytest.mark.parametrize(("double", "single"), [(np.float64, np.float32), (np.complex128, np.complex64)])
+def test_a_single_precision_answer_fails_a_double_precision_problem(double, single):
+    a, b = random_matrix(8, double), random_matrix((8,), double, seed=1)
+    x, (lu, piv) = np.linalg.solve(a, b).astype(single), scipy.linalg.lu_factor(a.astype(single))
+    with pytest.raises(AssertionError, match=f"does not solve.* x is only {x.dtype}, but a is {a.dtype}"):
+        assert_solves(a, x, b)
+    with pytest.raises(AssertionError, match="does not solve"):
+        assert_solves(a, 0 * x, 1e-60 * b)  # which underflow would excuse in single precision
+    with pytest.raises(AssertionError, match="LU is not PA"):
+        assert_lu(a, lu, piv)
+    assert_solves(a, x, b, tol=1e-6)
+    assert_solves(a.astype(single), x, b)
+    assert_lu(a.astype(single), lu, piv)
+
+
 def test_tol_is_the_largest_backward_error_allowed():
     x = X * (1 + 1e-9)
     error = backward_error(M, x, V)
