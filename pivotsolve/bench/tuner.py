@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import warn
-from ..files import check_destination, replacing
+from ..files import check_destination, protect, replacing
 from ..runtime.devices import DeviceLike, find_device
 from ..runtime.targets import release_memory
 from ..tuning import profiles
@@ -22,9 +22,10 @@ def tune(
     """Measure strategies, barriers and block sizes on a device, and return the path of the saved profile.
 
     Without `path`, it goes to the user's cache folder, and "auto" uses it from now on. A file elsewhere is
-    used where PIVOTSOLVE_PROFILE names it. Only candidates that give right answers are accepted. No new
-    measurement starts after `seconds`; a warning then names the dtypes that were not finished. A terminal
-    shows the progress. Other threads should not be solving meanwhile.
+    used where PIVOTSOLVE_PROFILE names it; if it exists and is not a profile, that is a `ValueError`. Only
+    candidates that give right answers are accepted. No new measurement starts after `seconds`; a warning
+    then names the dtypes that were not finished. A terminal shows the progress. Other threads should not
+    be solving meanwhile.
     """
     if not seconds > 0:
         raise ValueError(f"seconds must be positive, not {seconds!r}")
@@ -32,8 +33,10 @@ def tune(
     if path is None:
         path = profiles.own_path(target)
         path.parent.mkdir(parents=True, exist_ok=True)
-    path = Path(path)
-    check_destination(path)
+        check_destination(path)
+    else:
+        path = Path(path)
+        protect.require_profile(path)
 
     settings: dict[str, profiles.Values] = {}
     with contextlib.suppress(OSError, ValueError):  # a short run keeps the dtypes of an earlier one

@@ -14,11 +14,11 @@ from ..bench.machine import describe
 from ..bench.problems import fits, random_problem
 from ..bench.progress import progress
 from ..bench.timing import Entry, race
+from ..files import protect
 from ..runtime.device import no_float64
 from ..runtime.devices import find_device
 from ..tuning.profiles import dtypes_of
 from . import _options as options
-from . import _protect as protect
 from ._gate import unsafe_strategies
 from ._output import NUMERICAL_FAILURE, complain, print_json, print_table, say
 

@@ -13,6 +13,7 @@ from .. import files
 from ..bench.libraries import FAMILIES
 from ..bench.progress import progress
 from ..errors import DeviceError
+from ..files import protect
 from ..runtime.device import Device, no_float64
 from ..runtime.devices import find_device
 from ..strategies import resolve
@@ -20,7 +21,6 @@ from ..tuning.profiles import DTYPES, dtypes_of
 from . import _gate as gate
 from . import _options as options
 from . import _own_solver as own_solver
-from . import _protect as protect
 from . import _report as report
 from ._cases import Case, Examiner, Limits, Result, cases_of, run
 from ._output import NUMERICAL_FAILURE, printable

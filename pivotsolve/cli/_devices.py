@@ -16,7 +16,6 @@ from ..strategies.selftest import unsupported_reason
 from ..tuning import profiles
 from ..tuning.settings import settings_for
 from . import _options as options
-from . import _protect as protect
 from ._output import print_fields, print_json, print_table, say
 
 
@@ -82,8 +81,6 @@ def tune(
     as_json: options.Json = False,
 ) -> None:
     """Measure strategies, barriers and block sizes on a device, and save them for `auto`."""
-    if output:
-        protect.require_profile(output)
     target = runtime.find_device(device)
     path = tuner.tune(target, output, seconds=seconds)
     settings = profiles.read(path, target)

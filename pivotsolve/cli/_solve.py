@@ -14,11 +14,11 @@ from ..algorithms.checks import error_limit
 from ..api import diagnostics, factorization, solvers
 from ..api import rectangular as rectangular_api
 from ..bench.progress import progress
+from ..files import protect
 from ..runtime.device import Device
 from ..runtime.devices import find_device
 from ..runtime.views import Array
 from . import _options as options
-from . import _protect as protect
 from ._output import NUMERICAL_FAILURE, complain, in_flags, print_fields, print_json, print_json_error
 
 
@@ -87,6 +87,8 @@ def solve(
             b_path = a_path if rhs_name else None
         if b_path:
             b = _prepared(files.read_rhs(b_path, a.shape[-2], name=rhs_name, **reading), b_path, precision)
+        elif output and not augmented:
+            protect.require_unused(output)
 
         show(f"solving on {target.name}", 0)
         start = time.perf_counter()

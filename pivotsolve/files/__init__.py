@@ -13,25 +13,21 @@ All but the binary formats may be gzipped, with a further .gz. Errors are `Value
 """
 
 from ._atomic import check_destination, replacing
-from ._common import ARCHIVES, Options, extension
-from ._read import array_names, read_matrix, read_rhs, rhs_beside, stored_shape
+from ._common import Options
+from ._read import read_matrix, read_rhs, rhs_beside
 from ._values import converted, require_finite
 from ._write import check_output, write_arrays, write_matrix
 
 __all__ = [
-    "ARCHIVES",
     "Options",
-    "array_names",
     "check_destination",
     "check_output",
     "converted",
-    "extension",
     "read_matrix",
     "read_rhs",
     "replacing",
     "require_finite",
     "rhs_beside",
-    "stored_shape",
     "write_arrays",
     "write_matrix",
 ]

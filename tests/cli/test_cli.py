@@ -13,9 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import BLOCKED, SINGULAR, M, V, X
 
 import pivotsolve as ps
-from pivotsolve.cli import _protect
 from pivotsolve.cli._output import printable
-from pivotsolve.files import read_matrix
+from pivotsolve.files import protect, read_matrix
 from pivotsolve.runtime import devices
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
 
@@ -59,7 +58,7 @@ def test_solve_a_batch_in_single_precision(run):
         run("solve", "system.npz", "system.npz", *names, "--precision", "single", "-o", "x.npy").status == 0
     )
     assert np.load("x.npy").dtype == np.float32
-    assert_solves(a, np.load("x.npy"), V)
+    assert_solves(a.astype(np.float32), np.load("x.npy"), V)
 
 
 def test_complex_numbers_in_json_are_pairs(run):
@@ -78,7 +77,7 @@ def test_options_settle_an_ambiguous_file(run):
 def test_a_singular_matrix_fails_and_keeps_the_old_output(run):
     np.save("singular.npy", SINGULAR)
     Path("x.csv").write_text("old")
-    status, _, err = run("solve", "singular.npy", "-o", "x.csv")
+    status, _, err = run("solve", "singular.npy", "b.csv", "-o", "x.csv")
     assert status == 1 and "singular" in err
     assert Path("x.csv").read_text() == "old"
 
@@ -230,11 +229,14 @@ def test_json_names_the_singular_member(run):
         "tune -o package.json",
         "bench --plot paper.pdf",
         "factor a.csv -o system.npz",
-        "solve a.csv -o system.npz",
-        "solve a.csv -o matrix.npy",
-        "solve a.csv -o link.npy",
-        "solve a.csv -o notes.txt",
-        "solve a.csv -o loads.csv",
+        "solve a.csv -o b.csv",
+        "solve a.csv --rectangular -o b.csv",
+        "solve matrix.npy -o b.csv",
+        "solve a.csv b.csv -o system.npz",
+        "solve a.csv b.csv -o matrix.npy",
+        "solve a.csv b.csv -o link.npy",
+        "solve a.csv b.csv -o notes.txt",
+        "solve a.csv b.csv -o loads.csv",
         "solve matrix.npy b.csv -o a.csv",
     ],
 )
@@ -279,7 +281,7 @@ def test_bench_times_every_strategy_and_plots(run):
     for name in ("auto", "relaunch", "persistent", "workgroup", "scipy"):
         assert document["ms"][name]["16"] > 0
         assert name in Path("plot.svg").read_text()
-    _protect.require_plot(Path("plot.svg"))  # a second run may replace it
+    protect.require_plot(Path("plot.svg"))  # a second run may replace it
 
 
 def test_tune_saves_where_it_is_told(run):

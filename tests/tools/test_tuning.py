@@ -205,12 +205,28 @@ def test_the_tuner_takes_the_fastest_that_is_right(device, scripted):
     assert "does not solve" in widths["8"] and "could not build" in widths["32"]
 
 
-def test_a_device_that_is_always_wrong_gets_no_profile(scripted, tmp_path):
+def test_a_device_that_is_always_wrong_gets_no_profile(device, scripted, tmp_path):
     scripted(lambda settings, shape, x: x.fill(1) or 1.0)
-    path = install(tmp_path / "kept.json", "as it was")
+    path = install(tmp_path / "kept.json", frozen_for(device))
     with pytest.raises(ps.DeviceError, match="no profile was saved"):
         ps.tune(path=path)
-    assert path.read_text() == "as it was"
+    assert json.loads(path.read_text()) == frozen_for(device)
+
+
+@pytest.mark.parametrize("text", ["to do", "{}", 'A profile has {"format": "pivotsolve-profile"}'])
+def test_only_a_profile_is_replaced(tmp_path, text):
+    path = install(tmp_path / "notes.txt", text)
+    with pytest.raises(ValueError, match=r"notes\.txt holds something other than a profile"):
+        ps.tune(path=str(path), seconds=1e-9)
+    assert path.read_text() == text
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_damaged_profile_is_replaced(device, tmp_path):
+    cut = install(tmp_path / "cut.json", json.dumps(frozen_for(device))[:-9])
+    install(profiles.own_path(device), "garbage")
+    for path in (cut, None):
+        assert profiles.read(ps.tune(path=path, seconds=1e-9), device) == {}
 
 
 def test_running_out_of_time_warns_and_saves(device, tmp_path):
