@@ -12,30 +12,18 @@ from teams import current_settings
 import pivotsolve as ps
 from pivotsolve.arrays import cuda as adapter
 from pivotsolve.runtime import cuda, devices, opencl
-from pivotsolve.runtime.devices import find_device, matches
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.strategies.selftest import exchange
 from pivotsolve.testing import random_matrix
 
 imitation = pytest.importorskip("imitation", reason="needs cuda-bindings", exc_type=ImportError)
 pytestmark = pytest.mark.opencl
-
-
-@pytest.fixture
-def driver(monkeypatch):
-    if not matches(find_device(None), "intel(r) opencl"):
-        pytest.skip("the imitation needs a CPU runtime that takes any host pointer")
-    (driver := imitation.Driver()).install(monkeypatch)
-    monkeypatch.delenv("PIVOTSOLVE_BACKEND")
-    monkeypatch.setenv("PIVOTSOLVE_DEVICE", "imitation")
-    yield driver
-    assert not driver.contexts
-    ps.release_memory()
-    adapter.stream_of.cache_clear()
+driver = imitation.driver
 
 
 def foreign(array, stream=None, skip=0, **changes):
     """Another library's view of one of our arrays."""
+    imitation.Driver().finish()
     interface = array.__cuda_array_interface__ | {"stream": stream, **changes}
     interface["data"] = (interface["data"][0] + skip, False)
     return SimpleNamespace(__cuda_array_interface__=interface, base=array)
@@ -114,11 +102,11 @@ def test_operands_on_two_cards_or_of_two_kinds(driver):
 
 def test_a_capture_takes_only_calls_that_never_wait(driver):
     a, b = (foreign(ps.to_device(array), 77) for array in (M, V))
-    driver.capturing.add(77)
+    driver.begin_capture(77)
     x = ps.factor(a, check=False, errors="nan").solve(b)
     with pytest.raises(ps.DeviceError, match=r'cannot capture.*errors="nan"'):
         ps.solve(a, b)
-    driver.capturing.clear()
+    driver.replay(driver.end_capture(77), 77)
     assert_allclose(x.get(), X)
 
 
