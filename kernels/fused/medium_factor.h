@@ -95,7 +95,7 @@ INLINE void finish_rows(const Factors *f, Input in, int j, int left, Sizes *size
 }
 
 // Returns `info`. `piv` may be null. Only with CHECK are the `sizes` complete.
-INLINE int factor_medium(const Factors *f, Input in, global int *piv, Sizes *sizes, local Candidate *space) {
+INLINE int factor_medium(const Factors *f, Input in, global int *piv, int pivot_base, Sizes *sizes, local Candidate *space) {
     int n = f->n, info = 0;
     for (int i = ITEM; i < SIZE + BEYOND; i += THREADS) f->tile->order[i] = min(i, n - 1);
     if (CHECK) FOR_OWN(c, 0, n) f->tile->x[c] = ZERO;
@@ -103,7 +103,7 @@ INLINE int factor_medium(const Factors *f, Input in, global int *piv, Sizes *siz
     ROLLED for (int j = 0; j < n; j += WIDTH) {
         Pivoting pivoting = finish_panel(f, in, j, sizes, space);
         if (pivoting.zero < WIDTH && !info) info = j + pivoting.zero + 1;
-        if (piv && ITEM < min(WIDTH, n - j)) piv[j + ITEM] = j + pivoting.pivot;
+        if (piv && ITEM < min(WIDTH, n - j)) piv[j + ITEM] = pivot_base + j + pivoting.pivot;
         ROLLED for (int left = j + WIDTH; left < f->columns; left += SIZE) finish_rows(f, in, j, left, sizes);
     }
     return info;

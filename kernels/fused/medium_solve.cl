@@ -3,6 +3,7 @@
 //   CHECK   1: also fill in `stats`, and `errors` if there is a `solution`
 //
 // Solves when `solution` is not null. When `pivots` is not null, leaves [L U | inverse(L) P B] in `work`.
+// `infos` may be null.
 #include "fused/medium_factor.h"
 #include "fused/medium_substitute.h"
 #if CHECK
@@ -13,6 +14,8 @@ typedef struct {
     long first_group;
     View a, b, x, work, piv, info, stats, errors;
     long n, columns;
+    long estimate;    // of rcond; see tile_group_check.h
+    long pivot_base;  // the number of the first row in `pivots`
 } Job;
 
 RESERVE_SHARED(Tile)
@@ -26,12 +29,13 @@ KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution,
     Input in = {a + at(job.a, member, 0, 0), b + at(job.b, member, 0, 0), job.a, job.b};
     Factors f = {&tile, work + at(job.work, member, 0, 0), n, n + (int)job.columns, (int)job.work.row_stride * SCALAR_BYTES};
     Sizes sizes = {0, 0, 0, true};
-    int info = factor_medium(&f, in, pivots ? pivots + at(job.piv, member, 0, 0) : 0, &sizes, search);
+    int info = factor_medium(&f, in, pivots ? pivots + at(job.piv, member, 0, 0) : 0, job.pivot_base, &sizes, search);
 #if CHECK
     sizes = tile_group_sizes(&tile, sizes, THREADS);
+    if (ITEM == 0) record_sizes(stats + at(job.stats, member, 0, 0), sizes);
 #endif
     if (ITEM == 0) {
-        infos[at(job.info, member, 0, 0)] = info;
+        if (infos) infos[at(job.info, member, 0, 0)] = info;
         if (info) report(status, SINGULAR);
     }
     ROLLED for (int c = 0; c < (solution ? job.columns : 0); c++) {
@@ -59,8 +63,10 @@ KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution,
 #endif
     }
 #if CHECK
-    real rcond = rcond_of(sizes.norm, estimate_inverse(&f, sizes.norm, search), info);
-    if (ITEM == 0) record_stats(stats + at(job.stats, member, 0, 0), sizes, rcond, status, member);
+    if (job.estimate) {
+        real rcond = rcond_of(sizes.norm, estimate_inverse(&f, sizes.norm, search), info);
+        if (ITEM == 0) record_rcond(stats + at(job.stats, member, 0, 0), rcond, status, member);
+    }
     if (!sizes.finite) report(status, NOT_FINITE);
 #endif
     if (pivots) put_rows_in_order(&f);

@@ -5,6 +5,7 @@
 //   DIRECT     1: rows are whole, aligned vectors, and go straight to registers. Needs SOLVE_ONLY and no border.
 //
 // Stores the factors when `lu` is not null, and solves for `columns` right-hand sides, possibly none.
+// `infos` may be null.
 #include "fused/small_factor.h"
 #include "fused/small_move.h"
 #include "fused/small_substitute.h"
@@ -16,7 +17,8 @@ typedef struct {
     long first_group;
     View a, b, x, lu, piv, info, stats, errors;
     long batch_count, n, columns;
-    long reported;  // rcond is wanted for itself
+    long estimate;    // of rcond; see tile_group_check.h
+    long pivot_base;  // the number of the first row in `pivots`
 } Job;
 
 KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar *solution, global scalar *lu,
@@ -42,19 +44,21 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     factor_tile(tile, a, job.a.row_stride, x, n, &outcome, search);
 #if CHECK
     Sizes sizes = tile_group_sizes(tile, outcome.sizes, n);
+    if (leader) record_sizes(stats + at(job.stats, member, 0, 0), sizes);
+    if (rows && !sizes.finite) report(status, NOT_FINITE);
     real rcond = 0;  // a lower bound, until it is estimated
 #endif
     int info = outcome.info;
     if (leader) {
-        infos[at(job.info, member, 0, 0)] = info;
+        if (infos) infos[at(job.info, member, 0, 0)] = info;
         if (info) report(status, SINGULAR);
     }
 #if !SOLVE_ONLY
     if (lu) {
-        FOR_OWN(j, 0, rows) pivots[at(job.piv, member, j, 0)] = pivot_row(tile, j);
+        FOR_OWN(j, 0, rows) pivots[at(job.piv, member, j, 0)] = pivot_row(tile, j) + (int)job.pivot_base;
         store_tile(tile, lu + at(job.lu, member, 0, 0), job.lu, n, left);
     }
-    if (!CHECK && !DIAGONAL && !job.columns) return;
+    if (!DIAGONAL && !job.columns && !(CHECK && job.estimate)) return;
     put_in_order(tile, n);
 #endif
     Factors f;
@@ -71,7 +75,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     ROLLED for (int c = 0; c < job.columns; c++) {
         FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, tile->order[home_of(tile, i)], c)];
 #if CHECK
-        if (BOUNDED && c == 0 && !job.reported) rcond = solve_with_bound(&f, x, sizes.norm, info);
+        if (BOUNDED && c == 0 && job.estimate != REPORTED) rcond = solve_with_bound(&f, x, sizes.norm, info);
         else solve_factored(&f, x, 0);
 #else
         solve_factored(&f, x, 0);
@@ -84,7 +88,8 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     // The estimate is never under the true rcond. So where only a warning depends on it, a safe bound can stand in.
     if (!BOUNDED || tile_group_joins(rows && rcond < 2 * EPSILON))
         rcond = rcond_of(sizes.norm, estimate_inverse(&f, sizes.norm, search), info);
-    if (leader) record_stats(stats + at(job.stats, member, 0, 0), sizes, rcond, status, member);
+    if (leader) record_rcond(stats + at(job.stats, member, 0, 0), rcond, status, member);
+    bool finite = true;
     load_tile(tile, a, job.a, n, left);
     ROLLED for (int c = 0; c < job.columns; c++) {
         scalar residual[OWNED] = {ZERO};
@@ -92,7 +97,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
         FOR_OWN(i, 0, rows) {
             x[SLOT(i)] = solution[at(job.x, member, i, c)];
             residual[SLOT(i)] = b[at(job.b, member, i, c)];
-            sizes.finite &= is_finite(residual[SLOT(i)]);
+            finite &= is_finite(residual[SLOT(i)]);
             in_b = peak_with(in_b, residual[SLOT(i)]);
         }
         real size = tile_group_norm(tile, x, n);
@@ -105,6 +110,6 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
             if (!info) judge_backward_error(status, error, n);
         }
     }
-    if (rows && !sizes.finite) report(status, NOT_FINITE);
+    if (!finite) report(status, NOT_FINITE);
 #endif
 }

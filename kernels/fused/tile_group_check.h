@@ -64,10 +64,16 @@ INLINE Sizes tile_group_sizes(local Tile *tile, Sizes a, int count) {
     return a;
 }
 
-INLINE void record_stats(global real *stats, Sizes a, real rcond, global uint *status, uint member) {
+INLINE void record_sizes(global real *stats, Sizes a) {
     stats[NORM] = a.norm;
     stats[LARGEST_IN_A] = a.largest;
-    stats[RCOND] = rcond;
     stats[LARGEST_IN_U] = a.grown;
+}
+
+// As in algorithms/fused/small.py: no rcond; only a warning depends on it; or it is wanted for itself.
+enum { NO_ESTIMATE, FOR_A_WARNING, REPORTED };
+
+INLINE void record_rcond(global real *stats, real rcond, global uint *status, uint member) {
+    stats[RCOND] = rcond;
     judge_rcond(status, rcond, member);
 }

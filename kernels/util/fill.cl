@@ -14,6 +14,12 @@ KERNEL fill(global uint *out, Job job) {
     if (index < job.words) out[job.out.offset + index] = index == job.place ? job.exception : job.value;
 }
 
+// To their sums with one value.
+KERNEL add(global uint *out, Job job) {
+    long index = (long)GROUP(job) * THREADS + ITEM;
+    if (index < job.words) out[job.out.offset + index] += job.value;
+}
+
 // To those of `in`, by one group. Into pinned memory, that ends sooner than the driver's own copy.
 KERNEL relay(global uint *out, global const uint *in, Job job) {
     for (int i = GROUP(job) + ITEM; i < job.words; i += THREADS) out[job.out.offset + i] = in[i];

@@ -39,7 +39,7 @@ def determinant(plan: Plan, lu: View, piv: View, *scaling: View) -> dict[str, Vi
 def factor_and_multiply(plan: Plan, a: View, strategy: str) -> dict[str, View]:
     """The `PARTS` of a's determinant. NaN or inf in a leaves a pivot that is zero or not finite, and so a
     span that is reported as not safe."""
-    if route(plan, a, nothing := plan.null(a.dtype), strategy, overwrite=False).kind == "small":
+    if route(plan, a, nothing := plan.null(a.dtype), strategy, overwrite=False).factoring == "small":
         pivots, (_, info) = plan.allocate(a.dtype, a.batch_count, a.rows, 1), allocate_pivots(plan, a)
         small.solve(plan, a, nothing, pivots, nothing, nothing, info, nothing, nothing)
         return determinant(plan, pivots._replace(cols=a.cols, col_stride=0), plan.null(INT))

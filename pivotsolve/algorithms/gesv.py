@@ -3,12 +3,13 @@
 from ..runtime.plan import Plan
 from ..runtime.views import View
 from ..tuning.settings import settings_of
-from .blas.lacpy import Rest, allocate_padded, band, clone, compact, copy
+from .blas.lacpy import Rest, allocate_padded, band, clone, copy
 from .blas.trsm import trsm
 from .checks import allocate_stats, backward_errors, check_finite, invalidate, judge_last_pivot, norms
-from .fused import medium, small, substitution
+from .fused import medium, small
+from .fused.small import Estimate
 from .gecon import gecon, largest_in_u
-from .getrf import allocate_pivots, blocked, getrf
+from .getrf import allocate_pivots, blocked, count_from, in_one_launch
 from .getrs import getrs
 from .routing import route
 
@@ -24,71 +25,76 @@ def gesv(
     keep_factors: bool = False,
     nan_width: int = 0,
     reported: bool = False,
+    pivot_base: int = 0,
+    with_info: bool = True,
 ) -> dict[str, View]:
     """Returns `x` and `info`. `check` adds `stats` and `errors`, and `lu` and `piv` if they are at hand.
 
-    For `nan_width`, see `invalidate`; for `reported`, `small.solve`.
+    For `nan_width`, see `invalidate`. Unless it is `reported`, an rcond above ε may be only a lower bound.
+    `piv` counts rows from `pivot_base`. Unless `with_info`, `info` may be null.
     """
-    kind = route(plan, a, b, strategy, overwrite and not check).kind
-    settings, nothing = settings_of(plan, a), plan.null(a.dtype)
-    few = b.cols <= (small.COLUMNS if kind == "small" else settings.few_columns)
-    if kind in ("small", "medium") and not few and substitution.suits(settings, a, b.cols):
-        results = getrf(plan, a, strategy, a.dtype, False, check, check)
-        x, info = getrs(plan, results["lu"], results["piv"], b), results["info"]
-        if check:
-            results["errors"] = backward_errors(plan, a, b, x, results["stats"], info)["errors"]
-        if not (check or keep_factors):
-            results = {"info": info}
-        return results | {"x": invalidate(plan, x, info, nan_width)}
-
+    way, nothing = route(plan, a, b, strategy, overwrite and not check, check), plan.null(a.dtype)
     stats, (piv, info) = allocate_stats(plan, a, check), allocate_pivots(plan, a)
-    if kind in ("small", "medium") and few:
-        x, lu, piv = plan.allocate_like(b), nothing, piv if keep_factors else nothing
-        errors = plan.allocate(stats.dtype, a.batch_count, 1, b.cols) if check else stats
-        if kind == "small":
+    errors = nothing
+
+    if way.substitution == "fused":
+        x, piv = plan.allocate_like(b), piv if keep_factors else nothing
+        info = info if with_info or check or nan_width > 1 else nothing
+        errors = plan.allocate(stats.dtype, a.batch_count, 1, b.cols) if check else nothing
+        estimate = Estimate.REPORTED if reported else Estimate.FOR_A_WARNING
+        if way.factoring == "small":
             lu = plan.allocate_like(a) if keep_factors else nothing
-            small.solve(plan, a, b, x, lu, piv, info, stats, errors, reported)
+            small.solve(plan, a, b, x, lu, piv, info, stats, errors, estimate, pivot_base)
         else:
-            w = medium.solve(plan, a, b, x, piv, info, stats, errors)
+            w = medium.solve(plan, a, b, x, piv, info, stats, errors, estimate, pivot_base)
             lu = w.col_range(0, a.cols) if keep_factors else nothing
         if nan_width > 1:  # these kernels do it for each column
             invalidate(plan, x, info, nan_width)
         return {"x": x, "info": info, "stats": stats, "errors": errors, "lu": lu, "piv": piv}
-    if kind == "in place":
-        saved = clone(plan, b)  # b may be part of a
-        blocked(plan, a, piv, info, strategy)
-        judge_last_pivot(plan, a, info)
-        return {"x": getrs(plan, a, piv, saved, info=info, nan_width=nan_width), "info": info}
 
-    # B rides along as further columns, which does the swaps and the forward substitution for free.
-    if kind == "medium":
-        w = medium.solve(plan, a, b, nothing, piv, info, nothing, nothing)
-    else:
-        w = allocate_padded(plan, a.dtype, a.batch_count, a.rows, a.cols + b.cols)
-        blocked(plan, w, piv, info, strategy, keep_lower=check or keep_factors, given=(a, b))
-    lu, y = w.col_range(0, a.cols), w.col_range(a.cols)
-    judge_last_pivot(plan, lu, info)
+    if way.substitution == "getrs":
+        if way.factoring == "in place":
+            lu, b = a, clone(plan, b)  # b may be part of a
+            blocked(plan, lu, piv, info, strategy)
+            judge_last_pivot(plan, lu, info)
+        else:
+            lu = in_one_launch(plan, way.factoring, a, piv, info, stats, estimate=check)
+        x, spare = getrs(plan, lu, piv, b, info=info, nan_width=0 if check else nan_width), None
+    else:  # B rides along as further columns, which does the swaps and the forward substitution for free
+        if way.factoring == "medium":
+            w = medium.solve(plan, a, b, nothing, piv, info, nothing, nothing)
+        else:
+            w = allocate_padded(plan, a.dtype, a.batch_count, a.rows, a.cols + b.cols)
+            blocked(plan, w, piv, info, strategy, keep_lower=check or keep_factors, given=(a, b))
+        judge_last_pivot(plan, lu := w.col_range(0, a.cols), info)
+        if check:
+            norms(plan, a, stats)
+        if check and not inverting:
+            with plan.aside(settings_of(plan, a).concurrent):
+                gecon(plan, lu, info, stats)
+        x, spare = _solve_upper(plan, lu, w.col_range(a.cols))
+        if check and inverting:
+            gecon(plan, lu, info, stats, x)
+        if check:
+            largest_in_u(plan, lu, stats)
+
     if check:
-        norms(plan, a, stats)
-    if check and not inverting:
-        with plan.aside(settings.concurrent):
-            gecon(plan, lu, info, stats)
-    if few:
-        trsm(plan, lu, y, lower=False, unit=False, out=(x := plan.allocate_like(b)))
-    else:
-        if not y.is_aligned:
-            y = copy(plan, allocate_padded(plan, y.dtype, *y.shape), y)
-        trsm(plan, lu, y, lower=False, unit=False)
-        x = compact(plan, y)
-    results = {"x": x, "info": info} | ({"lu": lu, "piv": piv} if check or keep_factors else {})
-    if check and inverting:
-        gecon(plan, lu, info, stats, x)
-    if check:
-        largest_in_u(plan, lu, stats)
-        results["stats"] = stats
-        results["errors"] = backward_errors(plan, a, b, x, stats, info, y if y != x else None)["errors"]
-    invalidate(plan, x, info, nan_width)
-    return results
+        errors = backward_errors(plan, a, b, x, stats, info, spare)["errors"]
+    if check or way.substitution == "trsm":
+        invalidate(plan, x, info, nan_width)
+    factors = {"lu": lu, "piv": count_from(plan, piv, pivot_base)} if check or keep_factors else {}
+    return {"x": x, "info": info, "stats": stats, "errors": errors} | factors
+
+
+def _solve_upper(plan: Plan, lu: View, y: View) -> tuple[View, View | None]:
+    """Returns inverse(U) y, contiguous, and a matrix of that shape which is no longer needed, if any."""
+    if y.cols <= settings_of(plan, y).few_columns:
+        trsm(plan, lu, y, lower=False, unit=False, out=(x := plan.allocate_like(y)))
+        return x, y
+    if not y.is_aligned:
+        y = copy(plan, allocate_padded(plan, y.dtype, *y.shape), y)
+    trsm(plan, lu, y, lower=False, unit=False)
+    return (y, None) if y.is_contiguous else (clone(plan, y), y)
 
 
 def structured(plan: Plan, a: View, below: int, above: int, rest: Rest, check: bool) -> View:

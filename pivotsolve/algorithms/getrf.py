@@ -16,8 +16,9 @@ stream while the rest is updated.
 
 import itertools
 
-from ..runtime.plan import Plan
-from ..runtime.views import ALIGNMENT, INT, DType, View, ceil_div, round_up
+from ..runtime.plan import MEMORY_COST, Plan
+from ..runtime.source import kernel
+from ..runtime.views import ALIGNMENT, INT, WORD, DType, View, ceil_div, round_up
 from ..strategies import Panels
 from ..strategies.panel import PanelUpdate
 from ..tuning.settings import Settings, settings_of
@@ -26,8 +27,9 @@ from .blas.lacpy import allocate_padded, copy
 from .blas.trsm import apply_update, laswp_trsm, trsm
 from .checks import allocate_stats, invalidate, judge_last_pivot, norms
 from .fused import medium, small
+from .fused.small import Estimate
 from .gecon import assess
-from .routing import route
+from .routing import Factoring, route
 
 PIECES = 4  # of a matrix that is still arriving
 
@@ -41,38 +43,64 @@ def getrf(
     check: bool,
     estimate: bool,
     wait: bool = True,
+    pivot_base: int = 0,
 ) -> dict[str, View]:
-    """Returns `lu` in `dtype`, `piv` and `info`.
+    """Returns `lu` in `dtype`, `piv`, which counts rows from `pivot_base`, and `info`.
 
     `check` reports NaN and inf, and returns `stats` with the norms; `estimate` adds rcond and the growth.
     For a host that does not `wait`, a time-out leaves NaN.
     """
     nothing, rounded = plan.null(dtype), a._replace(dtype=dtype)
     stats, (piv, info) = allocate_stats(plan, rounded, check), allocate_pivots(plan, a)
-    kind = route(plan, rounded, nothing, strategy, overwrite and a.dtype == dtype).kind
-    fused = kind in ("small", "medium")
-    if kind == "in place" or (fused and a.dtype == dtype):
+    factoring = route(plan, rounded, nothing, strategy, overwrite and a.dtype == dtype).factoring
+    if factoring in ("small", "medium"):
+        w = a if a.dtype == dtype else copy(plan, plan.allocate_like(rounded), a)
+        lu = in_one_launch(plan, factoring, w, piv, info, stats, estimate, pivot_base, overwrite=w is not a)
+        return {"lu": lu, "piv": piv, "info": info, "stats": stats}
+
+    if factoring == "in place":
         w = a
-    elif fused or (a.cols * dtype.itemsize % ALIGNMENT == 0 and not settings_of(plan, a).cpu):
+    elif a.cols * dtype.itemsize % ALIGNMENT == 0 and not settings_of(plan, a).cpu:
         w = copy(plan, plan.allocate_like(rounded), a)
     else:
         w = copy(plan, allocate_padded(plan, dtype, *a.shape), a)
-    if check and not (fused and estimate):
+    if check:
         norms(plan, w, stats)
+    blocked(plan, w, piv, info, strategy, rough=a.dtype != dtype)
+    judge_last_pivot(plan, w, info)
+    if not wait:
+        invalidate(plan, w)
+    if estimate:
+        assess(plan, w, info, stats)
+    return {"lu": w, "piv": count_from(plan, piv, pivot_base), "info": info, "stats": stats}
 
-    if kind == "medium":
-        w = medium.solve(plan, w, nothing, nothing, piv, info, stats if estimate else nothing, nothing)
-    elif kind == "small":
-        source, w = w, plan.allocate_like(w) if w is a else w
-        small.solve(plan, source, nothing, nothing, w, piv, info, stats if estimate else nothing, nothing)
-    else:
-        blocked(plan, w, piv, info, strategy, rough=a.dtype != dtype)
-        judge_last_pivot(plan, w, info)
-        if not wait:
-            invalidate(plan, w)
-        if estimate:
-            assess(plan, w, info, stats)
-    return {"lu": w, "piv": piv, "info": info, "stats": stats}
+
+def in_one_launch(
+    plan: Plan,
+    factoring: Factoring,
+    a: View,
+    piv: View,
+    info: View,
+    stats: View,
+    estimate: bool,
+    pivot_base: int = 0,
+    overwrite: bool = False,
+) -> View:
+    """Returns the factors of small or medium matrices. `stats` may be null. Only small ones overwrite a."""
+    nothing, rcond = plan.null(a.dtype), Estimate.REPORTED if estimate else Estimate.NONE
+    if factoring == "medium":
+        return medium.solve(plan, a, nothing, nothing, piv, info, stats, nothing, rcond, pivot_base)
+    lu = a if overwrite else plan.allocate_like(a)
+    small.solve(plan, a, nothing, nothing, lu, piv, info, stats, nothing, rcond, pivot_base)
+    return lu
+
+
+def count_from(plan: Plan, piv: View, pivot_base: int) -> View:
+    """Renumbers contiguous pivots that count from 0, in place, once nothing else needs them."""
+    if pivot_base:
+        function, job = kernel("util/fill#add", WORD, 64), (piv, piv.size, pivot_base, 0, 0)
+        plan.launch(function, ceil_div(piv.size, 64), [piv], job, work=64 * MEMORY_COST)
+    return piv
 
 
 def allocate_pivots(plan: Plan, a: View) -> tuple[View, View]:

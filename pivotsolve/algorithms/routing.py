@@ -1,78 +1,76 @@
-"""Which kernels take a problem. `choose` prints what this module decides."""
+"""Which kernels take a problem. `gesv` and `getrf` follow the route, and `choose` prints it."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from ..runtime.plan import Plan
 from ..runtime.views import View
 from ..strategies import for_panel
 from ..strategies.persistent import barrier_for
-from ..strategies.selftest import objection
 from ..tuning.settings import Settings, settings_of
 from .fused import medium, small, substitution
 
+Factoring: TypeAlias = Literal["small", "medium", "blocked", "in place"]  # the first two take one launch
+
 
 class Route(NamedTuple):
-    kind: Literal["small", "medium", "blocked", "in place"]  # the first two take one launch
-    strategy: str  # of the first panel
-    reason: str
+    factoring: Factoring
+    # In the factoring's launch; by `getrs`, with finished factors; or by `trsm` with U alone, after the
+    # factoring has taken B along as further columns.
+    substitution: Literal["fused", "getrs", "trsm"]
+    # In the factoring's launch; the same but for the residual; or all in launches of their own.
+    check: Literal["none", "fused", "residual apart", "apart"]
+    strategy: str  # of the first panel,
+    barrier: str = ""  # and where its groups meet, if they do so inside a launch
 
 
-def route(plan: Plan, a: View, b: View, strategy: str, overwrite: bool) -> Route:
+def route(plan: Plan, a: View, b: View, strategy: str, overwrite: bool, check: bool = False) -> Route:
     """For factoring a, and solving for the columns of b, which may be null."""
     settings, (batch_count, rows, cols) = settings_of(plan, a), a.shape
     first = for_panel(strategy, plan.target, settings, batch_count, rows)
+    family, _, variant = first.partition(":")
     distinct = (
         a.col_stride == 1
         and a.row_stride >= cols
         and (batch_count == 1 or a.batch_stride >= rows * a.row_stride)
     )
     # A persistent launch that times out must find its input intact.
-    in_place = overwrite and distinct and not first.startswith("persistent")
-    columns = 0 if substitution.suits(settings, a, b.cols) else b.cols  # that must ride along
-    if rows == cols and first == "workgroup" and not in_place and _is_medium(settings, a, b, columns):
-        return Route(
-            "medium",
-            first,
-            f"one work-group takes a {rows} x {cols} matrix from start to finish, in one launch",
-        )
-    if (
-        rows == cols
-        and strategy in ("auto", "workgroup")
-        and small.suits(settings, a)
-        and columns <= small.COLUMNS
-    ):
-        return Route("small", "workgroup", f"a {rows} x {cols} matrix fits on chip, so it takes one launch")
+    in_place = overwrite and distinct and family != "persistent"
+    on_chip = substitution.suits(settings, a, b.cols)
+    columns = 0 if on_chip else b.cols  # that the factoring must take along
 
-    if strategy != "auto":
-        reason = "it was named"
-    elif first == "workgroup" and rows <= settings.solo_rows:
-        reason = f"one work-group is fastest for a panel of {rows} rows"
-    elif first == "workgroup":
-        reason = f"{batch_count} matrices keep the device busy with one work-group each"
+    factoring: Factoring
+    if rows == cols and first == "workgroup" and not in_place and _is_medium(settings, a, b, columns):
+        factoring, most = "medium", settings.few_columns
+    elif rows == cols and strategy in ("auto", "workgroup") and _is_small(settings, a, columns):
+        factoring, most = "small", small.COLUMNS
+    elif in_place:
+        return Route("in place", "getrs", "apart" if check else "none", first)
     else:
-        reason = f"panels of more than {settings.solo_rows} rows need several work-groups"
-        if first == "persistent":
-            reason += f", which meet at the {barrier_for(plan.target, settings, rows)} barrier"
-        elif settings.team_strategy == "persistent":
-            reason += f", and persistent is not safe here: {objection(plan.target, settings)}"
-    return Route("in place" if in_place else "blocked", first, reason)
+        barrier = barrier_for(plan.target, settings, rows, variant) if family == "persistent" else ""
+        return Route("blocked", "trsm", "apart" if check else "none", first, barrier)
+    if b.cols <= most:
+        return Route(factoring, "fused", "fused" if check else "none", "workgroup")
+    if on_chip:
+        return Route(factoring, "getrs", "residual apart" if check else "none", "workgroup")
+    return Route(factoring, "trsm", "apart" if check else "none", "workgroup")
+
+
+def _is_small(settings: Settings, a: View, columns: int) -> bool:
+    return columns <= small.COLUMNS and small.suits(settings, a)
 
 
 def _is_medium(settings: Settings, a: View, b: View, columns: int) -> bool:
     """Whether the medium kernels beat both the small ones and the blocked driver."""
     n, batch_count = a.rows, a.batch_count
-    if (
-        n >= settings.medium.stop
-        or columns > n
-        or medium.group_for(settings, a.dtype, n, batch_count) is None
-    ):
+    if n >= settings.medium.stop or columns > n:
         return False
     if max(abs(a.row_stride), abs(b.row_stride)) * a.dtype.itemsize >= 2**31:  # they keep 32 bits of these
         return False
     if batch_count == 1 and n > settings.small:  # the blocked driver can use the other compute units
-        return n in settings.medium and n <= 96 and a.dtype.kind == "f" and columns <= settings.few_columns
-    if n > 480 and batch_count <= settings.resident:  # its checks are faster while compute units are to spare
-        return False
-    # The small kernels take few columns, and a device may have no room for their larger classes.
-    least = 28 if batch_count > 4 * settings.resident else 44
-    return n in settings.medium or (n >= least and (columns > small.COLUMNS or not small.suits(settings, a)))
+        faster = settings.medium.start <= n <= settings.medium_alone and columns <= settings.few_columns
+    elif batch_count <= settings.resident and n > settings.medium_few:  # and so can its checks
+        faster = False
+    else:  # the small kernels take few columns, and a device may have no room for their larger classes
+        least = settings.medium_instead[batch_count >= settings.crowd]
+        faster = n in settings.medium or (n >= least and not _is_small(settings, a, columns))
+    return faster and medium.group_for(settings, a.dtype, n, batch_count) is not None

@@ -2,8 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from dataclasses import replace
+from typing import Protocol, TypeAlias
 
 from ..runtime import environment
 from ..runtime.plan import Plan, require_int32
@@ -15,13 +15,14 @@ from .panel import Panel, PanelUpdate, Scratch, largest_team
 from .selftest import objection
 
 
-@dataclass(frozen=True)
-class Choice:
-    strategy: str  # the one that starts; short panels at the end may go to "workgroup"
-    reason: str
+class Chosen(Protocol):
+    """What `choose` returns."""
+
+    @property
+    def strategy(self) -> str: ...
 
 
-Strategy: TypeAlias = str | Choice | Callable[[tuple[int, ...], DType], str | Choice] | None
+Strategy: TypeAlias = str | Chosen | Callable[[tuple[int, ...], DType], str | Chosen] | None
 
 NAMES = (
     "auto",

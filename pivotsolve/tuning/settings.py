@@ -83,7 +83,10 @@ class Settings:
     group_rows: int  # rows for each group of a team, when the panel is in global memory
     resident: int  # groups expected to run at once
     small: int  # the largest n that is factored and solved in one launch on chip
-    medium: range  # the n for which one group does that in global memory instead
+    medium: range  # the n for which one group does that in global memory instead,
+    medium_alone: int  # but for a single matrix only up to this n,
+    medium_few: int  # and for no more than `resident` matrices up to this one
+    medium_instead: tuple[int, int]  # also from this n where the small kernels do not suit; in a `crowd`
 
     # Waiting; see kernels/sync/team.h.
     epoch: int
@@ -117,6 +120,11 @@ class Settings:
     mixed_from: float  # the n from which a solve gains from mixed precision
 
     origin: str  # where the profile's values came from
+
+    @property
+    def crowd(self) -> int:
+        """From this many matrices, a batch gains more from throughput than from a short path."""
+        return 4 * self.resident + 1
 
     @property
     def primitives(self) -> dict[str, Any]:
@@ -260,6 +268,9 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         resident=able.compute_units,
         small=72 if roomy and dtype.char in "fF" else 64,
         medium=hopper_medium[dtype.char] if roomy else range(65, 257),
+        medium_alone=96 if real else 0,
+        medium_few=480,
+        medium_instead=(44, 28),
         epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
         poll_window=2**9 * reads,  # about 0.1 ms
         spin_limit=2**20 * reads,  # some tenths of a second

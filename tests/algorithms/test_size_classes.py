@@ -16,14 +16,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import DTYPES, device_view, numerical_warnings, portable_kernels
 
 import pivotsolve as ps
+from pivotsolve.algorithms.checks import Stat
 from pivotsolve.algorithms.fused import small
 from pivotsolve.algorithms.fused.small import tile_groups_for
-from pivotsolve.algorithms.routing import route
+from pivotsolve.algorithms.getrf import getrf
+from pivotsolve.arrays.layouts import download, upload
 from pivotsolve.runtime.bindings import forget_plans
 from pivotsolve.runtime.devices import find_device
-from pivotsolve.runtime.plan import NULL, Plan
 from pivotsolve.runtime.targets import stream_for
-from pivotsolve.runtime.views import contiguous
 from pivotsolve.testing import assert_lu, assert_solves, backward_error, matrices, random_matrix, wilkinson
 from pivotsolve.tuning.settings import override, settings_for
 
@@ -197,12 +197,18 @@ def test_a_checked_solve_is_one_launch(style, n, name, monkeypatch):
     assert [launched for launched, _ in trace] == [name, "transfer"]  # of the status
 
 
-def test_few_of_the_largest_medium_matrices_go_to_the_blocked_driver():
-    with override(style="portable", medium=range(65, 513), solo_rows=512, resident=100, local_memory=2**17):
-        plan, double = Plan(stream_for(None).target, 0), np.dtype(np.float64)
-        batches = [contiguous(NULL, double, m, n, n) for m, n in ((100, 480), (100, 481), (101, 481))]
-        kinds = [route(plan, a, a.col_range(0, 1), "auto", False).kind for a in batches]
-    assert kinds == ["medium", "blocked", "medium"]
+@pytest.mark.parametrize("n", [34, MEDIUM])
+def test_one_launch_factors_and_finds_nan_anywhere(style, n, planned):
+    a, stream = random_matrix((5, n, n)), stream_for(None)
+    a[3, :, 5] *= 1e-30  # nothing is estimated, so nothing is reported
+    result = stream.run(getrf, [upload(stream, a, a.dtype)], "auto", a.dtype, False, True, False, True, 1)
+    assert len([launch for launch in planned if launch.kernel.name != "fill"]) == 1 and not any(result.status)
+    assert_lu(a, download(stream, result["lu"]), download(stream, result["piv"])[..., 0] - 1)
+    assert_allclose(download(stream, result["stats"])[:, 0, Stat.NORM], np.linalg.norm(a, 1, axis=(1, 2)))
+    for i, j, value in [(0, 0, np.nan), (0, n - 1, np.inf), (n - 1, 0, -np.inf), (n - 1, n - 1, np.nan)]:
+        (spoilt := a.copy())[4, i, j] = value
+        with pytest.raises(ValueError, match=rf"a\[4, {i}, {j}\] is"):
+            ps.lu_factor(spoilt)
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(dtype) for dtype in DTYPES])

@@ -114,8 +114,10 @@ def test_pending_solves_do_not_rescan_each_other(monkeypatch):
     assert len(asked) < 110
 
 
+@pytest.mark.gpu
 @pytest.mark.opencl
 def test_new_buffers_may_wait_behind_a_user_event():
+    """NVIDIA's driver crashes here if a new buffer is touched by a migration instead of a fill."""
     for _ in range(10):
         queue = new_queue()
         f, b = ps.factor(M, device=queue), ps.to_device(V, queue)

@@ -10,6 +10,7 @@ from teams import BARRIERS, current_settings, each_barrier, exchange_by_team, fa
 
 import pivotsolve as ps
 from pivotsolve.runtime.targets import stream_for
+from pivotsolve.strategies.panel import Scratch
 from pivotsolve.strategies.persistent import INBOX
 from pivotsolve.strategies.selftest import unsupported_reason
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
@@ -72,11 +73,15 @@ def test_a_lone_group_does_all_the_work(barrier, reference):
 
 
 @each_polling_barrier
-def test_latecomers_leave(barrier, reference):
+def test_latecomers_leave(barrier, reference, monkeypatch):
     """With no time to wait, the first group to arrive closes the poll."""
-    with override(poll_window=0):
+    launched, team_job = [], Scratch.team_job
+    monkeypatch.setattr(Scratch, "team_job", lambda *given: launched.append(given[1]) or team_job(*given))
+    with override(poll_window=0, resident=max(current_settings().resident, 8)):
         results = [factor_once(A, f"persistent:{barrier}") for _ in range(5)]
-    assert {result.bits for result in results if not result.timed_out} == {reference}
+    finished = [result for result in results if not result.timed_out]
+    assert {result.bits for result in finished} == {reference}
+    assert min(result.team for result in finished) < max(launched)
 
 
 @each_polling_barrier
@@ -157,10 +162,8 @@ def test_a_cluster_gives_the_same_bits_at_any_height(dtype, shape):
 
 
 @pytest.mark.cluster
-def test_auto_takes_the_cluster_as_far_as_the_profile_says():
-    assert "cluster barrier" in ps.choose((2000, 2000), "d").reason
-    with override(cluster_rows=1000):
-        assert "lockfree barrier" in ps.choose((2000, 2000), "d").reason
+def test_auto_takes_the_cluster_where_there_is_one():
+    assert ps.choose((2000, 2000), "d").route.barrier == "cluster"
 
 
 @pytest.mark.opencl

@@ -7,6 +7,7 @@ from ...runtime.source import kernel
 from ...runtime.views import DType, View, is_double, round_up
 from ...tuning.settings import Settings, settings_of
 from ..checks import MACROS
+from .small import Estimate
 
 CLASSES = {64: 32, 96: 32, 128: 64, 192: 64, 256: 128, 384: 128, 512: 256}  # the most rows: work-items
 
@@ -21,15 +22,26 @@ def group_for(settings: Settings, dtype: DType, n: int, batch_count: int) -> Gro
     """None if the device has no room for the group."""
     size, width = min(size for size in CLASSES if size >= n), min(16, 128 // dtype.itemsize)
     threads = CLASSES[size]
-    if settings.ptx and dtype.itemsize == 4 and size in (128, 256) and batch_count > 4 * settings.resident:
+    if settings.ptx and dtype.itemsize == 4 and size in (128, 256) and batch_count >= settings.crowd:
         threads //= 2  # narrow entries leave registers for four rows
     threads = min(threads, max(settings.threads, settings.tall_threads))
     tile = (size + width + 2) * (width + 2) * dtype.itemsize + 8 * size + 32 * threads + 1024
     return Group(size, threads, width) if threads >= 32 and tile <= settings.local_memory else None
 
 
-def solve(plan: Plan, a: View, b: View, x: View, piv: View, info: View, stats: View, errors: View) -> View:
-    """Factor, solve and check in one launch. `x`, `piv`, `stats` and `errors` may be null.
+def solve(
+    plan: Plan,
+    a: View,
+    b: View,
+    x: View,
+    piv: View,
+    info: View,
+    stats: View,
+    errors: View,
+    estimate: Estimate = Estimate.REPORTED,
+    pivot_base: int = 0,
+) -> View:
+    """Factor, solve and check in one launch. `x`, `piv`, `info`, `stats` and `errors` may be null.
 
     Returns the workspace, which with `piv` holds [L U | inverse(L) P B].
     """
@@ -43,7 +55,7 @@ def solve(plan: Plan, a: View, b: View, x: View, piv: View, info: View, stats: V
     tensor = settings.tensor if is_double(a.dtype) or widened else 0
     macros = settings.primitives | {"SIZE": group.size, "WIDTH": group.width, "TENSOR": tensor}
     function = kernel("fused/medium_solve", a.dtype, group.threads, CHECK=stats.size > 0, **macros, **MACROS)
-    plan.counts |= stats.size > 0
+    plan.counts |= stats.size > 0 and estimate != Estimate.NONE
     work = n * n * (n + b.cols + 100) * 10
-    plan.launch(function, a.batch_count, [*views, STATUS], views, n, b.cols, work=work)
+    plan.launch(function, a.batch_count, [*views, STATUS], views, n, b.cols, estimate, pivot_base, work=work)
     return w

@@ -1,5 +1,6 @@
 """The workgroup strategy for matrices that fit on chip; see kernels/fused/small_tile.h."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 from ...runtime.plan import STATUS, Plan
@@ -9,6 +10,14 @@ from ...tuning.settings import Settings, settings_of
 from ..checks import MACROS, TINY
 
 COLUMNS = 8  # right-hand sides are taken one after another, so more gain from a second launch
+
+
+class Estimate(IntEnum):
+    """What a checked launch finds out about rcond."""
+
+    NONE = 0  # only for a launch without right-hand sides
+    FOR_A_WARNING = 1  # above ε, it may be only a lower bound
+    REPORTED = 2
 
 
 class TileGroups(NamedTuple):
@@ -38,7 +47,7 @@ def tile_groups_for(
     if settings.cpu:
         return TileGroups(size, core, 1, 1)
     lanes = 1 if size <= TINY else power_of_two(core)
-    pairs = settings.ptx and 4 < core <= 384 // dtype.itemsize and batch_count > 4 * settings.resident
+    pairs = settings.ptx and 4 < core <= 384 // dtype.itemsize and batch_count >= settings.crowd
     whole_warps = 64 // lanes * tile <= room
     if pairs and whole_warps and (solve_only or size <= 32 or lanes > 32):
         lanes //= 2  # two rows to a work-item take longer, but halve the traffic in local memory
@@ -63,12 +72,12 @@ def solve(
     info: View,
     stats: View,
     errors: View,
-    reported: bool = True,
+    estimate: Estimate = Estimate.REPORTED,
+    pivot_base: int = 0,
 ) -> None:
-    """Factor, solve and check in one launch. `lu` and `piv`, or `stats` and `errors`, may be null.
+    """Factor, solve and check in one launch. `lu` and `piv`, `info`, `stats` and `errors` may be null.
 
     Without b, x may take the diagonal of U, signed so that its product is the determinant.
-    Unless it is `reported`, an rcond above ε may be only a lower bound.
     """
     plan.strategies["workgroup"] = None
     settings, views, check = settings_of(plan, a), [a, b, x, lu, piv, info, stats, errors], stats.size > 0
@@ -81,7 +90,8 @@ def solve(
     macros |= {"CHECK": check, "DIRECT": solve_only and short and a.is_aligned and not settings.cpu}
     macros |= {"DIAGONAL": x.size > b.size}
     function = kernel("fused/small_solve", a.dtype, threads, **macros, **MACROS, **settings.primitives)
-    plan.counts |= check
+    plan.counts |= check and estimate != Estimate.NONE
     each = threads // lanes
-    job, work = (views, a.shape[:2], b.cols, reported), each * a.rows**2 * (a.rows + b.cols + 10) * 10
+    job = (views, a.shape[:2], b.cols, estimate, pivot_base)
+    work = each * a.rows**2 * (a.rows + b.cols + 10) * 10
     plan.launch(function, ceil_div(a.batch_count, each), [*views, STATUS], job, work=work)

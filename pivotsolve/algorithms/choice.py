@@ -1,0 +1,62 @@
+"""The route that "auto" takes, with its reason and its cost."""
+
+import functools
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from ..runtime.plan import Plan
+from ..runtime.targets import Target
+from ..runtime.views import View
+from ..strategies.selftest import objection
+from ..tuning.settings import settings_of
+from .gesv import gesv
+from .getrf import getrf
+from .routing import Route, route
+
+
+@dataclass(frozen=True)
+class Choice:
+    strategy: str  # the one that starts; short panels at the end may go to "workgroup"
+    reason: str
+    route: Route
+    launches: int  # of a checked solve for one column, in full precision; of `lu_factor` if a is not square
+
+
+def choice_for(target: Target, a: View) -> Choice:
+    plan = Plan(target, 1)
+    way, settings = route(plan, a, a.col_range(0, min(a.cols, 1)), "auto", False, True), settings_of(plan, a)
+    launches = _launches(target, a, (settings, way)) if a.size else 0
+    cost = f"{'a checked solve' if a.rows == a.cols else 'factoring'} takes {launches} launch"
+    source = f"{a.dtype} on {plan.device.name}; from {settings.origin}"
+    return Choice(
+        way.strategy, f"{_explain(plan, a, way)}; {cost}{'es' * (launches != 1)} ({source})", way, launches
+    )
+
+
+@functools.lru_cache(maxsize=256)  # `strategy=choose` asks on every call
+def _launches(target: Target, a: View, depends_on: Hashable) -> int:
+    plan = Plan(target, 1)
+    if a.rows == a.cols:
+        gesv(plan, a, plan.allocate(a.dtype, a.batch_count, a.rows, 1), "auto", overwrite=False, check=True)
+    else:
+        getrf(plan, a, "auto", a.dtype, overwrite=False, check=True, estimate=False)
+    return len(plan.launches)
+
+
+def _explain(plan: Plan, a: View, way: Route) -> str:
+    """Why "auto" takes this route."""
+    settings, (batch_count, rows, cols) = settings_of(plan, a), a.shape
+    if way.factoring == "small":
+        return f"a {rows} x {cols} matrix fits on chip"
+    if way.factoring == "medium":
+        return f"one work-group takes a {rows} x {cols} matrix from start to finish"
+    if way.strategy == "workgroup" and rows <= settings.solo_rows:
+        return f"one work-group is fastest for a panel of {rows} rows"
+    if way.strategy == "workgroup":
+        return f"{batch_count} matrices keep the device busy with one work-group each"
+    reason = f"panels of more than {settings.solo_rows} rows need several work-groups"
+    if way.barrier:
+        return f"{reason}, which meet at the {way.barrier} barrier"
+    if settings.team_strategy == "persistent":
+        return f"{reason}, and persistent is not safe here: {objection(plan.target, settings)}"
+    return reason
