@@ -2,8 +2,8 @@
 //
 //   CHECK   1: also fill in `stats`, and `errors` if there is a `solution`
 //
-// Solves when `solution` is not null. When `pivots` is not null, leaves [L U | inverse(L) P B] in `work`.
-// `infos` may be null.
+// Solves when `solution` is not null. When `pivots` is not null, leaves the first `kept` columns of
+// [L U | inverse(L) P B] in `lu`, whose rows are contiguous. `infos` may be null.
 #include "fused/medium_factor.h"
 #include "fused/medium_substitute.h"
 #if CHECK
@@ -12,15 +12,15 @@
 
 typedef struct {
     long first_group;
-    View a, b, x, work, piv, info, stats, errors;
-    long n, columns;
+    View a, b, x, work, lu, piv, info, stats, errors;
+    long n, columns, kept;
     long estimate;    // of rcond; see tile_group_check.h
     long pivot_base;  // the number of the first row in `pivots`
 } Job;
 
 RESERVE_SHARED(Tile)
 KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution, global scalar *work,
-                    global int *pivots, global int *infos, global real *stats, global real *errors,
+                    global scalar *lu, global int *pivots, global int *infos, global real *stats, global real *errors,
                     global uint *status, Job job) {
     SHARED Candidate search[TILE_GROUP_SEARCH_SPACE];
     LARGE_SHARED(Tile, tile);
@@ -69,5 +69,5 @@ KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution,
     }
     if (!sizes.finite) report(status, NOT_FINITE);
 #endif
-    if (pivots) put_rows_in_order(&f);
+    if (pivots) store_in_order(&f, lu + at(job.lu, member, 0, 0), (int)job.lu.row_stride * SCALAR_BYTES, job.kept);
 }

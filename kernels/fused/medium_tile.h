@@ -119,12 +119,12 @@ INLINE void fetch_across(const Factors *f, Column column, int first, int line) {
     FOR_WIDTH(i) copy_entry_async(to + i, entry_of(column, rows[i]));
 }
 
-// Moves every row to its position, and every entry to its column.
-INLINE void put_rows_in_order(const Factors *f) {
-    ROLLED for (int left = 0; left < f->columns; left += WIDTH) {
-        Column to = {f->entries + left + PANEL_COLUMN, f->pitch};
+// Stores the first `columns`, with every row at its position and every entry in its column. `lu` may be the workspace.
+INLINE void store_in_order(const Factors *f, global scalar *lu, int pitch, int columns) {
+    ROLLED for (int left = 0; left < columns; left += WIDTH) {
+        Column to = {lu + left + PANEL_COLUMN, pitch};
         tile_barrier();  // all are done with the tile, and with the rows where they are
         fetch_panel(f, stored_column(f, left + PANEL_COLUMN), 0, f->n);
-        FOR_PANEL(i, f->n) *entry_of(to, i) = f->tile->line[i * PITCH + PANEL_COLUMN];
+        FOR_PANEL(i, left + PANEL_COLUMN < columns ? f->n : 0) *entry_of(to, i) = f->tile->line[i * PITCH + PANEL_COLUMN];
     }
 }

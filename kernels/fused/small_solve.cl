@@ -58,7 +58,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
         FOR_OWN(j, 0, rows) pivots[at(job.piv, member, j, 0)] = pivot_row(tile, j) + (int)job.pivot_base;
         store_tile(tile, lu + at(job.lu, member, 0, 0), job.lu, n, left);
     }
-    if (!DIAGONAL && !job.columns && !(CHECK && job.estimate)) return;
+    if (CHECK ? !job.estimate : !DIAGONAL && !job.columns) return;
     put_in_order(tile, n);
 #endif
     Factors f;

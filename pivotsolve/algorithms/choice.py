@@ -9,6 +9,7 @@ from ..runtime.targets import Target
 from ..runtime.views import View
 from ..strategies.selftest import objection
 from ..tuning.settings import settings_of
+from .blas.lacpy import compact
 from .gesv import gesv
 from .getrf import getrf
 from .routing import Route, route
@@ -39,7 +40,7 @@ def _launches(target: Target, a: View, depends_on: Hashable) -> int:
     if a.rows == a.cols:
         gesv(plan, a, plan.allocate(a.dtype, a.batch_count, a.rows, 1), "auto", overwrite=False, check=True)
     else:
-        getrf(plan, a, "auto", a.dtype, overwrite=False, check=True, estimate=False)
+        compact(plan, getrf(plan, a, "auto", a.dtype, overwrite=False, check=True, estimate=False)["lu"])
     return len(plan.launches)
 
 

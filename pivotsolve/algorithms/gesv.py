@@ -46,8 +46,7 @@ def gesv(
             lu = plan.allocate_like(a) if keep_factors else nothing
             small.solve(plan, a, b, x, lu, piv, info, stats, errors, estimate, pivot_base)
         else:
-            w = medium.solve(plan, a, b, x, piv, info, stats, errors, estimate, pivot_base)
-            lu = w.col_range(0, a.cols) if keep_factors else nothing
+            lu = medium.solve(plan, a, b, x, piv, info, stats, errors, estimate, pivot_base)
         if nan_width > 1:  # these kernels do it for each column
             invalidate(plan, x, info, nan_width)
         return {"x": x, "info": info, "stats": stats, "errors": errors, "lu": lu, "piv": piv}

@@ -203,6 +203,7 @@ def test_one_launch_factors_and_finds_nan_anywhere(style, n, planned):
     a[3, :, 5] *= 1e-30  # nothing is estimated, so nothing is reported
     result = stream.run(getrf, [upload(stream, a, a.dtype)], "auto", a.dtype, False, True, False, True, 1)
     assert len([launch for launch in planned if launch.kernel.name != "fill"]) == 1 and not any(result.status)
+    assert result["lu"].is_contiguous
     assert_lu(a, download(stream, result["lu"]), download(stream, result["piv"])[..., 0] - 1)
     assert_allclose(download(stream, result["stats"])[:, 0, Stat.NORM], np.linalg.norm(a, 1, axis=(1, 2)))
     for i, j, value in [(0, 0, np.nan), (0, n - 1, np.inf), (n - 1, 0, -np.inf), (n - 1, n - 1, np.nan)]:

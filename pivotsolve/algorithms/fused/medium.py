@@ -43,19 +43,27 @@ def solve(
 ) -> View:
     """Factor, solve and check in one launch. `x`, `piv`, `info`, `stats` and `errors` may be null.
 
-    Returns the workspace, which with `piv` holds [L U | inverse(L) P B].
+    With `piv`, returns L U, contiguous; or if b is left unsolved, [L U | inverse(L) P B] with aligned rows.
     """
     plan.strategies["workgroup"] = None
     settings, n = settings_of(plan, a), a.rows
     group = group_for(settings, a.dtype, n, a.batch_count)
     assert group is not None
     w = plan.allocate(a.dtype, a.batch_count, n, n + b.cols, round_up(n + b.cols, group.width))
-    views = [a, b, x, w, piv, info, stats, errors]
+    if piv.size and b.size and not x.size:
+        lu = w
+    elif piv.size:
+        lu = w if w.row_stride == n else plan.allocate_like(a)
+    else:
+        lu = plan.null(a.dtype)
+    views = [a, b, x, w, lu, piv, info, stats, errors]
     widened = a.dtype.char == "f" and n > settings.small  # equal rows of a small matrix cancel exactly
     tensor = settings.tensor if is_double(a.dtype) or widened else 0
     macros = settings.primitives | {"SIZE": group.size, "WIDTH": group.width, "TENSOR": tensor}
     function = kernel("fused/medium_solve", a.dtype, group.threads, CHECK=stats.size > 0, **macros, **MACROS)
     plan.counts |= stats.size > 0 and estimate != Estimate.NONE
     work = n * n * (n + b.cols + 100) * 10
-    plan.launch(function, a.batch_count, [*views, STATUS], views, n, b.cols, estimate, pivot_base, work=work)
-    return w
+    plan.launch(
+        function, a.batch_count, [*views, STATUS], views, n, b.cols, lu.cols, estimate, pivot_base, work=work
+    )
+    return lu
