@@ -21,7 +21,8 @@ INLINE void move_together(local Tile *tile, global scalar *matrix, View v, long 
 #endif
 
 // `a` is this tile's matrix. So many are `left` in the batch, from that one on; without any, the tile is spare.
-INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n, long left) {
+// Only the diagonals up to so far `below` and `above` the main one are needed.
+INLINE void load_band(local Tile *tile, global const scalar *a, View v, int n, long left, int below, int above) {
 #if THREADS == 1
     for (int i = 0; i < n; i++)
         for (int j = 0; j < SIZE; j++) ENTRIES(tile)[i * PITCH + j] = j < n ? a[i * v.row_stride + j * v.col_stride] : ZERO;
@@ -37,7 +38,8 @@ INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n, l
         FOR_SLOTS(s) from[s] = a + (LANE + s * LANES) * v.col_stride;
         UNROLL for (int i = 0; i < SIZE; i++) FOR_SLOTS(s) {
             bool exists = (i < CORE || i < n) && ((s + 1) * LANES <= CORE || LANE + s * LANES < n);
-            if (exists) copy_entry_async(to + i * PITCH + s * LANES, from[s]);
+            bool needed = i - (LANE + s * LANES) <= below && LANE + s * LANES - i <= above;
+            if (exists && needed) copy_entry_async(to + i * PITCH + s * LANES, from[s]);
             from[s] += v.row_stride;
         }
     }
@@ -45,6 +47,10 @@ INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n, l
     COPY_WAIT(0);
 #endif
     tile_group_barrier();
+}
+
+INLINE void load_tile(local Tile *tile, global const scalar *a, View v, int n, long left) {
+    load_band(tile, a, v, n, left, INT_MAX, INT_MAX);
 }
 
 // Few tiles fit on a compute unit, so a load's latency shows. This asks for the matrix that a later tile will load.

@@ -1,18 +1,17 @@
-// Solves with factors that fit in local memory, in one launch: the row swaps and both substitutions.
+// Solves with factors or a triangle that fit in local memory, in one launch: the row swaps and the substitutions.
 //
 //   SPACE   bytes of local memory, which the host shares out among a group's tiles
 //
 // A tile holds one matrix's factors and a strip of its right-hand sides. Its work-items spread over the strip's
 // columns, and those to spare over its rows. Sizes are arguments, so one kernel serves every shape.
-// `piv` may be null, for no swaps. With `info`, the factors are checked as in checks/check_factors.cl.
 #include "common/fetch.h"
+#include "fused/substitution_job.h"
 
 #define STEP 4  // rows that a work-item takes at a time; zeros fill a tile up to a multiple of this
 
 typedef struct {
     long first_group;
-    View x, lu, b, piv, info;  // for `trans`, lu is transposed already
-    long batch_count, n, columns, trans;
+    Substitution substitution;
     long strip, tiles;                    // columns in a tile, and tiles in a group
     long x_at, diagonal_at, piv_at, end;  // where a tile's parts lie, in bytes
 } Job;
@@ -55,19 +54,20 @@ INLINE Part part_of(uint lane, uint lanes, uint rows, uint cols, bool along) {
     return along ? by_rows : by_columns;
 }
 
-// n rows of `cols` entries, filled up to height x width.
+// n rows of `cols` entries, or only their `lower` triangle, filled up to height x width.
 INLINE void fetch_part(local scalar *to, int pitch, int gap, int height, int width, global const scalar *from, View v, int n,
-                       int cols, Part part) {
+                       int cols, bool lower, Part part) {
     FOR_PART_ACROSS(j, part, width) {
+        int top = lower ? j : 0, bottom = j < cols ? n : 0;
         global const scalar *entry = from + part.i * v.row_stride + j * v.col_stride;
         FOR_PART_DOWN(i, part, 0, height) {
-            copy_entry_or_zero_async(ROW(to + j, i, pitch, gap), entry, i < (j < cols ? n : 0));
+            copy_entry_or_zero_async(ROW(to + j, i, pitch, gap), entry, top <= i && i < bottom);
             entry += part.down * v.row_stride;
         }
     }
 }
 
-// `backwards` ends a solve, and leaves NaN or inf in the first row, where checks/invalidate.cl looks for it.
+// `backwards` ends a solve. If the row that was solved last is not finite, the first row stays so.
 INLINE void swap_rows(Tile t, int n, const bool backwards) {
     if (t.part.i == 0) FOR_PART_ACROSS(c, t.part, t.cols) {
         scalar first = t.x[c];
@@ -114,47 +114,45 @@ INLINE void sweep(Tile t, const bool forward, bool unit, bool conjugated) {
 
 RESERVE_SHARED(Storage)
 KERNEL substitute(global scalar *x, global const scalar *lu, global const scalar *b, global const int *piv,
-                  global int *info, global uint *status, Job job) {
+                  global int *info, global uint *status, Job launch) {
     LARGE_SHARED(Storage, shared);
-    uint tiles = job.tiles, lanes = THREADS / tiles, lane = ITEM % lanes, own = min(ITEM / lanes, tiles - 1);
-    uint strip = job.strip, strips = ((uint)job.columns + strip - 1) / strip;
-    long index = (long)GROUP(job) * tiles + own, member = strips == 1 ? index : index / strips;
+    Substitution job = launch.substitution;
+    uint tiles = launch.tiles, lanes = THREADS / tiles, lane = ITEM % lanes, own = min(ITEM / lanes, tiles - 1);
+    uint strip = launch.strip, strips = ((uint)job.columns + strip - 1) / strip;
+    long index = (long)GROUP(launch) * tiles + own, member = strips == 1 ? index : index / strips;
     int left = (index - member * strips) * strip, n = job.n, size = (n + STEP - 1) / STEP * STEP;
     int cols = min((int)job.columns - left, (int)strip);
     if (ITEM >= tiles * lanes || member >= job.batch_count) lane = THREADS;  // only keeps the others company at barriers
+    bool both = job.sweeps == 2, conjugated = COMPLEX && job.conjugated;
 
-    local uchar *bytes = shared.bytes + own * (uint)job.end;
-    Tile t = {(local scalar *)bytes, (local scalar *)(bytes + job.x_at), (local Divisor *)(bytes + job.diagonal_at),
-              (local int *)(bytes + job.piv_at), size, cols, (int)strip | 1, part_of(lane, lanes, n, cols, true)};
-    fetch_part(t.lu, size, VECTOR_LENGTH, size, size, lu + at(job.lu, member, 0, 0), job.lu, n, n,
+    local uchar *bytes = shared.bytes + own * (uint)launch.end;
+    Tile t = {(local scalar *)bytes, (local scalar *)(bytes + launch.x_at), (local Divisor *)(bytes + launch.diagonal_at),
+              (local int *)(bytes + launch.piv_at), size, cols, (int)strip | 1, part_of(lane, lanes, n, cols, true)};
+    fetch_part(t.lu, size, VECTOR_LENGTH, size, size, lu + at(job.lu, member, 0, 0), job.lu, n, n, !both,
                part_of(lane, lanes, size, size, rows_are_dense(job.lu)));
-    fetch_part(t.x, t.x_pitch, 1, size, cols, b + at(job.b, member, 0, left), job.b, n, cols,
+    fetch_part(t.x, t.x_pitch, 1, size, cols, b + at(job.b, member, 0, left), job.b, n, cols, false,
                rows_are_dense(job.b) ? t.part : part_of(lane, lanes, size, cols, false));
     COPY_COMMIT();
-    if (piv && lane < lanes) ROLLED for (int j = lane; j < n; j += lanes) {
-        uint row = piv[at(job.piv, member, j, 0)];
-        if (info && row >= n) report(status, BAD_PIVOT);
-        t.piv[j] = min(row, n - 1u);
-    }
+    if (piv && lane < lanes) ROLLED for (int j = lane; j < n; j += lanes) t.piv[j] = given_pivot(job, piv, member, j, status);
     COPY_WAIT(0);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the tile, to all who share it; b is read before x replaces it
 
-    bool conjugated = COMPLEX && job.trans == 2;
     if (lane < lanes) ROLLED for (int j = lane; j < size; j += lanes)
-        t.diagonal[j] = divisor_of(conjugate_if(conjugated, LU_ROW(t, j)[j]));
+        t.diagonal[j] = given_divisor(j < n ? conjugate_if(conjugated, LU_ROW(t, j)[j]) : ONE);
     if (info && lane == lanes - 1 && left == 0) {
         int first = 0;
-        _Pragma("unroll 4") for (int j = n; j > 0; j--) first = key_of(LU_ROW(t, j - 1)[j - 1]) ? first : j;
-        info[at(job.info, member, 0, 0)] = first;
-        if (first) report(status, SINGULAR);
+        _Pragma("unroll 4") for (int j = n; j > 0; j--) first = key_of(LU_ROW(t, row_named(job, j))[row_named(job, j)]) ? first : j;
+        record_info(job, info, member, first, status);
     }
-    if (piv && !job.trans) swap_rows(t, n, false);
+    if (piv && !job.transposed) swap_rows(t, n, false);
     barrier(CLK_LOCAL_MEM_FENCE);  // the divisors, to those that solve
-    sweep(t, true, !job.trans, conjugated);
-    sweep(t, false, job.trans, conjugated);
-    if (piv && job.trans) swap_rows(t, n, true);
+    sweep(t, true, !job.transposed, conjugated);
+    if (both) sweep(t, false, job.transposed, conjugated);
+    if (piv && job.transposed) swap_rows(t, n, true);
     barrier(CLK_LOCAL_MEM_FENCE);  // the swapped rows, to those that store them
     x += at(job.x, member, 0, left);
-    FOR_PART_ACROSS(c, t.part, cols) FOR_PART_DOWN(i, t.part, 0, n)
-        x[i * job.x.row_stride + c * job.x.col_stride] = X_ROW(t, i)[c];
+    FOR_PART_ACROSS(c, t.part, cols) {
+        bool lost = job.nan && !is_finite(X_ROW(t, both ? 0 : n - 1)[c]);
+        FOR_PART_DOWN(i, t.part, 0, n) x[i * job.x.row_stride + c * job.x.col_stride] = lost ? NOT_A_NUMBER : X_ROW(t, i)[c];
+    }
 }

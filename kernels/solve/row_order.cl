@@ -5,7 +5,7 @@
 typedef struct {
     long first_group;
     View order, piv;
-    long batch_count, rows, count;
+    long batch_count, rows, count, pivot_base;
     long inverse;  // order[row] = i instead
 } Job;
 
@@ -14,7 +14,7 @@ KERNEL row_order(global int *order, global const int *piv, Job job) {
     if (member >= job.batch_count) return;
     int i = index - member * job.rows, row = i;
     piv += at(job.piv, member, 0, 0);
-    _Pragma("unroll 64") for (int j = job.count - 1; j >= 0; j--) row = after_swap(row, j, piv[j * job.piv.row_stride]);
+    _Pragma("unroll 64") for (int j = job.count - 1; j >= 0; j--) row = after_swap(row, j, (uint)piv[j * job.piv.row_stride] - (uint)job.pivot_base);
     row = clamp(row, 0, (int)job.rows - 1);
     order[at(job.order, member, job.inverse ? row : i, 0)] = job.inverse ? i : row;
 }

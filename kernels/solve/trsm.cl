@@ -1,4 +1,4 @@
-// Forward substitution in place for many right-hand sides, with a triangle of at most SIZE rows.
+// Forward substitution for many right-hand sides, with a triangle of at most SIZE rows. x may be b.
 // A group holds COLUMNS of them in local memory.
 //
 //      +---+
@@ -16,7 +16,7 @@
 
 typedef struct {
     long first_group;
-    View t, x;
+    View t, b, x;
     long size, columns, conjugate;
 } Job;
 
@@ -46,13 +46,14 @@ INLINE void update_below(local scalar *top, local const scalar *panel, int rows,
 }
 
 RESERVE_SHARED(Storage)
-KERNEL trsm(global const scalar *t, global scalar *x, Job job) {
+KERNEL trsm(global const scalar *t, global const scalar *b, global scalar *x, Job job) {
     LARGE_SHARED(Storage, shared);
     uint strips = ((uint)job.columns + COLUMNS - 1) / COLUMNS, member = GROUP(job) / strips;
     int size = job.size, left = GROUP(job) % strips * COLUMNS, columns = min((int)job.columns - left, COLUMNS);
     t += at(job.t, member, 0, 0);
+    b += at(job.b, member, 0, left);
     x += at(job.x, member, 0, left);
-    fetch_strided(shared.x, X_PITCH, WHOLE((size + WIDTH - 1) / WIDTH * WIDTH), COLUMNS, x, job.x, size, columns);
+    fetch_strided(shared.x, X_PITCH, WHOLE((size + WIDTH - 1) / WIDTH * WIDTH), COLUMNS, b, job.b, size, columns);
     COPY_COMMIT();
     write_triangle(&shared.triangle, read_triangle(t, job.t, size, ITEM), job.t, job.conjugate, ITEM);
     COPY_WAIT(0);

@@ -84,17 +84,21 @@ def judge_last_pivot(plan: Plan, lu: View, info: View) -> None:
         plan.launch(function, groups, (*views, STATUS), views, lu.shape[:2], work=64 * MEMORY_COST)
 
 
-def invalidate(plan: Plan, x: View, info: View | None = None, width: int = 0) -> View:
-    """NaN in place of each run of `width` columns that is no solution; without `info`, of factors."""
-    if not (width or (plan.may_time_out and not info)):
-        return x
-    width = min(width or x.cols, x.cols)
-    views, lanes = (x, info or plan.null(INT)), min(power_of_two(x.rows * width // 32), 64)
-    plan.launch(
-        kernel("checks/invalidate", x.dtype, 64),
-        ceil_div(x.batch_count * (x.cols // width) * lanes, 64),
-        (*views, STATUS if plan.may_time_out else NULL),
-        (views, x.shape, width, lanes),
-        work=64 * MEMORY_COST,
-    )
+def check_factors(plan: Plan, lu: View, piv: View, info: View, pivot_base: int = 0) -> None:
+    """Report a zero on the diagonal and pivots out of range, and fill in `info`. `piv` may be null."""
+    views, lanes = (lu, piv, info), min(power_of_two(lu.rows), 64)
+    function = kernel("checks/check_factors", lu.dtype, 64)
+    groups, work = ceil_div(lu.batch_count * lanes, 64), 64 * lu.rows // lanes * MEMORY_COST
+    plan.launch(function, groups, (*views, STATUS), views, lu.shape[:2], pivot_base, lanes, work=work)
+
+
+def invalidate(plan: Plan, x: View, info: View | None = None, nan: int = False) -> View:
+    """With `nan`, each column of x that is no solution becomes all NaN: see kernels/checks/invalidate.cl.
+
+    Without `info`, x holds factors, which become NaN after a time-out.
+    """
+    if nan or (plan.may_time_out and not info):
+        function, views = kernel("checks/invalidate", x.dtype, 64), (x, info or plan.null(INT))
+        groups, status = ceil_div(x.batch_count * x.cols, 64), STATUS if plan.may_time_out else NULL
+        plan.launch(function, groups, (*views, status), views, x.shape, bool(nan), work=64 * MEMORY_COST)
     return x

@@ -39,7 +39,7 @@ def gesv(
 
     if way.substitution == "fused":
         x, piv = plan.allocate_like(b), piv if keep_factors else nothing
-        info = info if with_info or check or nan_width > 1 else nothing
+        info = info if with_info or check else nothing
         errors = plan.allocate(stats.dtype, a.batch_count, 1, b.cols) if check else nothing
         estimate = Estimate.REPORTED if reported else Estimate.FOR_A_WARNING
         if way.factoring == "small":
@@ -47,8 +47,6 @@ def gesv(
             small.solve(plan, a, b, x, lu, piv, info, stats, errors, estimate, pivot_base)
         else:
             lu = medium.solve(plan, a, b, x, piv, info, stats, errors, estimate, pivot_base)
-        if nan_width > 1:  # these kernels do it for each column
-            invalidate(plan, x, info, nan_width)
         return {"x": x, "info": info, "stats": stats, "errors": errors, "lu": lu, "piv": piv}
 
     if way.substitution == "getrs":
@@ -58,7 +56,7 @@ def gesv(
             judge_last_pivot(plan, lu, info)
         else:
             lu = in_one_launch(plan, way.factoring, a, piv, info, stats, estimate=check)
-        x, spare = getrs(plan, lu, piv, b, info=info, nan_width=0 if check else nan_width), None
+        x, spare = getrs(plan, lu, piv, b, info=info, nan_width=nan_width), None
     else:  # B rides along as further columns, which does the swaps and the forward substitution for free
         if way.factoring == "medium":
             w = medium.solve(plan, a, b, nothing, piv, info, nothing, nothing)
@@ -79,7 +77,7 @@ def gesv(
 
     if check:
         errors = backward_errors(plan, a, b, x, stats, info, spare)["errors"]
-    if check or way.substitution == "trsm":
+    if way.substitution == "trsm":
         invalidate(plan, x, info, nan_width)
     factors = {"lu": lu, "piv": count_from(plan, piv, pivot_base)} if check or keep_factors else {}
     return {"x": x, "info": info, "stats": stats, "errors": errors} | factors

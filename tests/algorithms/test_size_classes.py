@@ -46,7 +46,7 @@ def style(request):
     """With one resident group, five matrices are laid out as a large batch is."""
     kernels = {
         "own": override(),
-        "portable": portable_kernels(optimised=False),
+        "portable": portable_kernels(),
         "7.5": override(style="7.5"),
     }
     with kernels[request.param], override(resident=1, solo_members=2):
@@ -97,7 +97,7 @@ def test_two_rows_to_a_work_item_give_the_same_bits(n, monkeypatch):
             small, "tile_groups_for", lambda *given: tile_groups_for(*given)._replace(lanes=lanes)
         )
         forget_plans()
-        with portable_kernels(optimised=False):
+        with portable_kernels():
             return ps.solve(a, b, check=False), *ps.lu_factor(a, check_finite=False)
 
     paired, single = results(16), results(32)

@@ -17,9 +17,8 @@ either_way = pytest.mark.parametrize("columns", [1, 2, FEW + 1])
 
 
 @pytest.fixture(params=["own", "portable"])
-def kernels(request, columns):
-    """Few columns go to tile groups, which a CPU's optimiser may mix up."""
-    with override() if request.param == "own" else portable_kernels(optimised=columns > FEW):
+def kernels(request):
+    with override() if request.param == "own" else portable_kernels():
         yield
 
 

@@ -14,7 +14,7 @@ from pivotsolve.runtime import source
 from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning.settings import override
 
-BAD, GOOD = [1, 2, 3, 4], [0, 5]
+BAD, BAD_COLUMN, GOOD = [1, 2, 3], 4, [0, 5]
 
 
 def batch(n, columns):
@@ -22,6 +22,11 @@ def batch(n, columns):
     a[1, :, n // 2] = 0
     a[2, 0, -1], a[3, -1, 0], b[4, 0, -1] = np.inf, np.nan, -np.inf
     return a, b
+
+
+def assert_only_the_column_is_nan(a, x, b):
+    assert np.isnan(x[:, -1]).all()
+    assert_solves(a, x[:, :-1], b[:, :-1])
 
 
 def by_solve(a, b, check):
@@ -64,6 +69,7 @@ def test_bad_members_are_nan_and_the_others_are_solved(route, check, n, columns)
     a, b = batch(n, columns)
     for x in (route(a, b, check), route(ps.to_device(a), ps.to_device(b), check).get()):
         assert np.isnan(x[BAD]).all()
+        assert_only_the_column_is_nan(a[BAD_COLUMN], x[BAD_COLUMN], b[BAD_COLUMN])
         assert_solves(a[GOOD], x[GOOD], b[GOOD])
 
 
@@ -72,6 +78,7 @@ def test_transposed(route):
     a, b = batch(BLOCKED, 2)
     x = route(a, b, False, trans=1)
     assert np.isnan(x[BAD]).all()
+    assert_only_the_column_is_nan(a[BAD_COLUMN].T, x[BAD_COLUMN], b[BAD_COLUMN])
     assert_solves(a[GOOD].mT, x[GOOD], b[GOOD])
 
 
@@ -84,9 +91,20 @@ def test_inverse_under_each_strategy(strategy, check):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-def test_one_matrix_for_many_members_spoils_only_the_bad_one(route):
+def test_one_matrix_for_many_members_spoils_only_the_bad_column(route):
     a, b = batch(3, 2)
-    assert np.isnan(route(a[0], b, False)).all(axis=(1, 2)).tolist() == [i == 4 for i in range(6)]
+    x = route(a[0], b, False)
+    assert np.isnan(x[BAD_COLUMN, :, -1]).all() and np.isfinite(x).sum() == x.size - 3
+
+
+@pytest.mark.parametrize("route", [by_solve, by_lu_solve, by_factor])
+@pytest.mark.parametrize(("n", "columns"), [(3, 2), (3, 9), (BLOCKED, 2), (BLOCKED, 9)])
+def test_an_overflow_spoils_only_its_column(route, n, columns):
+    a, b = 1e-3 * np.eye(n), np.ones((n, columns))
+    b[0, -1] = 1e307
+    x = route(a, b, False)
+    assert np.isnan(x[0, -1])
+    np.testing.assert_allclose(x[:, :-1], 1e3)
 
 
 @pytest.mark.parametrize("route", [by_solve, by_factor])

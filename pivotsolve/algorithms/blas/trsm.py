@@ -4,10 +4,11 @@ import numpy as np
 
 from ...runtime.plan import MEMORY_COST, Plan, product_work
 from ...runtime.source import kernel
-from ...runtime.views import INT, View, ceil_div, power_of_two, round_up
+from ...runtime.views import ALIGNMENT, INT, View, ceil_div, power_of_two, round_up
 from ...strategies.panel import PanelUpdate
 from ...tuning.settings import FENCES, Settings, settings_of
 from .gemm import gemm
+from .lacpy import allocate_padded, copy
 
 
 def trsm(
@@ -20,36 +21,43 @@ def trsm(
     out: View | None = None,
     rough: bool = False,
 ) -> None:
-    """Solve T x = b for one triangle T of t. The rows of b are contiguous.
+    """Solve T x = b for one triangle T of t.
 
-    x replaces b. With few columns it may go to `out` instead, and b is left spoilt. A `rough` x only
+    x replaces b, or goes to `out` and leaves b as it is. The rows of x are contiguous. A `rough` x only
     serves an estimate or a correction.
     """
     if b.size == 0:
         return
     settings, x, n = settings_of(plan, b), out or b, t.rows
     few = b.cols <= settings.few_columns
-    if few and b.data != x.data and _suits_chain(plan, settings, b, rough):
-        _trsv_chain(plan, *_as_lower(lower, t, b, x), unit, conjugate, rough)
-        return
     leaf = round_up(settings.block, settings.width) if few else _leaf_for(settings, b)
-    if n <= leaf:
-        t, b, x = _as_lower(lower, t, b, x)
-        if few:
-            _trsv(plan, t, b, x, unit, conjugate)
-        elif n > settings.width:
-            _trsm_strips(plan, t, b, unit, conjugate, leaf)
-        else:
-            laswp_trsm(plan, b, triangle=t, unit=unit, conjugate=conjugate)
-        return
-    middle = leaf * power_of_two(ceil_div(n, leaf)) // 2
-    now, later = ((0, middle), (middle, n)) if lower else ((middle, n), (0, middle))
-    trsm(plan, t.block(*now, *now), b.row_range(*now), lower, unit, conjugate, x.row_range(*now))
-    gemm(plan, b.row_range(*later), t.block(*later, *now), x.row_range(*now), conjugate)
-    trsm(plan, t.block(*later, *later), b.row_range(*later), lower, unit, conjugate, x.row_range(*later))
+    if few and x is not b and _suits_chain(plan, settings, b, rough):
+        _trsv_chain(plan, *as_lower(lower, t, b, x), unit, conjugate, rough)
+    elif few and n <= leaf:
+        _trsv(plan, *as_lower(lower, t, b, x), unit, conjugate)
+    elif settings.width < n <= leaf:
+        _trsm_strips(plan, *as_lower(lower, t, b, x), unit, conjugate, leaf)
+    elif x is not b:  # what follows works in place
+        trsm(plan, t, copy(plan, x, b), lower, unit, conjugate)
+    elif n <= leaf:
+        t, _, x = as_lower(lower, t, b, x)
+        laswp_trsm(plan, x, triangle=t, unit=unit, conjugate=conjugate)
+    else:
+        middle = leaf * power_of_two(ceil_div(n, leaf)) // 2
+        now, later = ((0, middle), (middle, n)) if lower else ((middle, n), (0, middle))
+        trsm(plan, t.block(*now, *now), x.row_range(*now), lower, unit, conjugate)
+        gemm(plan, x.row_range(*later), t.block(*later, *now), x.row_range(*now), conjugate)
+        trsm(plan, t.block(*later, *later), x.row_range(*later), lower, unit, conjugate)
 
 
-def _as_lower(lower: bool, t: View, b: View, x: View) -> tuple[View, View, View]:
+def allocate_solution(plan: Plan, b: View) -> View:
+    """Of b's shape. Long rows are aligned, for the sake of the products."""
+    padded = b.cols > 16 and b.cols * b.dtype.itemsize % ALIGNMENT
+    return allocate_padded(plan, b.dtype, *b.shape) if padded else plan.allocate_like(b)
+
+
+def as_lower(lower: bool, t: View, b: View, x: View) -> tuple[View, View, View]:
+    """With its equations and unknowns in reverse order, an upper triangular system is a lower one."""
     return (t, b, x) if lower else (t.half_turned(), b.upside_down(), x.upside_down())
 
 
@@ -72,7 +80,7 @@ def _strip_bytes(settings: Settings, b: View, rows: int, columns: int) -> int:
     return (rows + height) * (columns * size + 32) + panel + triangle
 
 
-def _trsm_strips(plan: Plan, t: View, x: View, unit: bool, conjugate: bool, leaf: int) -> None:
+def _trsm_strips(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: bool, leaf: int) -> None:
     settings = settings_of(plan, x)
     size = max(power_of_two(t.rows), leaf // 2) if x.batch_count > 1 else leaf
     units = plan.device.compute_units
@@ -94,7 +102,7 @@ def _trsm_strips(plan: Plan, t: View, x: View, unit: bool, conjugate: bool, leaf
         x.batch_count * ceil_div(x.cols, columns),
     )
     plan.launch(
-        function, groups, (t, x), t, x, t.rows, x.cols, conjugate, work=product_work(x, t.rows) / groups
+        function, groups, (t, b, x), t, b, x, t.rows, x.cols, conjugate, work=product_work(x, t.rows) / groups
     )
 
 

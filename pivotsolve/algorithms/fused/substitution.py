@@ -1,17 +1,30 @@
-"""Solving with factors that fit in local memory; see kernels/fused/substitute.cl and small_lu_solve.cl."""
+"""Solving with factors or a triangle that fit in local memory; see kernels/fused/substitution_job.h."""
 
 import itertools
+from typing import NamedTuple
 
 from ...runtime.plan import NULL, STATUS, Field, Plan, product_work
 from ...runtime.source import Kernel, kernel
-from ...runtime.views import ALIGNMENT, View, ceil_div, power_of_two, round_up
+from ...runtime.views import ALIGNMENT, INT, View, ceil_div, power_of_two, round_up
 from ...tuning.settings import Settings, settings_of
+from ..blas.trsm import as_lower
 from ..checks import TINY
 
 STEP = 4
 SPACE = 44 * 1024  # bytes. With fewer groups to a compute unit, the blocked path is faster
 FEW = 3  # columns that are taken one after another. With four, strips are as fast
 NARROW, WIDE = 8, 64  # columns in a strip
+
+
+class Form(NamedTuple):
+    """The last fields of the kernels' Substitution."""
+
+    sweeps: int
+    transposed: bool
+    conjugated: bool
+    pivot_base: int = 0
+    reversed: bool = False
+    nan: bool = False
 
 
 def suits(settings: Settings, lu: View, columns: int) -> bool:
@@ -21,28 +34,45 @@ def suits(settings: Settings, lu: View, columns: int) -> bool:
     return _tile(lu, min(columns, WIDE // 2))[-1] <= min(SPACE, settings.local_memory)
 
 
-def substitute(plan: Plan, x: View, lu: View, b: View, piv: View, trans: int, info: View) -> View:
+def with_factors(
+    plan: Plan, x: View, lu: View, piv: View, b: View, info: View, trans: int, nan: bool, pivot_base: int = 0
+) -> View:
     """`piv` may be null, and then x may be b. `info` may be null, or else has the factors checked."""
-    settings, lu = settings_of(plan, x), lu.transposed() if trans else lu
+    form = Form(2, trans > 0, trans == 2, pivot_base, nan=nan)
+    return _substitute(plan, x, lu.transposed() if trans else lu, b, piv, info, form)
+
+
+def with_triangle(
+    plan: Plan, x: View, t: View, b: View, info: View, lower: bool, unit: bool, conjugate: bool, nan: bool
+) -> None:
+    """A unit lower triangle is the first sweep of plain factors, and any other that of transposed ones."""
+    t, b, x = as_lower(lower, t, b, x)
+    _substitute(
+        plan, x, t, b, plan.null(INT), info, Form(1, not unit, conjugate, reversed=not lower, nan=nan)
+    )
+
+
+def _substitute(plan: Plan, x: View, lu: View, b: View, piv: View, info: View, form: Form) -> View:
+    settings = settings_of(plan, x)
     tiling: Field = ()
     if x.cols <= FEW and lu.rows > TINY and not settings.cpu:
-        function, groups = _by_rows(settings, x, trans, flipped=not lu.rows_are_dense)
+        function, groups = _by_rows(settings, x, form.transposed, flipped=not lu.rows_are_dense)
         lu = lu if lu.rows_are_dense else lu.transposed()
     else:
         function, groups, tiling = _by_strips(plan, x, lu)
     views = (x, lu, b, piv, info)
     buffers, work = (*views, STATUS if info.size else NULL), 10 * product_work(x, lu.rows) / groups
-    plan.launch(function, groups, buffers, views, x.shape, trans, tiling, work=work)
+    plan.launch(function, groups, buffers, views, x.shape, tuple(form), tiling, work=work)
     return x
 
 
-def _by_rows(settings: Settings, x: View, trans: int, flipped: bool) -> tuple[Kernel, int]:
+def _by_rows(settings: Settings, x: View, transposed: bool, flipped: bool) -> tuple[Kernel, int]:
     """Up to 32 work-items share the rows of a matrix. Their tile is smaller than a strip's."""
     n = x.rows
     size, lanes = n if n <= 32 else round_up(n, STEP), min(power_of_two(n), 32)
     threads = max(min(32 * 32 // lanes, settings.threads), lanes)
     macros = {"SIZE": size, "CORE": size if n <= 32 else size - STEP + 1, "LANES": lanes, "SOLVE_ONLY": 0}
-    macros |= {"TRANS": trans > 0, "FLIPPED": flipped}
+    macros |= {"TRANS": transposed, "FLIPPED": flipped}
     function = kernel("fused/small_lu_solve", x.dtype, threads, **macros, **settings.primitives)
     return function, ceil_div(x.batch_count * lanes, threads)
 
