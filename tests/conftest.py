@@ -63,6 +63,7 @@ def pytest_configure(config):
     environment.setenv("XDG_CACHE_HOME", private.name)
     environment.setenv("PIVOTSOLVE_BACKEND", os.environ.get("PIVOTSOLVE_BACKEND") or "opencl")
     environment.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    environment.setenv("JAX_NUM_CPU_DEVICES", "4")
     environment.setenv("OPENBLAS_NUM_THREADS", "1")  # or the threads of xdist's workers crowd each other
     environment.delenv("PIVOTSOLVE_STRATEGY", raising=False)
     environment.delenv("PIVOTSOLVE_MEMORY_LIMIT", raising=False)

@@ -1,6 +1,11 @@
 """JAX's LU-based functions, with their derivatives. docs/frameworks.md is the manual."""
 
+from typing import Any
+
 try:
+    import jax.numpy.linalg as _numpy
+    import jax.scipy.linalg as _scipy
+
     from ._linalg import det, inv, lu_factor, lu_solve, slogdet, solve
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
@@ -8,3 +13,11 @@ except ModuleNotFoundError as error:
     ) from error
 
 __all__ = ["det", "inv", "lu_factor", "lu_solve", "slogdet", "solve"]
+
+
+def __getattr__(name: str) -> Any:
+    """Any other name is `jax.numpy.linalg`'s, or else `jax.scipy.linalg`'s."""
+    for original in (_numpy, _scipy):
+        if not name.startswith("_") and hasattr(original, name):
+            return getattr(original, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

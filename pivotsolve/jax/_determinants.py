@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from . import _ops
-from ._ops import Arrays
+from ._lowering import Arrays
 from ._solves import solve_factored
 
 

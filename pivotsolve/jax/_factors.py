@@ -7,24 +7,17 @@ L₁⁻¹ dL₁ under the diagonal and dU₁ U₁⁻¹ from it upwards. The rest
 import functools
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.lax import linalg
 
 from . import _ops
-from ._ops import Arrays
+from ._lowering import Arrays
 
 
-@jax.custom_jvp
-def lu_factor(a: Array) -> Arrays:
-    return _ops.lu_factor(a)
-
-
-@lu_factor.defjvp
-def _lu_factor_jvp(primals: Arrays, tangents: Arrays) -> Any:
-    lu, piv = lu_factor(*primals)
+@_ops.lu_factor.defjvp
+def _(operands: Arrays, tangents: Arrays) -> Any:
+    lu, piv, _ = results = _ops.lu_factor(*operands)
     (l, u), (m, n), k = triangles(lu), lu.shape[-2:], piv.shape[-1]
     l1, u1, d = l[..., :k, :], u[..., :k], jnp.take_along_axis(tangents[0], row_order(piv, m), -2)
     undo_l = functools.partial(linalg.triangular_solve, l1, left_side=True, lower=True)
@@ -38,7 +31,7 @@ def _lu_factor_jvp(primals: Arrays, tangents: Arrays) -> Any:
         f = undo_u(d[..., :k])
         rest = d[..., k:] - product(jnp.tril(f, -1), u[..., k:])
     square = product(l1, jnp.tril(f, -1)) + product(jnp.triu(f), u1)
-    return (lu, piv), (jnp.concatenate([square, rest], -2 if m > n else -1), zero_tangent(piv))
+    return results, jnp.concatenate([square, rest], -2 if m > n else -1)
 
 
 def triangles(lu: Array) -> Arrays:
@@ -55,7 +48,3 @@ def row_order(piv: Array, rows: int) -> Array:
 def product(a: Array, b: Array) -> Array:
     """a @ b in full precision. For one column, broadcasting is much faster, above all in reverse."""
     return (a * b.mT).sum(-1, keepdims=True) if b.shape[-1] == 1 else jnp.matmul(a, b, precision="highest")
-
-
-def zero_tangent(x: Array) -> Any:
-    return jnp.zeros_like(x) if jnp.issubdtype(x.dtype, jnp.inexact) else np.zeros(x.shape, jax.dtypes.float0)

@@ -1,7 +1,8 @@
 """The signatures and conventions of jax.numpy.linalg and jax.scipy.linalg.
 
 Each function asks its original for the shape and dtype of the result, which computes nothing. So the rules
-for arguments, with their errors and warnings, are those of the installed JAX.
+for arguments, with their errors and warnings, are those of the installed JAX. Like the originals, they
+ignore `overwrite_a`, `overwrite_b`, `check_finite` and `debug`.
 """
 
 import functools
@@ -14,34 +15,51 @@ import jax.scipy.linalg
 from jax import Array
 from jax.typing import ArrayLike
 
-from . import _determinants, _factors, _ops, _solves
+from . import _determinants, _ops, _solves  # noqa: F401  # the last has the operations' derivatives
+from ._primitive import Operation
 
 _DTYPES = ("float32", "float64", "complex64", "complex128")
 
 
-@jax.jit
-def solve(a: ArrayLike, b: ArrayLike) -> Array:
-    """x with a @ x = b, as `jax.numpy.linalg.solve`. A singular member's x is NaN."""
-    x = _result(jnp.linalg.solve, a, b)
+def _jit(*static: str) -> Callable[[Callable[..., Any]], Any]:
+    return functools.partial(jax.jit, static_argnames=static)
+
+
+@_jit("lower", "overwrite_a", "overwrite_b", "debug", "check_finite", "assume_a")
+def solve(
+    a: ArrayLike,
+    b: ArrayLike,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    debug: bool = False,
+    check_finite: bool = True,
+    assume_a: str = "gen",
+) -> Array:
+    """x with a @ x = b, as `jax.numpy.linalg.solve` and `jax.scipy.linalg.solve`.
+
+    A singular member's x is NaN. With `assume_a="pos"`, only the triangle that `lower` names is read.
+    """
+    x = _result(functools.partial(jax.scipy.linalg.solve, lower=lower, assume_a=assume_a), a, b)
     a, b = jnp.asarray(a, x.dtype), jnp.asarray(b, x.dtype)
-    b = b[:, None] if b.ndim == 1 else b
-    return _solves.solve(_with_axes(a, b.ndim), _with_axes(b, a.ndim)).reshape(x.shape)
+    a = _hermitian(a, lower) if assume_a == "pos" else a
+    return _solution(_ops.solve, x, a, b, keep_factors=False)
 
 
-@jax.jit
-def inv(a: ArrayLike) -> Array:
-    """The inverse, as `jax.numpy.linalg.inv`. A singular member's is NaN."""
-    return _solves.inv(jnp.asarray(a, _result(jnp.linalg.inv, a).dtype))
+@_jit("overwrite_a", "check_finite")
+def inv(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    """The inverse, as `jax.numpy.linalg.inv` and `jax.scipy.linalg.inv`. A singular member's is NaN."""
+    return _ops.inv(jnp.asarray(a, _result(jnp.linalg.inv, a).dtype))[0]
 
 
-@jax.jit
-def det(a: ArrayLike) -> Array:
-    """The determinant, as `jax.numpy.linalg.det`."""
+@_jit("overwrite_a", "check_finite")
+def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    """The determinant, as `jax.numpy.linalg.det` and `jax.scipy.linalg.det`."""
     a = jnp.asarray(a, _result(jnp.linalg.det, a).dtype)
-    return _determinants.det(a, *_ops.lu_factor(a))
+    return _determinants.det(a, *_ops.lu_factor(jax.lax.stop_gradient(a))[:2])
 
 
-@functools.partial(jax.jit, static_argnames="method")
+@_jit("method")
 def slogdet(a: ArrayLike, *, method: str | None = None) -> Any:
     """(sign, logabsdet) of the determinant, as `jax.numpy.linalg.slogdet`."""
     if method == "qr":
@@ -50,17 +68,17 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> Any:
         )
     result = _result(functools.partial(jnp.linalg.slogdet, method=method), a)
     a = jnp.asarray(a, result.sign.dtype)
-    return type(result)(*_determinants.slogdet(a, *_ops.lu_factor(a)))
+    return type(result)(*_determinants.slogdet(a, *_ops.lu_factor(jax.lax.stop_gradient(a))[:2]))
 
 
-@functools.partial(jax.jit, static_argnames=("overwrite_a", "check_finite"))
+@_jit("overwrite_a", "check_finite")
 def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, ...]:
-    """(lu, piv) of any m x n matrix, as `jax.scipy.linalg.lu_factor`, which also ignores the two flags."""
+    """(lu, piv) of any m x n matrix, as `jax.scipy.linalg.lu_factor`."""
     lu, _ = _result(jax.scipy.linalg.lu_factor, a)
-    return tuple(_factors.lu_factor(jnp.asarray(a, lu.dtype)))
+    return _ops.lu_factor(jnp.asarray(a, lu.dtype))[:2]
 
 
-@functools.partial(jax.jit, static_argnames=("trans", "overwrite_b", "check_finite"))
+@_jit("trans", "overwrite_b", "check_finite")
 def lu_solve(
     lu_and_piv: tuple[Array, ArrayLike],
     b: ArrayLike,
@@ -70,25 +88,41 @@ def lu_solve(
 ) -> Array:
     """Solve with the result of `lu_factor`, ours or JAX's, as `jax.scipy.linalg.lu_solve`."""
     x = _result(functools.partial(jax.scipy.linalg.lu_solve, trans=trans), lu_and_piv, b)
-    lu, piv, b = (
-        jnp.asarray(lu_and_piv[0], x.dtype),
-        jnp.asarray(lu_and_piv[1], jnp.int32),
-        jnp.asarray(b, x.dtype),
-    )
-    if b.ndim == 1 or x.ndim < lu.ndim:
-        b = b[..., None]
-    ndim, conjugate = max(lu.ndim, piv.ndim + 1, b.ndim), jnp.conj if trans == 2 else lambda y: y
-    operands = _with_axes(lu, ndim), _with_axes(piv, ndim - 1), conjugate(_with_axes(b, ndim))
-    return conjugate(_solves.lu_solve(*operands, transposed=trans != 0)).reshape(x.shape)
+    lu, piv = jnp.asarray(lu_and_piv[0], x.dtype), jnp.asarray(lu_and_piv[1], jnp.int32)
+    conjugate = jnp.conj if trans == 2 else lambda y: y
+    b = conjugate(jnp.asarray(b, x.dtype))
+    return conjugate(_solution(_ops.lu_solve, x, lu, piv, b, trans=int(trans != 0)))
 
 
 def _result(original: Callable[..., Any], *arguments: Any) -> Any:
-    result = jax.eval_shape(original, *arguments)
+    """The original is not shown the shardings, some of which it would refuse."""
+    types = jax.tree.map(jax.typeof, arguments)
+    types = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type), types)
+    result = jax.eval_shape(original, *types)
     if (dtype := jax.tree.leaves(result)[0].dtype).name not in _DTYPES:
         raise NotImplementedError(f"dtype {dtype} is not supported: convert to one of {', '.join(_DTYPES)}")
     return result
 
 
+def _solution(solver: Operation, x: Any, *operands: Array, **options: Any) -> Array:
+    """For a matrix, perhaps its pivots, and b. The original's x shows whether b holds vectors."""
+    a, *pivots, b = operands
+    vectors = b.ndim == 1 or x.ndim < a.ndim
+    ndim = x.ndim + vectors
+    pivots, b = [_with_axes(piv, ndim - 1) for piv in pivots], b[..., None] if vectors else b
+    solution = solver(_with_axes(a, ndim), *pivots, _with_axes(b, ndim), **options)[0]
+    return solution[..., 0] if vectors else solution
+
+
 def _with_axes(x: Array, ndim: int) -> Array:
     """With leading axes of length 1, so that it has at least `ndim`."""
     return x[(None,) * (ndim - x.ndim)]
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _hermitian(a: Array, lower: bool) -> Array:
+    """The matrix that one triangle stands for. As in the original, every entry has a derivative."""
+    return jnp.tril(a) + jnp.tril(a, -1).mT.conj() if lower else jnp.triu(a) + jnp.triu(a, 1).mT.conj()
+
+
+_hermitian.defjvp(lambda lower, primals, tangents: (_hermitian(*primals, lower), *tangents))

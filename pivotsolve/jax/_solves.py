@@ -1,84 +1,84 @@
 """The derivatives of solves and inverses. Those of every order reuse the first factorization.
 
-Here and in the neighbouring files only forward derivatives are written. JAX transposes them.
+Each is dx = A⁻¹ (db − dA x). JAX finds the reverse derivative by transposing that in b.
 """
 
-import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
-from jax.custom_derivatives import SymbolicZero
+from jax import Array
+from jax.interpreters import ad
 
 from . import _ops
-from ._factors import product, row_order, triangles, zero_tangent
-from ._ops import Arrays
+from ._factors import product, row_order, triangles
+from ._lowering import Arrays
+
+Tangents = Sequence[Any]  # None stands for zero
 
 
-@jax.custom_jvp
-def solve(a: Array, b: Array) -> Array:
-    return _ops.solve(a, b)[0]
-
-
-@functools.partial(solve.defjvp, symbolic_zeros=True)
-def _solve_jvp(primals: Arrays, tangents: Arrays) -> Any:
-    (x, *_), (dx, *_) = _factor_and_solve_jvp(primals, tangents)
-    return x, dx
-
-
-@jax.custom_jvp
-def _factor_and_solve(a: Array, b: Array) -> Arrays:
-    """x, and the factors as constants."""
-    return _ops.factor_and_solve(a, b)
-
-
-@functools.partial(_factor_and_solve.defjvp, symbolic_zeros=True)
-def _factor_and_solve_jvp(primals: Arrays, tangents: Arrays) -> Any:
-    (a, b), (da, db) = primals, tangents
-    x, lu, piv = _factor_and_solve(a, b)
-    if isinstance(da, SymbolicZero):
-        residual = db
-    else:
-        residual = -product(da, x) if isinstance(db, SymbolicZero) else db - product(da, x)
-    return (x, lu, piv), (solve_factored(a, lu, piv, residual), zero_tangent(lu), zero_tangent(piv))
-
-
-def solve_factored(a: Array, lu: Array, piv: Array, b: Array) -> Array:
+def solve_factored(a: Array, lu: Array, piv: Array, b: Array, trans: int = 0) -> Array:
     """Solve with factors that are constants and stand for a."""
-    return _substitute(functools.partial(product, a), lu, piv, b, transposed=False)
+    return _ops.solve_factored(a, lu, piv, b, trans=trans)[0]
 
 
-def lu_solve(lu: Array, piv: Array, b: Array, transposed: bool) -> Array:
-    """Solve with factors that are variables."""
-
-    def multiply(x: Array) -> Array:
-        (l, u), order = triangles(lu), row_order(piv, lu.shape[-1])
-        if transposed:
-            return product(u.mT, product(l.mT, jnp.take_along_axis(x, order, -2)))
-        return jnp.take_along_axis(product(l, product(u, x)), jnp.argsort(order, -2), -2)
-
-    return _substitute(multiply, lu, piv, b, transposed)
+def _residual(db: Array | None, change: Array | None) -> Any:
+    """db − change. At most one of them is None."""
+    return db if change is None else -change if db is None else db - change
 
 
-def _substitute(
-    multiply: Callable[[Array], Array], lu: Array, piv: Array, b: Array, transposed: bool
-) -> Array:
-    """Undo `multiply`, which is only evaluated for the derivative with respect to its matrix."""
-    solves = (lambda _, y: _ops.lu_solve(lu, piv, y)[0], lambda _, y: _ops.lu_solve_transposed(lu, piv, y)[0])
-    b = jnp.broadcast_to(
-        b, (*jnp.broadcast_shapes(lu.shape[:-2], piv.shape[:-1], b.shape[:-2]), *b.shape[-2:])
-    )
-    return lax.custom_linear_solve(multiply, b, *(solves[::-1] if transposed else solves))
+def _change(da: Array | None, x: Array, trans: int = 0) -> Array | None:
+    return None if da is None else product(da.mT if trans else da, x)
 
 
-@jax.custom_jvp
-def inv(a: Array) -> Array:
-    return _ops.inv(a)[0]
+@_ops.solve.defjvp
+def _(operands: Arrays, tangents: Tangents, keep_factors: bool) -> Any:
+    (a, _), (da, db) = operands, tangents
+    x, _, lu, piv = results = _ops.solve(*operands, keep_factors=True)
+    return results if keep_factors else results[:2], solve_factored(a, lu, piv, _residual(db, _change(da, x)))
 
 
-@inv.defjvp
-def _inv_jvp(primals: Arrays, tangents: Arrays) -> Any:
-    inverse = inv(*primals)
-    return inverse, -product(inverse, product(tangents[0], inverse))
+@_ops.solve.deftranspose
+def _(a: Array, y: Array, keep_factors: bool) -> Array:
+    return _ops.solve(a.mT, y, keep_factors=False)[0]
+
+
+@_ops.solve_factored.defjvp
+def _(operands: Arrays, tangents: Tangents, trans: int) -> Any:
+    (*matrices, _), (da, _, _, db) = operands, tangents
+    x = solve_factored(*operands, trans=trans)
+    return [x], solve_factored(*matrices, _residual(db, _change(da, x, trans)), trans=trans)
+
+
+@_ops.solve_factored.deftranspose
+def _(a: Array, lu: Array, piv: Array, y: Array, trans: int) -> Array:
+    if ad.is_undefined_primal(lu):  # they came out of one call with x, so JAX takes them to depend on b
+        lu, piv, _ = _ops.lu_factor(a)
+    return solve_factored(a, lu, piv, y, 1 - trans)
+
+
+@_ops.lu_solve.defjvp
+def _(operands: Arrays, tangents: Tangents, trans: int) -> Any:
+    """A = P L U, so dA = P (dL U + L dU)."""
+    (lu, piv, _), (dlu, _, db) = operands, tangents
+    (x,), change = _ops.lu_solve(*operands, trans=trans), None
+    if dlu is not None:
+        (l, u), dl, du, order = triangles(lu), jnp.tril(dlu, -1), jnp.triu(dlu), row_order(piv, lu.shape[-1])
+        if trans:
+            y = jnp.take_along_axis(x, order, -2)
+            change = product(u.mT, product(dl.mT, y)) + product(du.mT, product(l.mT, y))
+        else:
+            y = product(dl, product(u, x)) + product(l, product(du, x))
+            change = jnp.take_along_axis(y, jnp.argsort(order, -2), -2)
+    return [x], _ops.lu_solve(lu, piv, _residual(db, change), trans=trans)[0]
+
+
+@_ops.lu_solve.deftranspose
+def _(lu: Array, piv: Array, y: Array, trans: int) -> Array:
+    return _ops.lu_solve(lu, piv, y, trans=1 - trans)[0]
+
+
+@_ops.inv.defjvp
+def _(operands: Arrays, tangents: Tangents) -> Any:
+    inverse, _ = results = _ops.inv(*operands)
+    return results, -product(inverse, product(tangents[0], inverse))

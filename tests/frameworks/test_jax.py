@@ -20,7 +20,7 @@ import jax.numpy as jnp  # noqa: E402
 from jax.test_util import check_grads  # noqa: E402
 
 import pivotsolve.jax as ours  # noqa: E402
-from pivotsolve.jax import _buffers  # noqa: E402
+from pivotsolve.jax import _callback  # noqa: E402
 
 theirs = SimpleNamespace(
     **{name: getattr(jax.scipy.linalg if "lu_" in name else jnp.linalg, name) for name in ours.__all__}
@@ -110,6 +110,30 @@ def test_integers_are_promoted_without_double_precision():
         assert_close(ours.solve(a, a[0]), theirs.solve(a, a[0]), 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("assume_a", "lower"), [("gen", False), ("sym", True), ("pos", False), ("pos", True)]
+)
+def test_solve_takes_the_options_of_scipy(assume_a, lower):
+    a, b = random((3, 3), (3, 2), dtype=np.complex128)
+    a = a - np.diag(a.diagonal()) + 9 * np.eye(3)  # each triangle stands for another positive definite matrix
+
+    def derivative(solve):
+        options = functools.partial(solve, lower=lower, check_finite=False, assume_a=assume_a)
+        return jax.jit(lambda a, b: jax.jvp(options, (a, b), (a @ a, b)))(a, b)
+
+    assert_close(derivative(ours.solve), derivative(jax.scipy.linalg.solve))
+
+
+def test_other_names_are_the_originals():
+    assert (ours.norm, ours.cholesky, ours.expm) == (
+        jnp.linalg.norm,
+        jnp.linalg.cholesky,
+        jax.scipy.linalg.expm,
+    )
+    with pytest.raises(AttributeError, match=r"pivotsolve\.jax.*'nrom'"):
+        _ = ours.nrom
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_complex_derivatives_agree_with_differences(case):
     function, *shapes = CASES[case]
@@ -161,20 +185,20 @@ def test_gradient_through_scan_and_checkpoint():
 def test_a_matrix_is_factored_once_and_kept_only_for_derivatives():
     def calls(function, *inputs):
         """The shapes of each kernel's results."""
-        seen, run = [], _buffers.run
+        seen, run = [], _callback.run
 
         def spy(kernel, context, outputs, *operands):
             seen.append([tuple(output.shape) for output in outputs])
             run(kernel, context, outputs, *operands)
 
-        with mock.patch.object(_buffers, "run", spy):
+        with mock.patch.object(_callback, "run", spy):
             jax.block_until_ready(jax.jit(function)(*inputs))
         return seen
 
     a, b = random((7, 3, 3), (7, 3, 5))  # shapes that no other test has traced
-    assert calls(jax.vmap(ours.solve), a, b) == [[(7, 3, 5)]]
+    assert calls(jax.vmap(ours.solve), a, b) == [[(7, 3, 5), (7,)]]
     gradient = jax.grad(lambda a, b: jax.vmap(ours.solve, (None, 0))(a, b).sum(), (0, 1))
-    assert calls(gradient, a[0], b) == [[(7, 3, 5), (1, 3, 3), (1, 3)], [(7, 3, 5)]]
+    assert calls(gradient, a[0], b) == [[(1, 3, 35), (1,), (1, 3, 3), (1, 3)], [(1, 3, 35)]]
 
 
 def test_a_singular_member_raises_nothing():
@@ -195,6 +219,7 @@ def test_the_gradient_of_a_zero_determinant_is_the_cofactors():
         (lambda a: ours.slogdet(a, method="qr"), NotImplementedError, 'method="qr"'),
         (lambda a: ours.slogdet(a, method="svd"), ValueError, "svd"),
         (lambda a: ours.inv(a.astype(np.float16)), (NotImplementedError, TypeError), "dtype float16"),
+        (lambda a: ours.solve(a, a, assume_a="tri"), ValueError, "assume_a"),
         (lambda a: ours.inv(a[:2]), ValueError, "shape"),
         (lambda a: ours.solve(a[0], a), ValueError, "two dimensional"),
         (lambda a: ours.lu_solve((a, PIVOTS), a, trans=3), ValueError, "trans"),
