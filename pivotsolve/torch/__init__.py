@@ -1,6 +1,10 @@
-"""torch.linalg's LU-based functions, with their derivatives. docs/frameworks.md is the manual."""
+"""torch.linalg, with its LU-based functions on pivotsolve's kernels. docs/frameworks.md is the manual."""
+
+from typing import Any
 
 try:
+    from torch import linalg as _original
+
     from ._linalg import det, inv, inv_ex, lu_factor, lu_factor_ex, lu_solve, slogdet, solve, solve_ex
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
@@ -8,3 +12,14 @@ except ModuleNotFoundError as error:
     ) from error
 
 __all__ = ["det", "inv", "inv_ex", "lu_factor", "lu_factor_ex", "lu_solve", "slogdet", "solve", "solve_ex"]
+
+
+def __getattr__(name: str) -> Any:
+    """Every other public name is torch.linalg's."""
+    if name.startswith("_"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_original, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *(name for name in dir(_original) if not name.startswith("_"))})

@@ -4,10 +4,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from ._function import is_differentiated
+from ._systems import LEFT, RIGHT, VECTORS
 
-_DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
+_DTYPES = {torch.float32, torch.float64, torch.complex64, torch.complex128}
 
 
 def require_tensor(x: Any, name: str) -> None:
@@ -19,34 +20,53 @@ def require_tensor(x: Any, name: str) -> None:
         raise NotImplementedError(f"{name} has layout {x.layout}, but must be dense: pass {name}.to_dense()")
 
 
-def require_matrices(a: Tensor, name: str, square: bool = True) -> None:
-    require_tensor(a, name)
-    if a.dtype not in _DTYPES:
-        raise RuntimeError(
-            f"{name} has dtype {a.dtype}, but must be float32, float64, complex64 or complex128"
-        )
-    if a.ndim < 2:
-        raise RuntimeError(f"{name} must have at least 2 dimensions, but has shape {tuple(a.shape)}")
-    if square and a.shape[-1] != a.shape[-2]:
-        raise RuntimeError(
-            f"{name} must be a square matrix or a batch of them, but has shape {tuple(a.shape)}"
-        )
+def operand(x: Any, name: str) -> Tensor:
+    """A dense tensor of a dtype that the kernels take. Autocast turns half precision into float32."""
+    if isinstance(x, Tensor) and x.dtype in _DTYPES and x.layout is torch.strided:
+        return x
+    require_tensor(x, name)
+    if x.dtype in (torch.float16, torch.bfloat16) and torch.is_autocast_enabled(x.device.type):
+        return x.float()
+    raise RuntimeError(f"{name} has dtype {x.dtype}, but must be float32, float64, complex64 or complex128")
 
 
-def require_system(a: Tensor, name: str, b: Tensor, left: bool) -> None:
-    """That the matrices b suit a. `name` is what the caller calls a."""
+def matrices(a: Any, name: str, square: bool = True) -> Tensor:
+    a = operand(a, name)
+    shape = a.shape
+    if len(shape) < 2:
+        raise RuntimeError(f"{name} must have at least 2 dimensions, but has shape {tuple(shape)}")
+    if square and shape[-1] != shape[-2]:
+        raise RuntimeError(f"{name} must be a square matrix or a batch of them, but has shape {tuple(shape)}")
+    return a
+
+
+def system(a: Any, name: str, b: Any, left: bool, vectors: bool = False) -> tuple[Tensor, Tensor, str]:
+    """a, b and the form of b. `name` is what the caller calls a, and `vectors` says whether b may be such."""
+    a, b = matrices(a, name), operand(b, "B")
     if a.dtype != b.dtype:
         raise RuntimeError(f"{name} and B must have the same dtype, but have {a.dtype} and {b.dtype}")
     if a.device != b.device:
         raise RuntimeError(f"{name} and B must be on the same device, but are on {a.device} and {b.device}")
-    a_shape, b_shape = a.shape, b.shape
-    if len(b_shape) < 2 or b_shape[-2 if left else -1] != a_shape[-1]:
-        problem = f"B must be a matrix with {a_shape[-1]} {'rows' if left else 'columns'}"
-    elif any(i != j and i != 1 and j != 1 for i, j in zip(a_shape[-3::-1], b_shape[-3::-1], strict=False)):
-        problem = "their batch dimensions do not broadcast"
+    a_shape, b_shape = tuple(a.shape), tuple(b.shape)
+    return a, b, _form(a_shape, name, b_shape, left, vectors)
+
+
+def _form(a: tuple[int, ...], name: str, b: tuple[int, ...], left: bool, vectors: bool) -> str:
+    n = a[-1]
+    if vectors and (len(b) == 1 or (len(b) == len(a) - 1 and b == a[:-1])):
+        if not left:
+            raise RuntimeError(f"with left=False, B {b} must not be vectors: pass B.unsqueeze(-2)")
+        if b[-1] == n:
+            return VECTORS
+    if len(b) < 2 or b[-2 if left else -1] != n:
+        problem = f"B must be a matrix with {n} {'rows' if left else 'columns'}"
+    elif (len(a) == len(b) and a[:-2] == b[:-2]) or all(
+        i == j or i == 1 or j == 1 for i, j in zip(a[-3::-1], b[-3::-1], strict=False)
+    ):
+        return LEFT if left else RIGHT
     else:
-        return
-    raise RuntimeError(f"Incompatible shapes of {name} {tuple(a_shape)} and B {tuple(b_shape)}: {problem}")
+        problem = "their batch dimensions do not broadcast"
+    raise RuntimeError(f"Incompatible shapes of {name} {a} and B {b}: {problem}")
 
 
 def require_pivots(lu: Tensor, pivots: Tensor) -> None:
@@ -58,11 +78,6 @@ def require_pivots(lu: Tensor, pivots: Tensor) -> None:
         )
 
 
-def with_axes(x: Tensor, ndim: int) -> Tensor:
-    """With leading axes of length 1, so that it has at least `ndim`."""
-    return x[(None,) * (ndim - x.ndim)] if x.ndim < ndim else x
-
-
 def written(out: Any, results: Any) -> Any:
     """A tensor or a named tuple of them, copied into `out` unless that is None."""
     if out is None:
@@ -72,10 +87,14 @@ def written(out: Any, results: Any) -> Any:
             raise TypeError(f"out must be a tuple of {len(results)} tensors")
         return type(results)([written(*pair) for pair in zip(out, results, strict=True)])
     require_tensor(out, "out")
-    if is_differentiated(results) or is_differentiated(out):
+    if _is_differentiated(results) or _is_differentiated(out):
         raise RuntimeError("out= does not support automatic differentiation, but an argument requires grad")
     if out.device != results.device or not torch.can_cast(results.dtype, out.dtype):
         raise RuntimeError(
             f"out is {out.dtype} on {out.device}, but the result is {results.dtype} on {results.device}"
         )
     return (out if out.shape == results.shape else out.resize_(results.shape)).copy_(results)
+
+
+def _is_differentiated(x: Tensor) -> bool:
+    return (x.requires_grad and torch.is_grad_enabled()) or forward_ad.unpack_dual(x).tangent is not None

@@ -8,16 +8,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _ops
-from ._function import Function, save
-from ._ops import Tensors
+from ..api import nonblocking
+from ._operator import Operator, Results, Tensors, as_tensors, save
 from ._solves import substitute
 
 
-class Det(Function):
+class Det(Operator):
+    schema = "det(Tensor a, Tensor lu, Tensor piv) -> Tensor"
+
     @staticmethod
-    def forward(a: Tensor, lu: Tensor, piv: Tensor) -> Any:
-        return _ops.det(lu, piv)[2:]
+    def compute(a: Tensor, lu: Tensor, piv: Tensor) -> Tensors:
+        return as_tensors(nonblocking.det(lu, piv - 1)[2:])
+
+    @staticmethod
+    def results(a: Tensor, lu: Tensor, piv: Tensor) -> Results:
+        return [(lu.shape[:-2], lu.dtype)]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Tensors) -> None:
@@ -32,10 +37,16 @@ class Det(Function):
         return ((_adjugate(*saved).mT * da).sum((-2, -1)),)
 
 
-class Slogdet(Function):
+class Slogdet(Operator):
+    schema = "slogdet(Tensor a, Tensor lu, Tensor piv) -> (Tensor sign, Tensor log)"
+
     @staticmethod
-    def forward(a: Tensor, lu: Tensor, piv: Tensor) -> Any:
-        return _ops.det(lu, piv)[:2]
+    def compute(a: Tensor, lu: Tensor, piv: Tensor) -> Tensors:
+        return as_tensors(nonblocking.det(lu, piv - 1)[:2])
+
+    @staticmethod
+    def results(a: Tensor, lu: Tensor, piv: Tensor) -> Results:
+        return [(lu.shape[:-2], lu.dtype), (lu.shape[:-2], lu.dtype.to_real())]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Tensors) -> None:

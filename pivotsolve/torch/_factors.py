@@ -1,4 +1,4 @@
-"""The derivatives of an LU factorization.
+"""The LU factorization and its derivatives. Pivots count from 1 in every operator, as in torch.
 
 With D = Pᵀ dA, and 1 for the leading square block of each matrix, F = L₁⁻¹ D₁ U₁⁻¹ splits into
 L₁⁻¹ dL₁ under the diagonal and dU₁ U₁⁻¹ from it upwards. The rest of a wide U or a tall L follows from F.
@@ -10,32 +10,37 @@ import torch
 from torch import Tensor
 from torch.linalg import solve_triangular
 
-from . import _ops
-from ._function import Function, save
-from ._ops import Tensors
+from ..api import nonblocking
+from ._operator import Operator, Results, Tensors, as_tensors, save
 
 
 def unpack(lu: Tensor, piv: Tensor) -> Any:
     """P, L and U. `lu_unpack` does not broadcast."""
     batch = torch.broadcast_shapes(lu.shape[:-2], piv.shape[:-1])
-    return torch.lu_unpack(lu.expand(*batch, -1, -1), piv.expand(*batch, -1) + 1)
+    return torch.lu_unpack(lu.expand(*batch, -1, -1), piv.expand(*batch, -1))
 
 
-class Factor(Function):
-    """a to lu, piv and info."""
-
-    @staticmethod
-    def forward(a: Tensor) -> Any:
-        return _ops.lu_factor(a)
+class Factor(Operator):
+    schema = "lu_factor(Tensor a) -> (Tensor lu, Tensor piv, Tensor info)"
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Tensors) -> None:
-        save(ctx, *output[:2])
+    def compute(a: Tensor) -> Tensors:
+        lu, piv, info = as_tensors(nonblocking.lu_factor(a))
+        return lu, piv + 1, info
+
+    @staticmethod
+    def results(a: Tensor) -> Results:
+        *batch, m, n = a.shape
+        return [(a.shape, a.dtype), ((*batch, torch.sym_min(m, n)), torch.int32), (batch, torch.int32)]
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, outputs: Tensors) -> None:
+        save(ctx, *outputs[:2])
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, *_: None) -> Any:
         if grad is None:
-            return None
+            return (None,)
         p, l, u = unpack(*ctx.saved_tensors)
         (m, k), n = l.shape[-2:], u.shape[-1]
         (l1, l2), (u1, u2) = l.split([k, m - k], -2), u.split([k, n - k], -1)
@@ -44,10 +49,10 @@ class Factor(Function):
         if m > n:
             f = lower.tril(-1) + (upper - l2.mH @ g2).triu()
             d = torch.cat([solve_triangular(l1.mH, f, upper=True, unitriangular=True), g2], -2)
-            return p @ solve_triangular(u1.mH, d, upper=False, left=False)
+            return (p @ solve_triangular(u1.mH, d, upper=False, left=False),)
         f = (lower - g2 @ u2.mH).tril(-1) + upper.triu()
         d = torch.cat([solve_triangular(u1.mH, f, upper=False, left=False), g2], -1)
-        return p @ solve_triangular(l1.mH, d, upper=True, unitriangular=True)
+        return (p @ solve_triangular(l1.mH, d, upper=True, unitriangular=True),)
 
     @staticmethod
     def tangent(ctx: Any, saved: Tensors, da: Tensor) -> Any:

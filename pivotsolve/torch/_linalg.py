@@ -1,29 +1,22 @@
-"""torch.linalg's signatures and conventions.
-
-`allow_in_graph` hands each function whole to the compiler's back end, which traces it down to our operators.
-The front end would break the graph at an autograd function that has a forward derivative.
-"""
+"""torch.linalg's signatures and conventions."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, return_types
-from torch.compiler import allow_in_graph
 
-from ._arguments import require_matrices, require_pivots, require_system, require_tensor, with_axes, written
+from ._arguments import matrices, require_pivots, system, written
 from ._determinants import Det, Slogdet
 from ._factors import Factor
-from ._ops import Tensors
-from ._solves import Inverse, Solve, substitute
+from ._operator import Tensors
+from ._solves import Inverse, Solve, Substitute
 
 
-@allow_in_graph
 def solve(A: Tensor, B: Tensor, *, left: bool = True, out: Tensor | None = None) -> Tensor:
     """X with AX = B, or XA = B unless `left`, as `torch.linalg.solve`. A singular A raises."""
     return written(out, _solve(A, B, left, "torch.linalg.solve")[0])
 
 
-@allow_in_graph
 def solve_ex(
     A: Tensor, B: Tensor, *, left: bool = True, check_errors: bool = False, out: Tensors | None = None
 ) -> Any:
@@ -33,39 +26,33 @@ def solve_ex(
     )
 
 
-@allow_in_graph
 def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inverse, as `torch.linalg.inv`. A singular A raises."""
     return written(out, _inv(A, "linalg.inv")[0])
 
 
-@allow_in_graph
 def inv_ex(A: Tensor, *, check_errors: bool = False, out: Tensors | None = None) -> Any:
     """(inverse, info), as `torch.linalg.inv_ex`. Only `check_errors` waits for the GPU."""
     return written(out, return_types.linalg_inv_ex(_inv(A, check_errors and "linalg.inv_ex")))
 
 
-@allow_in_graph
 def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The determinant, as `torch.linalg.det`."""
-    require_matrices(A, "A")
+    A = matrices(A, "A")
     return written(out, Det.run(A, *Factor.run(A.detach())[:2])[0])
 
 
-@allow_in_graph
 def slogdet(A: Tensor, *, out: Tensors | None = None) -> Any:
     """(sign, logabsdet) of the determinant, as `torch.linalg.slogdet`."""
-    require_matrices(A, "A")
+    A = matrices(A, "A")
     return written(out, return_types.linalg_slogdet(Slogdet.run(A, *Factor.run(A.detach())[:2])))
 
 
-@allow_in_graph
 def lu_factor(A: Tensor, *, pivot: bool = True, out: Tensors | None = None) -> Any:
     """(LU, pivots) of any m x n matrix, as `torch.linalg.lu_factor`. A zero pivot raises."""
     return written(out, return_types.linalg_lu_factor(_lu_factor(A, pivot, "torch.linalg.lu_factor")[:2]))
 
 
-@allow_in_graph
 def lu_factor_ex(
     A: Tensor, *, pivot: bool = True, check_errors: bool = False, out: Tensors | None = None
 ) -> Any:
@@ -76,7 +63,6 @@ def lu_factor_ex(
     )
 
 
-@allow_in_graph
 def lu_solve(
     LU: Tensor,
     pivots: Tensor,
@@ -87,35 +73,19 @@ def lu_solve(
     out: Tensor | None = None,
 ) -> Tensor:
     """Solve with the result of `lu_factor`, ours or torch's, as `torch.linalg.lu_solve`."""
-    require_matrices(LU, "LU")
+    LU, B, form = system(LU, "LU", B, left)
     require_pivots(LU, pivots)
-    require_tensor(B, "B")
-    require_system(LU, "LU", B, left)
-    lu, piv, b = with_axes(LU, B.ndim), with_axes(pivots - 1, B.ndim - 1), with_axes(B, LU.ndim)
-    if left:
-        return written(out, substitute(None, lu, piv, b, adjoint))
-    return written(out, substitute(None, lu, piv, b.mH, not adjoint).mH.resolve_conj())
+    return written(out, Substitute.run(LU, pivots, None, bool(adjoint), B, form)[0])
 
 
 def _solve(A: Tensor, B: Tensor, left: bool, raising_as: str | bool) -> Tensors:
-    require_matrices(A, "A")
-    require_tensor(B, "B")
-    is_vector = B.ndim == 1 or (B.ndim == A.ndim - 1 and B.shape == A.shape[:-1])
-    if is_vector and not left:
-        raise RuntimeError(f"with left=False, B {tuple(B.shape)} must not be vectors: pass B.unsqueeze(-2)")
-    b = B.unsqueeze(-1) if is_vector else B
-    require_system(A, "A", b, left)
-    a, b = with_axes(A, b.ndim), with_axes(b, A.ndim)
-    x, info, *_ = Solve.run(a, b, False) if left else Solve.run(a.mT, b.mT, False)
-    if a is not A:
-        info = info.view(A.shape[:-2])
+    x, info = Solve.run(*system(A, "A", B, left, vectors=True))
     _raise_if_singular(info, raising_as)
-    return x.squeeze(-1) if is_vector else x if left else x.mT, info
+    return x, info
 
 
 def _inv(A: Tensor, raising_as: str | bool) -> Tensors:
-    require_matrices(A, "A")
-    inverse, info = Inverse.run(A)
+    inverse, info = Inverse.run(matrices(A, "A"))
     _raise_if_singular(info, raising_as)
     return inverse, info
 
@@ -125,10 +95,9 @@ def _lu_factor(A: Tensor, pivot: bool, raising_as: str | bool) -> Tensors:
         raise NotImplementedError(
             "pivot=False is not supported: pivotsolve always pivots. Use torch.linalg for it"
         )
-    require_matrices(A, "A", square=False)
-    lu, piv, info = Factor.run(A)
+    lu, piv, info = Factor.run(matrices(A, "A", square=False))
     _raise_if_singular(info, raising_as)
-    return lu, piv + 1, info
+    return lu, piv, info
 
 
 def _raise_if_singular(info: Tensor, name: str | bool) -> None:

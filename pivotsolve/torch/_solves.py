@@ -1,118 +1,161 @@
-"""The derivatives of solves and inverses. Those of every order reuse the first factorization."""
+"""Solves and inverses. Derivatives of every order reuse the first factorization."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import _ops
-from ._factors import unpack
-from ._function import Function, is_differentiated, save
-from ._ops import Tensors
+from ..api import nonblocking
+from ._factors import Factor, unpack
+from ._operator import Operator, Results, Tensors, as_tensors, save
+from ._systems import LEFT, RIGHT, System, columns, gradient_factors, in_form, outer, residual, shape_of_x
 
 
-class Solve(Function):
-    """(a, b, keep_factors) to x and info, and with `keep_factors` also lu and piv."""
+class FactorAndSolve(System):
+    """For the form RIGHT, the factors are those of the transpose."""
 
-    @classmethod
-    def run(cls, *arguments: Any) -> Any:
-        a, b, keep_factors = arguments
-        return super().run(a, b, keep_factors or is_differentiated(a) or is_differentiated(b))
-
-    @staticmethod
-    def forward(a: Tensor, b: Tensor, keep_factors: bool) -> Any:
-        return _ops.factor_and_solve(a, b) if keep_factors else _ops.solve(a, b)
+    schema = (
+        "factor_and_solve(Tensor a, Tensor b, str form) -> (Tensor x, Tensor info, Tensor lu, Tensor piv)"
+    )
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Tensors) -> None:
-        x, info, *factors = output
-        ctx.mark_non_differentiable(info, *factors)
-        save(ctx, inputs[0], x, *factors)
+    def compute(a: Tensor, b: Tensor, form: str) -> Tensors:
+        results = in_form(nonblocking.solve(a.mT if form == RIGHT else a, columns(b, form), True), form)
+        return *results[:3], results[3] + 1
+
+    @staticmethod
+    def results(a: Tensor, b: Tensor, form: str) -> Results:
+        lu, piv, info = Factor.results(a)
+        return [(shape_of_x(a.shape[:-2], b, form), b.dtype), info, lu, piv]
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, outputs: Tensors) -> None:
+        (a, _, ctx.form), (x, _, lu, piv) = inputs, outputs
+        ctx.mark_non_differentiable(lu)
+        save(ctx, a, lu, piv, x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, *_: None) -> Any:
         if grad is None:
             return None, None, None
-        a, x, lu, piv = ctx.saved_tensors
-        grad_b = substitute(a, lu, piv, grad, adjoint=True)
-        return _outer(-grad_b, x) if ctx.needs_input_grad[0] else None, grad_b, None
+        a, lu, piv, x = ctx.saved_tensors
+        grad_b = _solve_again(a, lu, piv, grad, ctx.form, adjoint=True)
+        return (
+            outer(*gradient_factors(grad_b, x, ctx.form)) if ctx.needs_input_grad[0] else None,
+            grad_b,
+            None,
+        )
 
     @staticmethod
     def tangent(ctx: Any, saved: Tensors, da: Tensor | None, db: Tensor | None, _: None) -> Any:
-        a, x, lu, piv = saved
-        return substitute(a, lu, piv, _residual(da, x, db)), None, None, None
+        a, lu, piv, x = saved
+        return (
+            _solve_again(a, lu, piv, residual(da, x, db, ctx.form), ctx.form, adjoint=False),
+            None,
+            None,
+            None,
+        )
 
 
-def substitute(a: Tensor | None, lu: Tensor, piv: Tensor, b: Tensor, adjoint: bool = False) -> Tensor:
-    """Solve with factors. They are constants that stand for `a`, or else variables, and `a` is None."""
-    return Substitute.run(a, lu, piv, b, adjoint)[0]
+def _solve_again(a: Tensor, lu: Tensor, piv: Tensor, b: Tensor, form: str, adjoint: bool) -> Tensor:
+    if form == RIGHT:
+        return substitute(a.mT, lu, piv, b.mT, adjoint).mT
+    return Substitute.run(lu, piv, a, adjoint, b, form)[0]
 
 
-class Substitute(Function):
+class Solve(System):
+    schema = "solve(Tensor a, Tensor b, str form) -> (Tensor x, Tensor info)"
+    stand_in = FactorAndSolve
+
     @staticmethod
-    def forward(a: Tensor | None, lu: Tensor, piv: Tensor, b: Tensor, adjoint: bool) -> Any:
-        return (_ops.lu_solve(lu, piv, b, 2 if adjoint else 0),)
+    def compute(a: Tensor, b: Tensor, form: str) -> Tensors:
+        return in_form(nonblocking.solve(a.mT if form == RIGHT else a, columns(b, form)), form)
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Tensors) -> None:
-        a, lu, piv, _, ctx.adjoint = inputs
-        save(ctx, a, lu, piv, *output)
+    def results(a: Tensor, b: Tensor, form: str) -> Results:
+        return FactorAndSolve.results(a, b, form)[:2]
+
+
+def substitute(a: Tensor, lu: Tensor, piv: Tensor, b: Tensor, adjoint: bool = False) -> Tensor:
+    """A⁻¹ B, or A⁻ᴴ B, by factors that stand for `a`."""
+    return Substitute.run(lu, piv, a, adjoint, b, LEFT)[0]
+
+
+class Substitute(System):
+    """The factors are constants that stand for `a`, which is never read; or variables, and `a` is None."""
+
+    schema = "lu_solve(Tensor lu, Tensor piv, Tensor? a, bool adjoint, Tensor b, str form) -> Tensor"
+
+    @staticmethod
+    def compute(lu: Tensor, piv: Tensor, _: Tensor | None, adjoint: bool, b: Tensor, form: str) -> Tensors:
+        if piv.is_cpu:
+            _require_in_range(piv)
+        if form == RIGHT and adjoint:  # X Aᴴ = B is A Xᴴ = Bᴴ
+            return (in_form(nonblocking.lu_solve(lu, piv - 1, b.mH), form)[0].conj_physical_(),)
+        trans = 1 if form == RIGHT else 2 if adjoint else 0
+        return in_form(nonblocking.lu_solve(lu, piv - 1, columns(b, form), trans), form)
+
+    @staticmethod
+    def results(lu: Tensor, piv: Tensor, _: Tensor | None, adjoint: bool, b: Tensor, form: str) -> Results:
+        return [(shape_of_x(torch.broadcast_shapes(lu.shape[:-2], piv.shape[:-1]), b, form), b.dtype)]
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, outputs: Tensors) -> None:
+        lu, piv, a, ctx.adjoint, _, ctx.form = inputs
+        save(ctx, lu, piv, a, *outputs)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> Any:
-        grad_a = grad_lu = grad_b = None
+        grad_lu = grad_a = grad_b = None
         if grad is not None:
-            a, lu, piv, x = ctx.saved_tensors
-            grad_b = substitute(a, lu, piv, grad, not ctx.adjoint)
-            left, right = (-x, grad_b) if ctx.adjoint else (-grad_b, x)
-            if a is not None and ctx.needs_input_grad[0]:
-                grad_a = _outer(left, right)
-            elif ctx.needs_input_grad[1]:
+            lu, piv, a, x = ctx.saved_tensors
+            (grad_b,) = Substitute.run(lu, piv, a, not ctx.adjoint, grad, ctx.form)
+            if a is not None and ctx.needs_input_grad[2]:
+                grad_a = outer(*gradient_factors(grad_b, x, ctx.form, ctx.adjoint))
+            elif a is None and ctx.needs_input_grad[0]:
                 p, l, u = unpack(lu, piv)
+                left, right = gradient_factors(grad_b, x, ctx.form, ctx.adjoint)
                 left = p.mT @ left
-                grad_lu = _outer(left, u @ right).tril(-1) + _outer(l.mH @ left, right).triu()
-        return grad_a, grad_lu, None, grad_b, None
+                grad_lu = outer(left, u @ right).tril(-1) + outer(l.mH @ left, right).triu()
+        return grad_lu, None, grad_a, None, grad_b, None
 
     @staticmethod
     def tangent(ctx: Any, saved: Tensors, *tangents: Tensor | None) -> Any:
-        (a, lu, piv, x), (da, dlu, _, db, _) = saved, tangents
+        (lu, piv, a, x), (dlu, _, da, _, db, _) = saved, tangents
         if a is None and dlu is not None:
             p, l, u = unpack(lu, piv)
             da = p @ (dlu.tril(-1) @ u + l @ dlu.triu())
-        if da is not None and ctx.adjoint:
-            da = da.mH
-        return (substitute(a, lu, piv, _residual(da, x, db), ctx.adjoint),)
+        return Substitute.run(lu, piv, a, ctx.adjoint, residual(da, x, db, ctx.form, ctx.adjoint), ctx.form)
 
 
-class Inverse(Function):
-    """a to its inverse and info."""
+def _require_in_range(piv: Tensor) -> None:
+    """Pivots on the host are checked, as torch does."""
+    rows, n = piv.numpy(), piv.shape[-1]
+    if rows.size and not 1 <= rows.min() <= rows.max() <= n:
+        raise RuntimeError(f"pivots must lie between 1 and {n}. If these are SciPy's, add 1")
+
+
+class Inverse(Operator):
+    schema = "inv(Tensor a) -> (Tensor inverse, Tensor info)"
 
     @staticmethod
-    def forward(a: Tensor) -> Any:
-        return _ops.inv(a)
+    def compute(a: Tensor) -> Tensors:
+        return as_tensors(nonblocking.inv(a))
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Tensors) -> None:
-        save(ctx, output[0])
+    def results(a: Tensor) -> Results:
+        return [(a.shape, a.dtype), (a.shape[:-2], torch.int32)]
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, outputs: Tensors) -> None:
+        save(ctx, outputs[0])
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None, _: None) -> Any:
         (inverse,) = ctx.saved_tensors
-        return None if grad is None else -(inverse.mH @ grad @ inverse.mH)
+        return (None if grad is None else -(inverse.mH @ grad @ inverse.mH),)
 
     @staticmethod
     def tangent(ctx: Any, saved: Tensors, da: Tensor) -> Any:
         (inverse,) = saved
         return -(inverse @ da @ inverse), None
-
-
-def _outer(left: Tensor, right: Tensor) -> Tensor:
-    """left @ rightᴴ. For one column, broadcasting is much faster than a batched product."""
-    return left * right.mH if left.shape[-1] == 1 else left @ right.mH
-
-
-def _residual(da: Tensor | None, x: Tensor, db: Tensor | None) -> Tensor:
-    """db - da @ x, where None is zero."""
-    if da is None:
-        return torch.zeros_like(x) if db is None else db
-    return -(da @ x) if db is None else db - da @ x

@@ -220,12 +220,13 @@ def test_operators_describe_themselves_truly(random):
     )
     lu, piv, _ = operators.lu_factor(a)
     for operator, arguments in {
-        operators.solve: (a, b),
-        operators.factor_and_solve: (a, b),
+        operators.solve: (a, b.mT, "right"),
+        operators.factor_and_solve: (a, b[..., 0], "vectors"),
         operators.inv: (a,),
         operators.lu_factor: (random(4, 3),),
-        operators.lu_solve: (lu, piv, b, 2),
-        operators.det: (lu, piv),
+        operators.lu_solve: (lu, piv, None, True, b.mT, "right"),
+        operators.det: (a, lu, piv),
+        operators.slogdet: (a, lu, piv),
     }.items():
         assert set(torch.library.opcheck(operator.default, arguments).values()) == {"SUCCESS"}
 
