@@ -238,10 +238,9 @@ def _factor_block(panels: Panels, start: int, stop: int, left: int | None, right
     pending = None
     for j in range(start, stop, width):
         end = min(j + width, stop)
-        panels.factor(j, end, pending)
-        rows = w.row_range(j)
-        beside = rows.col_range(end, right), rows.col_range(j if left is None else left, j)
-        pending = PanelUpdate(*beside, rows.col_range(j, end), panels.piv.row_range(j, end), j)
+        panel = panels.factor(j, end, pending)
+        beside = w.block(j, None, end, right), w.block(j, None, j if left is None else left, j)
+        pending = PanelUpdate(*beside, panel.a, panel.piv, j)
         if end == stop or not panels.looks_ahead(end):  # otherwise the next panel's launch does it
             apply_update(plan, pending)
             pending = None

@@ -29,7 +29,7 @@ MEMORY_COST = 50  # operations that take about as long as moving one entry
 NULL, STATUS, FIRST_INPUT = range(3)  # slots; after the inputs come the buffers that a plan allocates
 MAIN, SIDE = range(2)  # streams
 
-Field: TypeAlias = "int | View | Sequence[Field]"
+Field: TypeAlias = "int | View | tuple[Field, ...] | list[View]"
 
 
 class Launch(NamedTuple):
@@ -44,10 +44,12 @@ class Launch(NamedTuple):
 
     def packed(self, shifts: Mapping[int, int]) -> bytes:
         """The kernel's Job struct, for slots whose buffers start `shifts` bytes later."""
-        words: list[int] = []
+        words: list[Any] = []
         for field in self.job:
-            if isinstance(field, View):
-                words += field.offset + shifts.get(field.data, 0) // field.dtype.itemsize, *field[-3:]
+            if type(field) is View:
+                slot, offset, dtype, _, _, _, batch_stride, row_stride, col_stride = field
+                offset += shifts[slot] // dtype.itemsize if slot in shifts else 0
+                words += offset, batch_stride, row_stride, col_stride
             else:
                 words.append(field)
         return struct.pack(f"{len(words)}q", *words)
@@ -61,6 +63,7 @@ class Plan:
         self.sizes: list[int] = []  # of the buffers to allocate
         self.workspace = 0  # the bytes of one more, for all that `finish` has packed
         self.strategies: dict[str, None] = {}  # the names that ran, in order
+        self.settings: dict[DType, Any] = {}  # see `settings_of`
         self.may_time_out = False  # its kernels then read the status too
         self.counts = False  # its kernels add to the status, which is slower than setting a word
         self._first_own = FIRST_INPUT + inputs
@@ -120,8 +123,8 @@ class Plan:
     ) -> None:
         """Run `groups` groups of about `work` operations each. `job` is the kernel's Job struct without its
         first field; it needs a View of every buffer but STATUS. A long launch is cut between `team`s."""
-        slots = tuple(buffer.data if isinstance(buffer, View) else buffer for buffer in buffers)
-        fields = tuple(_flattened(job))
+        slots = tuple([buffer if isinstance(buffer, int) else buffer.data for buffer in buffers])
+        fields = _flattened(job, [])
         if self.arriving:
             self._await_columns(self.arriving, buffers)
         most = max(int(min(self.budget / max(work, 1), 2**30 // kernel.threads)) // team, 1) * team
@@ -178,12 +181,13 @@ class Plan:
         return {name: moved(view) for name, view in outputs.items()}
 
 
-def _flattened(fields: Sequence[Field]) -> Iterator[int | View]:
+def _flattened(fields: Sequence[Any], flat: list[int | View]) -> list[int | View]:
     for field in fields:
-        if isinstance(field, Sequence) and not isinstance(field, View):
-            yield from _flattened(field)
+        if type(field) is tuple or type(field) is list:
+            _flattened(field, flat)
         else:
-            yield field
+            flat.append(field)
+    return flat
 
 
 def product_work(c: View, depth: int) -> int:

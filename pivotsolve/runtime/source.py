@@ -1,5 +1,6 @@
 """Kernels by name, and their source text. Building it is a backend's job."""
 
+import functools
 import re
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -22,6 +23,7 @@ class Kernel(NamedTuple):
     defines: Defines
 
 
+@functools.cache
 def kernel(path: str, dtype: DType, threads: int, /, **defines: int | str) -> Kernel:
     """For one number type: "folder/name" is the kernel of that file's name, "folder/file#name" another."""
     file, _, name = path.partition("#")

@@ -33,20 +33,19 @@ class View(NamedTuple):
     col_stride: int
 
     def row_range(self, start: int, stop: int | None = None) -> "View":
-        rows = (self.rows if stop is None else stop) - start
-        return self._replace(rows=rows, offset=self.offset + start * self.row_stride)
+        return self.block(start, stop, 0, None)
 
     def col_range(self, start: int, stop: int | None = None) -> "View":
-        cols = (self.cols if stop is None else stop) - start
-        return self._replace(cols=cols, offset=self.offset + start * self.col_stride)
+        return self.block(0, None, start, stop)
 
     def block(self, top: int, bottom: int | None, left: int, right: int | None) -> "View":
-        return self.row_range(top, bottom).col_range(left, right)
+        data, offset, dtype, batch_count, rows, cols, batch_stride, row_stride, col_stride = self
+        rows, cols = (rows if bottom is None else bottom) - top, (cols if right is None else right) - left
+        offset += top * row_stride + left * col_stride
+        return View(data, offset, dtype, batch_count, rows, cols, batch_stride, row_stride, col_stride)
 
     def transposed(self) -> "View":
-        return self._replace(
-            rows=self.cols, cols=self.rows, row_stride=self.col_stride, col_stride=self.row_stride
-        )
+        return View(*self[:4], self.cols, self.rows, self.batch_stride, self.col_stride, self.row_stride)
 
     def upside_down(self) -> "View":
         return self._replace(

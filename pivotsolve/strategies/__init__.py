@@ -11,7 +11,7 @@ from ..runtime.targets import Target
 from ..runtime.views import DType, View, ceil_div
 from ..tuning.settings import Settings, settings_of
 from . import persistent, relaunch, workgroup
-from .panel import Panel, PanelUpdate, Scratch, largest_team
+from .panel import Panel, PanelUpdate, Scratch, useful_team
 from .selftest import objection
 
 
@@ -80,10 +80,8 @@ class Panels:
         require_int32(w)
         self.settings = settings_of(plan, w)
         self.tall = w.rows - 2 * self.settings.strip_rows  # no panel before this column looks ahead
-        groups = max(largest_team(self.settings, w.rows - j) for j in range(0, piv.rows, self.settings.width))
-        self._scratch = Scratch(
-            plan, self.settings, w.dtype, w.batch_count, groups, piv.rows // self.settings.width + 1
-        )
+        groups, launches = useful_team(self.settings, w.rows), piv.rows // self.settings.width + 1
+        self._scratch = Scratch(plan, self.settings, w.dtype, w.batch_count, groups, launches)
 
     def _name(self, first: int) -> str:
         return for_panel(
@@ -113,7 +111,7 @@ class Panels:
         yield
         self.settings = usual
 
-    def factor(self, first: int, end: int, previous: PanelUpdate | None) -> None:
+    def factor(self, first: int, end: int, previous: PanelUpdate | None) -> Panel:
         """Factor columns first..end from the diagonal down, after applying `previous`."""
         name = self._name(first)
         self.plan.strategies[name] = None
@@ -122,3 +120,4 @@ class Panels:
         panel = Panel(a, piv, self._info, self._tolerance, first, spare, previous)
         family, _, variant = name.partition(":")
         _MODULES[family].factor_panel(self.plan, self.settings, panel, self._scratch, variant)
+        return panel

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from ..runtime.plan import MEMORY_COST, STATUS, Field, Plan, product_work
-from ..runtime.source import kernel
+from ..runtime.source import Kernel, kernel
 from ..runtime.views import WORD, DType, View, ceil_div, round_up
 from ..tuning.settings import FENCES, Settings
 
@@ -20,10 +20,9 @@ class Sync(IntEnum):
     LOCKFREE = 4
     CLUSTER = 5
 
-    @property
-    def waits(self) -> bool:
-        """Whether groups wait for each other inside a launch."""
-        return self > Sync.RELAUNCH
+
+WAITING = {Sync.COUNTER, Sync.TREE, Sync.LOCKFREE, Sync.CLUSTER}  # groups wait for each other inside a launch
+ON_CHIP = {Sync.ALONE, Sync.CLUSTER}  # nothing passes through global memory
 
 
 class PanelUpdate(NamedTuple):
@@ -37,9 +36,9 @@ class PanelUpdate(NamedTuple):
 
     def job(self) -> Field:
         """A StripJob."""
-        right, l = self.right, self.l
-        sizes = (right.rows, right.cols, self.left.cols, l.cols)
-        return right, self.left, l, self.piv, sizes, self.first, right.is_aligned and l.is_aligned
+        right, left, l, piv, first = self
+        aligned = right.is_aligned and l.is_aligned
+        return right, left, l, piv, right.rows, right.cols, left.cols, l.cols, first, aligned
 
 
 class Panel(NamedTuple):
@@ -56,7 +55,8 @@ class Panel(NamedTuple):
         return self.a, self.piv, self.info, self.tolerance
 
     def job(self, team: Field) -> Field:
-        return self.buffers, self.a.rows, self.a.cols, self.first, self.spare, self.a.is_aligned, team
+        a, piv, info, tolerance, first, spare, _ = self
+        return a, piv, info, tolerance, a.rows, a.cols, first, spare, a.is_aligned, team
 
     @property
     def work(self) -> int:
@@ -68,15 +68,20 @@ def team_macros(settings: Settings, sync: Sync) -> dict[str, Any]:
     return settings.primitives | {
         "WIDTH": settings.width,
         "SYNC": sync,
-        "FENCE": FENCES.index(settings.fence if sync.waits else "weak"),  # nothing to order without waiting
+        "FENCE": FENCES.index(settings.fence if sync in WAITING else "weak"),  # or there is nothing to order
         "TAGGED": sync == Sync.LOCKFREE and settings.tagged,
     }
 
 
+def useful_team(settings: Settings, rows: int) -> int:
+    """The most groups that a panel of at most this height has work and room for."""
+    each = min(settings.group_rows, settings.threads) if settings.rows_on_chip else settings.group_rows
+    return min(ceil_div(rows, each), settings.resident)
+
+
 def largest_team(settings: Settings, rows: int) -> int:
     """The most groups that a panel gets. A mailbox header has 32 bits for a row and its sender's rank."""
-    wanted = ceil_div(rows, min(settings.group_rows, settings.threads if settings.rows_on_chip else rows))
-    return min(wanted, settings.resident, 2 ** min(32 - rows.bit_length(), 15))
+    return min(useful_team(settings, rows), 2 ** min(32 - rows.bit_length(), 15))
 
 
 def team_in_memory(settings: Settings, a: View) -> int:
@@ -92,6 +97,7 @@ class Scratch:
         self, plan: Plan, settings: Settings, dtype: DType, batch_count: int, groups: int, launches: int
     ) -> None:
         self._plan, self._settings, self._batch_count = plan, settings, batch_count
+        self._nothing = plan.null(WORD)
         row_words = settings.width * dtype.itemsize // 4 + 20
         self._block = SPACING * (2 + groups)
         self._next = round_up(2 * 2 * (groups * (4 + row_words) + row_words), SPACING)  # 2 sets, tagged
@@ -103,14 +109,21 @@ class Scratch:
         self._plan.fill(words, self._settings.epoch)
         return words
 
-    def team_job(self, groups: int, sync: Sync) -> tuple[View, Field]:
+    def team_job(self, groups: int, sync: Sync) -> tuple[View, *tuple[int, ...]]:
         """A TeamJob, with a fresh control block unless the team is one group or one cluster."""
-        self._plan.may_time_out |= sync.waits
-        in_memory = sync not in (Sync.ALONE, Sync.CLUSTER)
+        self._plan.may_time_out |= sync in WAITING
         control, settings = self._next, self._settings
         self._next += self._block
-        waiting = settings.epoch, settings.poll_window, settings.spin_limit, settings.report_teams
-        return self.words if in_memory else self._plan.null(WORD), (groups, control, waiting)
+        words = self._nothing if sync in ON_CHIP else self.words
+        return (
+            words,
+            groups,
+            control,
+            settings.epoch,
+            settings.poll_window,
+            settings.spin_limit,
+            settings.report_teams,
+        )
 
 
 def launch_panel(
@@ -125,31 +138,32 @@ def launch_panel(
 ) -> None:
     """Factor a panel in one launch, with `groups` groups for each member."""
     a = panel.a
-    macros = team_macros(settings, sync) | {
-        "ROWS": rows_on_chip,
-        "ROUND": min(settings.round, settings.width),
-        "SKIPPING": panel.tolerance.size > 0,
-    }
     team = scratch.team_job(groups, sync)
     cluster = groups if sync == Sync.CLUSTER else 0
     size = cluster or 1
-    job, count, work = [panel.job(team)], a.batch_count * groups, panel.work / groups
+    count, work = a.batch_count * groups, panel.work / groups
+    ahead: tuple[Field, ...] = ()
     lookahead = a.batch_count == 1 and settings.strip_rows > 0
     if lookahead:  # also with nothing to apply: one kernel less to compile
-        nothing = a.col_range(0, 0)
-        previous = panel.previous or PanelUpdate(nothing, nothing, nothing, panel.piv, 0)
+        previous = panel.previous or PanelUpdate(nothing := a.col_range(0, 0), nothing, nothing, panel.piv, 0)
         further = max(ceil_div(previous.right.cols, settings.width) - 1, 0)
         wanted = min(a.rows // settings.share_rows, settings.share_groups // max(further, 1))
         split = max(min(wanted, cluster), 1)
-        job += previous.job(), split
+        ahead = previous.job(), split
         count += ceil_div(further, size // split) * size + round_up(
             ceil_div(previous.left.cols, settings.width), size
         )
         work = (panel.work + product_work(previous.right, settings.width)) / count
-    function = kernel(
-        "panel/factor_panel", a.dtype, threads, LOOKAHEAD=lookahead, TENSOR=settings.tensor, **macros
-    )
+    function = _kernel(settings, a.dtype, sync, threads, rows_on_chip, lookahead, panel.tolerance.size > 0)
     buffers: list[View | int] = [*panel.buffers, team[0], STATUS]
-    plan.launch(
-        function, count, buffers, job, work=work, team=count if lookahead else groups, cluster=cluster
-    )
+    together = count if lookahead else groups
+    plan.launch(function, count, buffers, panel.job(team), *ahead, work=work, team=together, cluster=cluster)
+
+
+@functools.lru_cache(maxsize=256)
+def _kernel(
+    settings: Settings, dtype: DType, sync: Sync, threads: int, rows: int, lookahead: bool, skipping: bool
+) -> Kernel:
+    macros = {"LOOKAHEAD": lookahead, "TENSOR": settings.tensor, **team_macros(settings, sync)}
+    macros |= {"ROWS": rows, "ROUND": min(settings.round, settings.width), "SKIPPING": skipping}
+    return kernel("panel/factor_panel", dtype, threads, **macros)

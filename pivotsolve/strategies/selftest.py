@@ -1,6 +1,7 @@
 """The self-test that admits a device to the persistent strategy."""
 
 import dataclasses
+import functools
 import threading
 from typing import NamedTuple
 
@@ -61,6 +62,7 @@ _reasons: dict[tuple[Target, Kernel], str] = {}
 timed_out: set[tuple[Target, str]] = set()  # the barriers that "auto" has given up on in this process
 
 
+@functools.lru_cache(maxsize=256)
 def unsupported_reason(target: Target, settings: Settings, barrier: str) -> str:
     """Why this barrier must not be used on this device; empty if it may."""
     if barrier == "cluster" and not settings.cluster:

@@ -33,6 +33,7 @@ ALLOWED: dict[str, range | tuple[int, ...] | tuple[str, ...]] = {
 }
 
 Values: TypeAlias = dict[str, Any]
+Profile: TypeAlias = tuple[tuple[str, Any], ...]  # the items of `Values`
 
 
 class Source(NamedTuple):
@@ -40,19 +41,20 @@ class Source(NamedTuple):
     settings: dict[str, Values]  # by the name of the dtype
 
 
-def profile_for(device: Device, able: Capabilities, dtype: DType) -> tuple[str, Values]:
-    """Where the settings for this device come from, and the fields of `Settings` that this source sets."""
-    origin = "a rule from the device's limits"
-    values: Values = {}
+@functools.cache
+def profile_for(device: Device, able: Capabilities, dtype: DType) -> Profile:
+    """The fields of `Settings` that the profiles set for this device, and their `origin`."""
+    values: Values = {"origin": "a rule from the device's limits"}
     for source in _shipped(able) + _own(device):
         if dtype.name in source.settings:
-            origin, values = source.origin, values | source.settings[dtype.name]
-    return origin, values
+            values |= source.settings[dtype.name] | {"origin": source.origin}
+    return tuple(values.items())
 
 
 def reload() -> None:
     """Read the profiles again. Otherwise a process reads them once for each device."""
     _own.cache_clear()
+    profile_for.cache_clear()
     forget_plans()
 
 

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import math
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ from ..runtime.capabilities import Capabilities
 from ..runtime.plan import Plan
 from ..runtime.targets import Target
 from ..runtime.views import DType, View, ceil_div
-from .profiles import Values, profile_for
+from .profiles import Profile, profile_for
 
 FENCES = ("ptx", "c11", "atomics", "weak")  # as in kernels/sync/fence.h
 
@@ -121,6 +120,10 @@ class Settings:
 
     origin: str  # where the profile's values came from
 
+    def __hash__(self) -> int:
+        """Quick, since settings are the keys of caches that every panel looks into."""
+        return self.width ^ self.poll_window ^ self.local_memory
+
     @property
     def crowd(self) -> int:
         """From this many matrices, a batch gains more from throughput than from a short path."""
@@ -132,17 +135,22 @@ class Settings:
         return {"PTX": self.ptx, "SUBGROUPS": self.subgroups}
 
 
-_of_plans: weakref.WeakKeyDictionary[Plan, dict[DType, Settings]] = weakref.WeakKeyDictionary()
-
-
 def settings_of(plan: Plan, view: View) -> Settings:
     """Looked up once for a plan, so that a profile saved meanwhile cannot change it halfway."""
-    known = _of_plans.setdefault(plan, {})
+    known: dict[DType, Settings] = plan.settings
     return known.get(view.dtype) or known.setdefault(view.dtype, settings_for(plan.target, view.dtype))
 
 
 def settings_for(target: Target, dtype: DType) -> Settings:
-    changes, able = dict(overrides.get()), target.capabilities
+    able = target.capabilities
+    return _combined(able, dtype, profile_for(target.device, able, dtype), overrides.get())
+
+
+@functools.lru_cache(maxsize=256)
+def _combined(
+    able: Capabilities, dtype: DType, profile: Profile, overridden: tuple[tuple[str, Any], ...]
+) -> Settings:
+    changes = dict(overridden)
     if style := changes.pop("style", None):  # a profile was measured for the device's own style
         ptx, kilobytes, fast = STYLES[style]
         able = dataclasses.replace(
@@ -152,11 +160,9 @@ def settings_for(target: Target, dtype: DType) -> Settings:
             local_memory=min(able.local_memory, 1024 * kilobytes),
             fast_float64=able.fast_float64 and fast,
         )
-        origin, values = f"the {style} style", Values()
-    else:
-        origin, values = profile_for(target.device, able, dtype)
+        profile = (("origin", f"the {style} style"),)
     rule = (_cpu_rule if able.kind == "cpu" and not style else _gpu_rule)(able, dtype)
-    return _fitted(dataclasses.replace(rule, **{"origin": origin, **values, **changes}), dtype)
+    return _fitted(dataclasses.replace(rule, **dict(profile) | changes), dtype)
 
 
 def _fitted(settings: Settings, dtype: DType) -> Settings:

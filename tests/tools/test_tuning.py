@@ -126,7 +126,7 @@ def test_a_named_profile_that_is_missing_warns(tmp_path, monkeypatch):
 def test_shipped_profiles_are_matched(device, kind, ptx, kilobytes, origin):
     able = Capabilities(kind, 2, 1024, 1024 * kilobytes, "atomics", False, ptx)
     for dtype in profiles.DTYPES:
-        assert origin in profiles.profile_for(device, able, np.dtype(dtype))[0]
+        assert origin in dict(profiles.profile_for(device, able, np.dtype(dtype)))["origin"]
 
 
 def test_tuning_the_real_device(device, monkeypatch):

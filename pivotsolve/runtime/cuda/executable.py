@@ -1,6 +1,8 @@
 """Launches, prepared so that enqueueing them is one driver call each."""
 
+import array
 import ctypes
+import functools
 import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -26,13 +28,15 @@ class Executable:
         self._sides = [launch.stream == SIDE for launch in launches]
         self._forks = any(self._sides)
         self._steps, self._arguments = [], []
+        table = ctypes.addressof(self._pointers)
         for launch in launches:
             job = ctypes.create_string_buffer(launch.packed({}))
-            addresses = [ctypes.addressof(self._pointers) + 8 * slot for slot in launch.slots]
-            arguments = (ctypes.c_void_p * (len(addresses) + 1))(*addresses, ctypes.addressof(job))
+            arguments = array.array(
+                "Q", [table + 8 * slot for slot in launch.slots] + [ctypes.addressof(job)]
+            )
             function, shared_bytes = context.functions[launch.kernel]
             configuration = _configuration(launch, shared_bytes, context.overlaps_launches and launch.early)
-            self._steps.append((configuration, function, ctypes.addressof(arguments), launch.waits))
+            self._steps.append((configuration, function, arguments.buffer_info()[0], launch.waits))
             self._arguments.append((arguments, job))
 
     def enqueue(self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int]) -> None:
@@ -68,11 +72,17 @@ def _configuration(launch: Launch, shared_bytes: int, overlapping: bool) -> Any:
     configuration.gridDimX, configuration.gridDimY, configuration.gridDimZ = launch.groups, 1, 1
     configuration.blockDimX, configuration.blockDimY, configuration.blockDimZ = launch.kernel.threads, 1, 1
     configuration.sharedMemBytes = shared_bytes
+    configuration.attrs = attributes = _attributes(overlapping, launch.cluster)
+    configuration.numAttrs = len(attributes)
+    return configuration
+
+
+@functools.cache
+def _attributes(overlapping: bool, groups: int) -> list[Any]:
+    """Of a launch in clusters of so many groups. A configuration copies them."""
     early, cluster, names = cu.CUlaunchAttribute(), cu.CUlaunchAttribute(), cu.CUlaunchAttributeID
     early.id = names.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
     early.value.programmaticStreamSerializationAllowed = 1
     cluster.id = names.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-    cluster.value.clusterDim.x, cluster.value.clusterDim.y, cluster.value.clusterDim.z = launch.cluster, 1, 1
-    configuration.attrs = attributes = [early] * overlapping + [cluster] * (launch.cluster > 0)
-    configuration.numAttrs = len(attributes)
-    return configuration
+    cluster.value.clusterDim.x, cluster.value.clusterDim.y, cluster.value.clusterDim.z = groups, 1, 1
+    return [early] * overlapping + [cluster] * (groups > 0)
