@@ -78,20 +78,21 @@ def _time(make: Callable[..., Step], on_gpu: bool, ours: bool, problem: Problem)
     return Timing(seconds, runs, fault), float(np.max(backward_error(problem.a.mT, grad_b, weights)))
 
 
+def beside(name: str, session: Session, case: Case, what: str, target: float | None) -> Row:
+    """The row for one framework."""
+    make, problem = {"torch": _torch, "jax": _jax}[name], session.problem(case)
+    (ours, error), (theirs, their_error) = (
+        _time(make, session.device.kind == "gpu", who, problem) for who in (True, False)
+    )
+    # With A's own factors, a large transposed solve misses the acceptance rule in any library.
+    if not error <= max(30 * np.finfo(case.dtype).eps, their_error):
+        ours = ours._replace(fault=f"b's gradient has a backward error of {error:.3g}")
+    speed_up = ratio(theirs.seconds, ours.seconds)
+    return session.row(case, {"pivotsolve": ours, name: theirs}, {"speed-up": speed_up}, what, target)
+
+
 def frameworks(session: Session) -> Iterator[Row]:
     """solve, forward plus backward, beside the framework's own; torch is eager and JAX is jitted"""
-    on_gpu = session.device.kind == "gpu"
-    makers = {
-        name: make for name, make in {"torch": _torch, "jax": _jax}.items() if importlib.util.find_spec(name)
-    }
     for case, target in TARGETS.items():
-        problem = session.problem(case)
-        for name, make in makers.items():
-            (ours, error), (theirs, their_error) = (
-                _time(make, on_gpu, who, problem) for who in (True, False)
-            )
-            # With A's own factors, a large transposed solve misses the acceptance rule in any library.
-            if not error <= max(30 * np.finfo(case.dtype).eps, their_error):
-                ours = ours._replace(fault=f"b's gradient has a backward error of {error:.3g}")
-            speed_up = ratio(theirs.seconds, ours.seconds)
-            yield session.row(case, {"pivotsolve": ours, name: theirs}, {"speed-up": speed_up}, name, target)
+        for name in filter(importlib.util.find_spec, ("torch", "jax")):
+            yield beside(name, session, case, name, target)

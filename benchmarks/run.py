@@ -21,6 +21,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+import calls
 import distribution
 import frameworks
 import rectangular
@@ -38,6 +39,7 @@ SUITES: dict[str, Suite] = {
     "batch": speed.batch,
     "tensors": speed.tensors,
     "tensor-batches": speed.tensor_batches,
+    "calls": calls.calls,
     "random": distribution.distribution,
     "corners": distribution.corners,
     "large": distribution.large,
@@ -59,7 +61,7 @@ SUITES: dict[str, Suite] = {
     "startup": resources.startup,
     "cpu": speed.cpu,
 }
-ON_TENSORS = ("tensors", "tensor-batches", "random", "corners", "large", "update")
+ON_TENSORS = ("tensors", "tensor-batches", "calls", "random", "corners", "large", "update")
 FOR_CPU = ("cpu", "auto", "startup")
 
 
