@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import DeviceError
 from . import cache
-from .capabilities import PROMISED_LOCAL_MEMORY, Capabilities
+from .capabilities import PROMISED_LOCAL_MEMORY, BuildError, Capabilities
 from .source import kernel, source
 
 # The most that a group gets on Hopper and B200, on A100, on RTX 30 to 50, on V100, and on Turing.
@@ -18,19 +18,32 @@ THREADS = 256
 SPARE = 256  # bytes of local memory that a driver may keep for itself
 
 # Launches a kernel as one group, or as a cluster of so many. Returns a word from each of THREADS work-items.
+# The trials below take no words for a failure.
 Run = Callable[..., Sequence[int]]
 
 
 def tried(reported: Capabilities, run: Run, identity: object) -> Capabilities:
-    """`reported`, corrected. `identity` tells this device and driver from any other."""
+    """`reported`, corrected. `identity` tells this device and driver from any other.
+
+    A launch may fail only for the moment, so what follows from that is not remembered.
+    """
     if not reported.ptx:
         return reported
+    failures: list[type[DeviceError]] = []
 
-    def trials() -> bytes:
-        found = {"local_memory": _local_memory, "fast_float64": _fast_float64, "cluster": _cluster}
-        return json.dumps({name: trial(reported, run) for name, trial in found.items()}).encode()
+    def attempt(*arguments: object) -> Sequence[int]:
+        try:
+            return run(*arguments)
+        except DeviceError as error:
+            failures.append(type(error))
+            return []
 
-    found = cache.remembered(trials, "trials", identity, reported, source("util/trial.cl", ()))
+    entry = "trials", identity, reported, source("util/trial.cl", ())
+    if (found := cache.load(*entry)) is None:
+        trials = {"local_memory": _local_memory, "fast_float64": _fast_float64, "cluster": _cluster}
+        found = json.dumps({name: trial(reported, attempt) for name, trial in trials.items()}).encode()
+        if set(failures) <= {BuildError}:
+            cache.store(found, *entry)
     return dataclasses.replace(reported, **json.loads(found))
 
 
@@ -49,10 +62,7 @@ def _cluster(reported: Capabilities, run: Run) -> int:
 
 def _runs_with(local_memory: int, run: Run, *cluster: int) -> bool:
     words = (local_memory - SPARE) // 4
-    try:
-        sums = run(kernel("util/trial#try_local_memory", np.dtype("f"), THREADS, WORDS=words), *cluster)
-    except DeviceError:
-        return False
+    sums = run(kernel("util/trial#try_local_memory", np.dtype("f"), THREADS, WORDS=words), *cluster)
     return sum(sums) == sum(range(words))
 
 
@@ -61,8 +71,5 @@ def _fast_float64(reported: Capabilities, run: Run) -> bool:
     kernels = [
         kernel("util/trial#try_arithmetic", np.dtype(t), THREADS, WORDS=1, PTX=reported.ptx) for t in "fd"
     ]
-    try:
-        single, double = (max(run(function)) for function in kernels)
-    except DeviceError:
-        return False
-    return double < SLOW_FLOAT64 * single
+    single, double = (max(run(function), default=0) for function in kernels)
+    return 0 < double < SLOW_FLOAT64 * single

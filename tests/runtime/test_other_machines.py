@@ -55,6 +55,20 @@ def test_a_driver_is_tried_once(kilobytes, cycles):
     assert not asked
 
 
+@pytest.mark.parametrize("failing", ["try_local_memory", "try_arithmetic"])
+def test_trials_in_which_a_launch_failed_are_tried_again(failing):
+    expected = dataclasses.replace(cards.nvidia(90, 227, True), cluster=16)
+    reported, healthy = dataclasses.replace(expected, fast_float64=False), driver(227, 2, [])
+
+    def unwell(kernel, cluster=0):
+        if kernel.name == failing:
+            raise ps.DeviceError("a launch failed")
+        return healthy(kernel)
+
+    assert trials.tried(reported, unwell, failing) != expected
+    assert trials.tried(reported, lambda kernel, cluster=0: healthy(kernel), failing) == expected
+
+
 def test_local_memory_that_loses_words_is_not_trusted():
     assert trials.tried(cards.nvidia(90, 48, False), lambda kernel: [1], "lossy").local_memory == 48 * 1024
 
