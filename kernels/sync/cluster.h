@@ -33,10 +33,10 @@ INLINE void send_vector(int rank, local void *to, uint4 words, local Receipt *re
                         "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w) : "memory");
 }
 
-// Waits for a short while at most.
+// Waits for a short while at most. Acquires what other groups' send_vector released, at the cluster's scope.
 INLINE bool has_received(local Receipt *receipt, int phase) {
     uint done;
-    __asm__ volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+    __asm__ volatile("{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
                      : "=r"(done) : "r"(shared_address(receipt)), "r"(phase & 1) : "memory");
     return done;
 }
