@@ -137,7 +137,7 @@ class Factorization:
         result = perform(task, placement, (b,), kept)
         self._refuse_singular(kept)  # the factors may be new
         if stream is not kept.stream:  # lest another queue's pool reuse what the solve has yet to read
-            stream.keep_alive(b, kept.factors)
+            stream.keep_alive(b.data, kept.factors)
         elif isinstance(b, Strided) and b.adapter is opencl:
             stream.keep_alive(b.data)
         x = result.delivered[0]

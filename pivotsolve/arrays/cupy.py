@@ -37,9 +37,14 @@ def _stream(card: int, own: Any) -> Stream:
         else:
             with cupy.cuda.Device(card), own:
                 memory = cupy.cuda.alloc(int(size))
+        if not isinstance(memory.mem, cupy.cuda.MemoryAsync):  # of which the graph itself takes care
+            keep_if_capturing(own.ptr, memory)
         return memory.ptr, memory
 
-    return cuda.callers_stream(card, own.ptr, CallersPool(allocate))
+    stream = cuda.callers_stream(card, own.ptr, CallersPool(allocate))
+    from ..runtime.cuda.graphs import keep_if_capturing  # only now is the extra known to be there
+
+    return stream
 
 
 def _wrap(view: View, shape: Shape) -> Any:

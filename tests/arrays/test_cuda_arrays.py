@@ -2,7 +2,10 @@
 
 import contextlib
 import pickle
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
 
@@ -20,6 +23,8 @@ from pivotsolve.tuning.settings import override
 
 pytestmark = pytest.mark.cuda
 TALL = 600  # takes a team
+NO_WAIT = {"check": False, "errors": "nan"}
+A_WHILE = 10**8  # cycles
 
 
 class Library(NamedTuple):
@@ -233,11 +238,110 @@ def test_a_call_that_waits_cannot_be_captured(torch):
     assert_allclose(torch.get(ps.solve(torch.put(M), b)), X)
 
 
+def test_cupys_pool_gets_a_graphs_memory_back_only_when_the_graph_is_gone(cupy):
+    module, a = cupy.module, random_matrix(TALL)
+    with (
+        module.cuda.Stream(non_blocking=True) as stream,
+        module.cuda.using_allocator((pool := module.cuda.MemoryPool()).malloc),
+    ):
+        on_a = cupy.put(a)
+        ps.solve(on_a, on_a[0], **NO_WAIT)
+        before, threads = pool.used_bytes(), set(threading.enumerate())
+        stream.begin_capture()
+        x = ps.solve(on_a, on_a[0], **NO_WAIT)
+        graph = stream.end_capture()
+        later = [module.ones(size) for size in (8, TALL, TALL**2 // 8, TALL**2) for _ in range(9)]
+        graph.launch(stream)
+        assert_solves(a, cupy.get(x), a[0])
+        assert all((cupy.get(array) == 1).all() for array in later)
+        del x, later
+        assert pool.used_bytes() > before + a.nbytes
+        del graph
+        stream.synchronize()
+        for thread in set(threading.enumerate()) - threads:
+            if thread.name == "pivotsolve-graph":
+                thread.join(10)
+        assert pool.used_bytes() == before
+
+
+def foreign(array, stream, owner=None):
+    """The array, as one of a library without an adapter."""
+    interface = array.__cuda_array_interface__ | {"version": 3, "stream": stream}
+    return SimpleNamespace(__cuda_array_interface__=interface, base=(array, owner))
+
+
+def test_a_capture_of_another_librarys_arrays_is_refused(cupy):
+    with cupy.module.cuda.Stream(non_blocking=True) as stream:
+        a, b = (foreign(cupy.put(values), stream.ptr) for values in (M, V))
+        stream.begin_capture()
+        with pytest.raises(ps.DeviceError, match="torch and CuPy, but not"):
+            ps.solve(a, b, **NO_WAIT)
+        stream.end_capture()
+    assert_allclose(ps.solve(a, b, **NO_WAIT), X)
+
+
+def test_another_librarys_streams_and_ours_wait_for_each_other(torch):
+    cuda, a, b, late = torch.module.cuda, torch.put(0 * M), torch.put(V), torch.put(M)
+    first, second = cuda.Stream(), cuda.Stream()
+    operands = foreign(a, first.cuda_stream), foreign(b, second.cuda_stream)
+    for _ in range(2):  # the first time, loading kernels may wait for the card
+        a.zero_(), b.copy_(torch.put(V)), cuda.synchronize()
+        with cuda.stream(first):
+            cuda._sleep(A_WHILE)
+            a.copy_(late)
+        x = ps.solve(*operands, **NO_WAIT)
+        with cuda.stream(second):
+            b.zero_()
+        assert_allclose(x, X)
+        cuda.synchronize()
+
+
+def test_a_result_outlives_its_operands_and_their_stream(cupy):
+    with cupy.module.cuda.Stream(non_blocking=True) as stream:
+        x = ps.solve(*(foreign(cupy.put(values), stream.ptr, stream) for values in (M, V)), **NO_WAIT)
+    assert x.__cuda_array_interface__["stream"] != stream.ptr
+    del stream
+    assert_allclose(cupy.get(cupy.module.asarray(x)), X)
+
+
+@pytest.mark.parametrize(
+    "kind", [lambda array: array, lambda array: foreign(array, 2)], ids=["cupy", "foreign"]
+)
+def test_threads_on_the_per_thread_default_stream(cupy, kind):
+    def solve(a):
+        with cupy.module.cuda.Device(0), cupy.module.cuda.Stream.ptds:
+            operands = kind(cupy.put(a)), kind(cupy.put(a[0]))
+            return [x.get() for x in [ps.solve(*operands, **NO_WAIT) for _ in range(30)]]
+
+    matrices = [random_matrix(TALL, seed=seed) for seed in range(4)]
+    with ThreadPoolExecutor(len(matrices)) as threads:
+        for a, xs in zip(matrices, threads.map(solve, matrices), strict=True):
+            assert_solves(a, xs[0], a[0])
+            assert_array_equal(xs, [xs[0]] * len(xs))
+
+
+def test_memory_that_torch_may_still_read_is_not_used_again(torch, monkeypatch):
+    monkeypatch.setenv("PIVOTSOLVE_BACKEND", "cuda")
+    a, b, other = (ps.to_device(values) for values in (M, V, 2 * V))
+    for release in (False, False, True):
+        torch.module.cuda._sleep(A_WHILE)
+        copy = torch.module.from_dlpack(ps.solve(a, b)).clone()
+        if release:
+            ps.release_memory()
+        later = [ps.solve(a, other) for _ in range(9)]
+        assert_allclose(torch.get(copy), X)
+        assert_allclose(later, [2 * X] * 9)
+
+
 def test_our_own_arrays_pass_to_each_library(library, monkeypatch):
     monkeypatch.setenv("PIVOTSOLVE_BACKEND", "cuda")
-    x = ps.solve(ps.to_device(M), V)
-    module = getattr(library.module, "numpy", library.module)
-    assert_allclose(library.get(module.from_dlpack(x)), X)
+    module, a = getattr(library.module, "numpy", library.module), ps.to_device(M)
+    assert_allclose(library.get(module.from_dlpack(ps.solve(a, V))), X)
+    views = [lambda a: a.T, lambda a: a[::-1, ::-2], lambda a: a[2], lambda a: a[0, 2]]
+    if library.module.__name__ != "jax":  # which takes no gaps
+        views += [lambda a: a[:, 1:], lambda a: a[None, ::2, 1], lambda a: a[3:]]
+    for view in views:
+        assert_array_equal(library.get(module.from_dlpack(view(a))), view(M), strict=True)
 
 
 def test_tensors_that_cannot_be_taken(torch, cupy):

@@ -133,6 +133,17 @@ class Driver:
             if stream.last:
                 stream.last.complete()
 
+    def allocate(self, size, card=0):
+        self.cuCtxPushCurrent(card)
+        pointer = self.cuMemAlloc(size)
+        self.cuCtxPopCurrent()
+        return pointer
+
+    def read(self, pointer, like, handle):
+        """Queues a copy into a new array, which is NaN until then."""
+        self.cuMemcpyDtoHAsync(array := np.full_like(like, np.nan), pointer, array.nbytes, handle)
+        return array
+
     def begin_capture(self, handle):
         self.stream(handle).graph = Graph(next(self.handles))
 

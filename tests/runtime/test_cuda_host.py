@@ -21,14 +21,6 @@ pytestmark = pytest.mark.opencl
 driver = imitation.driver
 
 
-def foreign(array, stream=None, skip=0, **changes):
-    """Another library's view of one of our arrays."""
-    imitation.Driver().finish()
-    interface = array.__cuda_array_interface__ | {"stream": stream, **changes}
-    interface["data"] = (interface["data"][0] + skip, False)
-    return SimpleNamespace(__cuda_array_interface__=interface, base=array)
-
-
 def test_both_backends_give_the_same_bits(driver):
     a, b = random_matrix(BLOCKED), random_matrix((BLOCKED, 3), seed=1)
     x = ps.solve(a, b, strategy="relaunch")
@@ -82,16 +74,6 @@ def test_a_card_that_both_see_is_listed_once_and_keeps_its_types(driver, monkeyp
     assert_allclose(factors.solve(ps.to_device(V)).get(), X)
 
 
-def test_unaligned_slices_run_on_their_own_card_and_stream(driver):
-    rows = ps.to_device(np.vstack([V, M, SINGULAR]), device=1)
-    driver.launched_on.clear()
-    a, singular = (foreign(rows, 77, skip, shape=(3, 3)) for skip in (24, 96))
-    assert_allclose(ps.solve(a, foreign(rows, shape=(3,), strides=(8,))).get(), X)
-    with pytest.raises(np.linalg.LinAlgError):
-        ps.solve(singular, V)
-    assert set(driver.launched_on) == {(1, 77)}
-
-
 def test_operands_on_two_cards_or_of_two_kinds(driver):
     a = ps.to_device(M, device=0)
     with pytest.raises(ValueError, match="one card, but are on cuda:0 and cuda:1"):
@@ -100,14 +82,21 @@ def test_operands_on_two_cards_or_of_two_kinds(driver):
         ps.solve(a, ps.to_device(V, device="cpu"))
 
 
-def test_a_capture_takes_only_calls_that_never_wait(driver):
-    a, b = (foreign(ps.to_device(array), 77) for array in (M, V))
-    driver.begin_capture(77)
-    x = ps.factor(a, check=False, errors="nan").solve(b)
-    with pytest.raises(ps.DeviceError, match=r'cannot capture.*errors="nan"'):
-        ps.solve(a, b)
-    driver.replay(driver.end_capture(77), 77)
-    assert_allclose(x.get(), X)
+def test_a_singular_matrix_is_reported_from_a_copy_of_the_scratch(driver):
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        ps.solve(SINGULAR, V)
+    assert_allclose(ps.solve(M, V), X)
+
+
+def test_a_plan_on_two_streams_gives_the_bits_of_one(driver):
+    a, b = random_matrix(BLOCKED), random_matrix((BLOCKED, 3), seed=1)
+    with shrunken(concurrent=True, ahead_rows=0):
+        report = ps.solve_report(a, b, strategy="relaunch")
+    assert len(set(driver.launched_on)) == 2
+    with shrunken(concurrent=False, ahead_rows=0):
+        serial = ps.solve_report(a, b, strategy="relaunch")
+    assert_array_equal(report.x, serial.x)
+    assert report.rcond == serial.rcond
 
 
 def test_memory_is_reused_given_back_and_survives_running_out(driver, monkeypatch):

@@ -80,7 +80,7 @@ class Context:
         if stream is None:
             with self.current():
                 stream = int(call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
-        return Queue(self, stream, pool or Pool(self), ordered)
+        return Queue(self, stream, pool or Pool(self, stream), ordered)
 
     def pinned(self, size: int) -> Array:
         with self.current():

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...errors import DeviceError
+from ..views import c_strides
 from . import INSTALL
 from .queue import Queue
 
@@ -19,11 +20,14 @@ def borrow(queue: Queue, array: Any) -> Any:
 
 
 def export(queue: Any, pointer: int, array: Any, stream: int | None, options: dict[str, Any]) -> Any:
-    """The capsule of a contiguous array. `stream` is the consumer's: None for the default, -1 for none."""
+    """The array's capsule. `stream` is the consumer's: None for the default, -1 for none."""
     context = queue.context
     if stream != -1:
         context.open_queue(stream or 0).follow(queue)
+    strides = None  # JAX wants none for C order
+    if array.strides != c_strides(array.shape, array.dtype.itemsize):
+        strides = tuple(stride // array.dtype.itemsize for stride in array.strides)
     with context.current():
         buffer = Buffer.from_handle(pointer, max(array.nbytes, 1), owner=array)
-        view = StridedMemoryView.from_buffer(buffer, array.shape, dtype=array.dtype)
+        view = StridedMemoryView.from_buffer(buffer, array.shape, strides, dtype=array.dtype)
         return view.__dlpack__(stream=-1, **options)

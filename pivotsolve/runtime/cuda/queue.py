@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from .context import Context
 
 RELAYED = 4096  # bytes up to which a kernel does the reading
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # the handles of the default streams
+NEEDS_THE_HOST = (
+    "this call needs the host, so a CUDA graph cannot capture it. Pass device arrays only, with "
+    'errors="nan" and check=False (or check_finite=False)'
+)
 
 
 class Event:
@@ -36,8 +41,8 @@ class Event:
 
 class Queue:
     def __init__(self, context: "Context", stream: int, pool: backend.Pool, pool_is_ordered: bool) -> None:
-        self.context, self.handle, self.pool = context, cu.CUstream(stream), pool
-        self.pool_is_ordered = pool_is_ordered
+        self.context, self.handle, self.pool = context, cu.CUstream(stream or LEGACY_STREAM), pool
+        self.pool_is_ordered = pool_is_ordered and stream != PER_THREAD_STREAM  # which is many streams
         self.trace: list[tuple[str, Any]] | None = None
 
     @functools.cached_property
@@ -81,7 +86,7 @@ class Queue:
     def write(self, buffer: Buffer, start: int, array: Array, wait: bool, pitch: int = 0) -> None:
         """The driver has taken a copy of an array that is not pinned by the time it returns."""
         with self.context.current():
-            self._refuse_capture()
+            self.refuse_capture()
             if pitch:
                 call(cu.cuMemcpy2DAsync, _rows_to(buffer[0] + start, pitch, array), self.handle)
             else:
@@ -101,7 +106,7 @@ class Queue:
         if not (size := array.nbytes):
             return
         with self.context.current():
-            self._refuse_capture()
+            self.refuse_capture()
             if size > RELAYED or (size | start) % WORD.itemsize:
                 call(cu.cuMemcpyDtoHAsync, array, buffer[0] + start, size, self.handle)
                 call(cu.cuStreamSynchronize, self.handle)
@@ -146,15 +151,12 @@ class Queue:
 
     def finish(self) -> None:
         with self.context.current():
-            self._refuse_capture()
+            self.refuse_capture()
             call(cu.cuStreamSynchronize, self.handle)
 
-    def _refuse_capture(self) -> None:
+    def refuse_capture(self, reason: str = NEEDS_THE_HOST) -> None:
         if cu.cuStreamIsCapturing(self.handle)[1]:
-            raise DeviceError(
-                "this call needs the host, so a CUDA graph cannot capture it. Pass device arrays only, with "
-                'errors="nan" and check=False (or check_finite=False)'
-            )
+            raise DeviceError(reason)
 
 
 def _rows_to(address: int, pitch: int, rows: Array) -> Any:
