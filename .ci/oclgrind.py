@@ -24,6 +24,7 @@ from scipy.linalg import LinAlgWarning
 
 import pivotsolve as ps
 from pivotsolve.algorithms.fused import medium
+from pivotsolve.api import nonblocking
 from pivotsolve.runtime.plan import Plan
 from pivotsolve.runtime.source import KERNEL_FOLDER
 from pivotsolve.runtime.targets import stream_for
@@ -139,7 +140,8 @@ def small_solves(device: ps.Device, dtype: DType) -> None:
         factors = ps.lu_factor(a, device=device)
         for sides in (b, np.tile(b, 3)):  # by rows, and in strips
             assert_solves(a.mT, ps.lu_solve(factors, sides, 1, device=device), sides)
-        np.testing.assert_allclose(ps.det(a, device=device), np.linalg.det(a), rtol=1e-2)
+        a[0] *= 2.0 ** (20 * (np.arange(n) % 3 - 1))[:, None]  # its rows must be matched
+        np.testing.assert_allclose(ps.det(a, device=device), np.linalg.det(a.astype(complex)), rtol=1e-2)
     a, b = random_matrix((3, 6, 6), dtype), random_matrix((3, 6, 1), dtype, seed=1)  # read without the tile
     assert_solves(a, ps.solve(a, b, check=False, device=device), b)
 
@@ -173,7 +175,12 @@ def the_rest(device: ps.Device, dtype: DType) -> None:
     assert ps.det(np.array([[1, 2], [3, 6]], dtype), strategy="relaunch", device=device) == 0
     p, l, u = ps.lu(a, device=device)
     np.testing.assert_allclose(p @ l @ u, a, atol=1e-4)
-    np.testing.assert_allclose(ps.det(a, device=device), np.linalg.det(a), rtol=1e-3)
+    hollow = a * ~np.eye(9, dtype=bool)
+    np.testing.assert_allclose(
+        ps.det(hollow, strategy="relaunch", device=device), np.linalg.det(hollow), rtol=1e-3
+    )
+    adjugate, _, _ = nonblocking.adjugate(ps.to_device(hollow, device))
+    np.testing.assert_allclose(adjugate.get() @ hollow / np.linalg.det(hollow), np.eye(9), atol=1e-3)
     integers = ps.to_device(np.eye(3, dtype=np.int32), device)[::-1]
     np.testing.assert_array_equal(ps.inv(integers).get(), np.eye(3)[::-1])
     spoilt = np.stack([wilkinson(9, dtype), a * 0, a * np.nan])

@@ -1,7 +1,6 @@
 // The workgroup strategy for matrices that fit on chip: factor, solve and check in one launch.
 //
 //   CHECK      1: also fill in `stats` and `errors`
-//   DIAGONAL   1: `solution` only receives U's diagonal, with the swaps' sign on its first entry
 //   DIRECT     1: rows are whole, aligned vectors, and go straight to registers. Needs SOLVE_ONLY and no border.
 //
 // Stores the factors when `lu` is not null, and solves for `columns` right-hand sides, possibly none.
@@ -33,7 +32,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     bool leader = rows && LANE == 0;
     a += at(job.a, DIRECT && !rows ? 0 : member, 0, 0);
     scalar x[OWNED] = {ZERO};
-    if (SOLVE_ONLY && !DIAGONAL) FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, i, 0)];
+    if (SOLVE_ONLY) FOR_OWN(i, 0, rows) x[SLOT(i)] = b[at(job.b, member, i, 0)];
     if (!SOLVE_ONLY && job.columns) FOR_OWN(i, 0, rows) prefetch_line(b + at(job.b, member, i, 0));
     if (!DIRECT && LANES > 1) prefetch_ahead(a, job.a, n, left);
     if (!DIRECT) load_tile(tile, a, job.a, n, left);
@@ -58,17 +57,12 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
         FOR_OWN(j, 0, rows) pivots[at(job.piv, member, j, 0)] = pivot_row(tile, j) + (int)job.pivot_base;
         store_tile(tile, lu + at(job.lu, member, 0, 0), job.lu, n, left);
     }
-    if (CHECK ? !job.estimate : !DIAGONAL && !job.columns) return;
+    if (CHECK ? !job.estimate : !job.columns) return;
     put_in_order(tile, n);
 #endif
     Factors f;
     prepare_factors(&f, tile, n);
-#if DIAGONAL
-    FOR_OWN(i, 0, rows) {
-        scalar pivot = ENTRIES(tile)[i * (PITCH + 1)];
-        solution[at(job.x, member, i, 0)] = i == 0 && outcome.odd ? -pivot : pivot;
-    }
-#elif SOLVE_ONLY
+#if SOLVE_ONLY
     sweep(&f, x, 0, false, false, false);
     FOR_OWN(i, 0, rows) solution[at(job.x, member, i, 0)] = info ? NOT_A_NUMBER : x[SLOT(i)];
 #else

@@ -24,9 +24,16 @@ def safe_power(dtype: DType) -> int:
     return int(-info.minexp - 2 * info.nmant)
 
 
-def column_powers(plan: Plan, a: View, rows: View | None = None, slack: int = 0, infinities: int = 0) -> View:
+def column_powers(
+    plan: Plan,
+    a: View,
+    rows: View | None = None,
+    slack: int = 0,
+    infinities: int = 0,
+    out: View | None = None,
+) -> View:
     """See kernels/checks/column_powers.cl."""
-    views = (powers := plan.allocate(INT, a.batch_count, 1, a.cols), a, rows or plan.null(INT))
+    views = (powers := out or plan.allocate(INT, a.batch_count, 1, a.cols), a, rows or plan.null(INT))
     threads, slices, groups, work = by_columns(plan, a)
     function = kernel("checks/column_powers", a.dtype, threads)
     plan.launch(function, groups, views, views, a.shape, slices, slack, infinities, work=work)

@@ -1,16 +1,15 @@
 """scipy.linalg's LU factorizations and determinants. docs/api.md describes the arguments they share."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
-from ..algorithms.factors import factor_and_multiply, split
+from ..algorithms.determinant import determinant
+from ..algorithms.factors import split
 from ..algorithms.getrf import getrf
 from ..arrays.layouts import download, matrices
 from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices, solve_type
 from ..arrays.strided import Strided
-from ..drivers.determinants import determinants
 from ..drivers.factoring import factor, run_panels
 from ..drivers.streaming import over_batch
 from ..drivers.tasks import Start, Task, on_host, run
@@ -94,7 +93,7 @@ def det(
 ) -> Any:
     """The determinant, as `scipy.linalg.det`. The product of the pivots cannot overflow on the way."""
     a = _without_loss(a)
-    stream, result = run(_det_task, (a,), strategy, device, check=bool(check_finite))
+    stream, result = run(_det_task, (a,), strategy, device)
     if result.status.not_finite and check_finite and diagnostics.holds_non_finite(a):
         raise diagnostics.not_finite(a=a)
     warn_if_lost(stream, result, a.shape[:-2])
@@ -125,19 +124,22 @@ def lu_factor_task(
     return Task((dtype,), results, driver, Start(getrf, (strategy, *parameters), wait), is_empty=a.size == 0)
 
 
-def _det_task(a: Strided, strategy: str, *, check: bool) -> Task:
+def _det_task(a: Strided, strategy: str) -> Task:
     require_matrices(a.shape, square=True)
-    return _parts_task(a, lapack_type(a.dtype), strategy, check, "value")
+    return _parts_task(a, lapack_type(a.dtype), strategy, "value")
 
 
 def _slogdet_task(a: Strided, strategy: str) -> Task:
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(f"the last 2 dimensions of a must be square, but a has shape {a.shape}")
-    return _parts_task(a, solve_type(a.dtype, a.dtype), strategy, False, "sign", "log")
+    return _parts_task(a, solve_type(a.dtype, a.dtype), strategy, "sign", "log")
 
 
-def _parts_task(a: Strided, dtype: DType, strategy: str, check: bool, *names: str) -> Task:
-    driver, start = functools.partial(determinants, strategy, check), Start(factor_and_multiply, (strategy,))
+def _parts_task(a: Strided, dtype: DType, strategy: str, *names: str) -> Task:
+    def driver(stream: Stream, view: View, first: Result | None = None) -> Result:
+        return run_panels(stream, determinant, [view], strategy, first=first)
+
+    start = Start(determinant, (strategy,))
     return Task((dtype,), dict.fromkeys(names, a.shape[:-2]), driver, start, is_empty=a.size == 0)
 
 

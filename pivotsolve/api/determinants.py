@@ -1,13 +1,12 @@
-"""Determinants, from what `algorithms.factors.determinant` leaves."""
+"""Determinants, from what `algorithms.determinant` leaves."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..algorithms.factors import SPAN_OF_ZERO
 from ..arrays.layouts import download
 from ..runtime.stream import Result, Stream
-from ..runtime.views import Array, DType, Shape
+from ..runtime.views import Shape
 from .diagnostics import first_member, warn_numerical
 
 
@@ -22,20 +21,20 @@ def scalar_if_lone(part: Any) -> Any:
 
 
 def warn_if_lost(stream: Stream, result: Result, batch: Shape) -> None:
-    if result.status.not_finite:
-        _, name, others = first_member(~np.isfinite(download(stream, result["sign"])), batch)
+    """For the results of `determinant` and of `of_factors`."""
+    if result.status.not_finite and (lost := ~np.isfinite(download(stream, result["sign"]))).any():
+        _, name, others = first_member(lost, batch)
         warn_numerical(
             f"The determinant of {name} is lost: it holds NaN or inf, or its factors overflowed. "
-            f"Scale it, or use double precision.{others}"
+            f"Use double precision.{others}"
         )
-
-
-def out_of_range(spans: Array, batch: Shape, dtype: DType) -> str:
-    """The warning for pivots so far apart that a multiplier may have underflowed; else empty."""
-    if not (flagged := (spans > -np.finfo(dtype).minexp) & (spans < SPAN_OF_ZERO)).any():
-        return ""
-    _, name, others = first_member(flagged, batch)
-    return (
-        f"The determinant of {name} may have lost digits to underflow. Use pivotsolve.slogdet, or factor "
-        f"with equilibrate=True.{others}"
-    )
+    if result.status.inaccurate:
+        warn_numerical("A determinant may have lost digits: no good scaling of the rows was found in time.")
+    if "span" in result.arrays:
+        wide = download(stream, result["span"]) > -np.finfo(result["sign"].dtype).minexp
+        if wide.any():
+            _, name, others = first_member(wide, batch)
+            warn_numerical(
+                f"The determinant of {name} may have lost digits to underflow. Use pivotsolve.slogdet, or "
+                f"factor with equilibrate=True.{others}"
+            )

@@ -175,8 +175,6 @@ class Factorization:
         if self._kept is None:
             return SlogdetResult(np.ones(batch, self.dtype)[()], np.zeros(batch, real_type(self.dtype))[()])
         result = self._kept.determinant()
-        if result.status.inaccurate:
-            warn_numerical(determinants.out_of_range(download(stream, result["span"]), batch, self.dtype))
         determinants.warn_if_lost(stream, result, batch)
         return SlogdetResult(*[download(stream, result[name]).reshape(batch)[()] for name in ("sign", "log")])
 

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..algorithms.blas.lacpy import copy
-from ..algorithms.factors import determinant
+from ..algorithms import determinant
 from ..arrays.operands import as_operand
 from ..arrays.strided import Strided, broadcast_to
-from ..drivers.tasks import Start, Task, on_host, run
+from ..drivers.tasks import Start, Task, run
 from ..runtime.plan import Plan
 from ..runtime.views import INT, View
 from . import solvers
@@ -55,19 +54,16 @@ def lu_solve(lu: Any, piv: Any, b: Any, trans: int = 0) -> tuple[Any, ...]:
 
 def det(lu: Any, piv: Any) -> tuple[Any, ...]:
     """From `lu_factor`'s results: the sign, the log of the modulus, and the value, all in lu's precision."""
-    lu, piv = as_operand(lu, "lu"), as_operand(piv, "piv")
-    sign, log, value = run(_det_task, (lu, piv), None, None)[1].delivered
-    if isinstance(value, np.ndarray | np.generic):  # rounded here, since the device may have no doubles
-        with np.errstate(over="ignore"):
-            value = value.astype(lu.dtype)
-    return sign, log, value
+    return tuple(
+        run(_of_factors_task, (as_operand(lu, "lu"), as_operand(piv, "piv")), None, None)[1].delivered
+    )
 
 
-def _det_task(lu: Strided, piv: Strided, _: str) -> Task:
-    start = Start(determinant if on_host(lu, piv) else _rounded_determinant, (), wait=False)
+def _of_factors_task(lu: Strided, piv: Strided, _: str) -> Task:
+    start = Start(_of_factors, (), wait=False)
     return Task(
         (lu.dtype, INT),
-        dict.fromkeys(("sign", "log", "value" if on_host(lu, piv) else "rounded"), lu.shape[:-2]),
+        dict.fromkeys(("sign", "log", "narrow"), lu.shape[:-2]),
         start.run,
         start,
         arrange=lambda lu, piv: (lu, piv.reshape((*piv.shape, 1))),
@@ -75,8 +71,36 @@ def _det_task(lu: Strided, piv: Strided, _: str) -> Task:
     )
 
 
-def _rounded_determinant(plan: Plan, lu: View, piv: View) -> dict[str, View]:
-    parts = determinant(plan, lu, piv)
-    if (value := parts.pop("value")).dtype != lu.dtype:
-        value = copy(plan, plan.allocate(lu.dtype, *value.shape), value)
-    return parts | {"rounded": value}
+def _of_factors(plan: Plan, lu: View, piv: View) -> dict[str, View]:
+    return determinant._multiply(plan, lu, piv, *[plan.null(INT)] * 3, wide=False)
+
+
+def determinants(a: Any) -> tuple[Any, ...]:
+    """The determinant's sign, the log of its modulus, and its value, all in a's precision."""
+    return tuple(run(_det_task, (as_operand(a, "a"),), None, None)[1].delivered)
+
+
+def adjugate(a: Any, inverse: bool = False) -> tuple[Any, ...]:
+    """x, scaled and powers, as `algorithms.determinant.adjugate` has them. a is not empty."""
+    return tuple(run(_adjugate_task, (as_operand(a, "a"),), None, None, inverse=inverse)[1].delivered)
+
+
+def _det_task(a: Strided, strategy: str) -> Task:
+    start = Start(determinant.determinant, (strategy, False), wait=False)
+    return Task(
+        (a.dtype,),
+        dict.fromkeys(("sign", "log", "narrow"), a.shape[:-2]),
+        start.run,
+        start,
+        is_empty=a.size == 0,
+    )
+
+
+def _adjugate_task(a: Strided, strategy: str, *, inverse: bool) -> Task:
+    start = Start(determinant.adjugate, (strategy, inverse), wait=False)
+    return Task(
+        (a.dtype,),
+        {"x": a.shape, "scaled": a.shape, "powers": (*a.shape[:-2], 2, a.shape[-1])},
+        start.run,
+        start,
+    )

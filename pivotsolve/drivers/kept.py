@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..algorithms import geequ
 from ..algorithms.blas.lacpy import clone
 from ..algorithms.checks import allocate_stats, check_finite, norms
-from ..algorithms.factors import determinant
+from ..algorithms.determinant import determinant, of_factors
 from ..algorithms.gecon import assess
 from ..algorithms.getrs import getrs
 from ..arrays.layouts import converted, download, upload
@@ -14,7 +14,7 @@ from ..runtime.plan import Plan
 from ..runtime.status import Status
 from ..runtime.stream import Result, Stream
 from ..runtime.views import Array, View
-from . import determinants, factoring, mixed
+from . import factoring, mixed
 from .refinement import order_of, refine
 from .solving import rescue
 
@@ -65,12 +65,11 @@ class Kept:
         return download(self.stream, factors["stats"])
 
     def determinant(self) -> Result:
-        """See `algorithms.factors.determinant`."""
+        """See `algorithms.determinant`."""
         factors = self._in_full_precision()
-        result = self.stream.run(determinant, (factors["lu"], factors["piv"], *self.powers))
         if self.refines and not self.powers:
-            return determinants.improved(self.stream, factors["matrix"], result, self.strategy)
-        return result
+            return factoring.run_panels(self.stream, determinant, [factors["matrix"]], self.strategy)
+        return self.stream.run(of_factors, (factors["lu"], factors["piv"], *self.powers))
 
     def solve(
         self, stream: Stream, b: View, trans: int, nan_width: int, first: Result | None = None

@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from pivotsolve.algorithms import checks, echelon, factors, geequ, getrs
+from pivotsolve.algorithms import checks, determinant, echelon, geequ, getrs
 from pivotsolve.algorithms.gesv import gesv
 from pivotsolve.algorithms.getrf import getrf
 from pivotsolve.algorithms.getrs import solve_unpivoted
@@ -98,7 +98,8 @@ def other_kernels(able, dtype):
     a, piv = contiguous(2, dtype, 1, 3, 3), contiguous(3, INT, 1, 3, 1)
     large = contiguous(2, dtype, 1, 200, 200)  # too large for `substitute`
     getrs.lu_solve(plan, large, contiguous(3, INT, 1, 200, 1), large.col_range(0, 1), 0, True, 1)
-    factors.determinant(plan, a, piv)
+    for members, n, strategy in [(1000, 9, "auto"), (1, 3, "relaunch")]:
+        determinant.determinant(plan, contiguous(2, dtype, members, n, n), strategy)
     checks.judge_last_pivot(plan, a, piv)
     geequ.scale_matrix(plan, a)
     echelon.take(plan, a, 3, 3)

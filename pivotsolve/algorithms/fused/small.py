@@ -30,9 +30,9 @@ class TileGroups(NamedTuple):
 
 
 def tile_groups_for(
-    settings: Settings, dtype: DType, n: int, batch_count: int = 1, solve_only: bool = False
+    settings: Settings, dtype: DType, n: int, batch_count: int = 1, solve_only: bool = False, beside: int = 0
 ) -> TileGroups | None:
-    """None if a matrix of this order does not fit on chip."""
+    """None if a matrix of this order does not fit on chip, with so many bytes `beside` each row."""
     if settings.cpu:
         size = core = round_up(n, 4 if n <= 4 else 8)
     else:
@@ -40,7 +40,7 @@ def tile_groups_for(
         # Just above a power of two, a border is cheaper than twice as many work-items.
         below = power_of_two(size) // 2
         core = below if 8 < size <= 1.5 * below else size if size <= 32 else size - 8
-    tile = (size * ((size | 1) + 5) + 12) * dtype.itemsize + 256
+    tile = (size * ((size | 1) + 5) + 12) * dtype.itemsize + size * beside + 256
     room = settings.local_memory - 2048  # less the pivot search's
     if n > settings.small or tile > room or (core * dtype.itemsize > 512 and not settings.cpu):
         return None
@@ -75,10 +75,7 @@ def solve(
     estimate: Estimate = Estimate.REPORTED,
     pivot_base: int = 0,
 ) -> None:
-    """Factor, solve and check in one launch. `lu` and `piv`, `info`, `stats` and `errors` may be null.
-
-    Without b, x may take the diagonal of U, signed so that its product is the determinant.
-    """
+    """Factor, solve and check in one launch. `lu` and `piv`, `info`, `stats` and `errors` may be null."""
     plan.strategies["workgroup"] = None
     settings, views, check = settings_of(plan, a), [a, b, x, lu, piv, info, stats, errors], stats.size > 0
     solve_only = not check and lu.size == 0 and b.cols <= 1
@@ -88,7 +85,6 @@ def solve(
     size, core, lanes, threads = groups
     macros = {"SIZE": size, "CORE": core, "LANES": lanes, "SOLVE_ONLY": solve_only and lanes > 1}
     macros |= {"CHECK": check, "DIRECT": solve_only and short and a.is_aligned and not settings.cpu}
-    macros |= {"DIAGONAL": x.size > b.size}
     function = kernel("fused/small_solve", a.dtype, threads, **macros, **MACROS, **settings.primitives)
     plan.counts |= check and estimate != Estimate.NONE
     each = threads // lanes
