@@ -13,8 +13,10 @@ from ..errors import DeviceError
 from ._bench import bench
 from ._check import check
 from ._devices import devices, tune
+from ._echelon import echelon
+from ._factor import factor
 from ._output import BAD_INPUT, NUMERICAL_FAILURE, complain, print_json_error
-from ._solve import echelon, factor, solve
+from ._solve import solve
 
 __all__ = ["main"]
 

@@ -58,13 +58,13 @@ def cases_of(
 ) -> list[Case]:
     """A case for each dtype that suits the file. The first, in its own precision if that is among them,
     stands for the file and bears the limits."""
-    a, b = files.read_matrix(path, name=name, **reading), None
+    a, b, _ = files.read_system(path, name=name, **reading)
     files.require_finite(a, path)
     if a.size == 0:
         raise ValueError(f"{path}: the matrix is empty")
-    m, n = a.shape[-2:]
-    if m == n and (rhs_name := files.rhs_beside(path, name, n)):
-        b = files.read_rhs(path, n, name=rhs_name, **reading)
+    if a.shape[-2] != a.shape[-1]:
+        b = None
+    if b is not None:
         files.require_finite(b, path)
         b = b[:, None] if b.ndim == 1 else b
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])

@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,11 +18,22 @@ class DTypeName(StrEnum):
     complex64 = "complex64"
 
 
+class Precision(StrEnum):
+    single = "single"
+    double = "double"
+    mixed = "mixed"
+
+
 class PageOrder(StrEnum):
     first = "first"
     last = "last"
 
 
+Matrix = Annotated[
+    Path,
+    typer.Argument(metavar="A", help="Matrix Market, .npy, .npz, .mat, CSV or text.", show_default=False),
+]
+Single = Annotated[bool, typer.Option("--single", help="Convert A to single precision.")]
 Device = Annotated[
     str | None,
     typer.Option(help="An index, part of a name, gpu or cpu. Default: PIVOTSOLVE_DEVICE, or the first."),

@@ -5,7 +5,7 @@
 | .mtx, .mm | Matrix Market |
 | .npy, .npz | NumPy, and `scipy.sparse.save_npz`; never unpickled |
 | .mat | MATLAB, up to -v7 |
-| .rua, .rb, .hb | Harwell-Boeing; input only |
+| .hb, .rb, .rua and its kin | Harwell-Boeing; input only |
 | .csv, .tsv, .txt, .dat | delimited text; also what any other extension is read as |
 
 All but the binary formats may be gzipped, with a further .gz. Errors are `ValueError`, `MemoryError` and
@@ -14,7 +14,7 @@ All but the binary formats may be gzipped, with a further .gz. Errors are `Value
 
 from ._atomic import check_destination, replacing
 from ._common import Options
-from ._read import read_matrix, read_rhs, rhs_beside
+from ._read import read_matrix, read_rhs, read_system
 from ._values import converted, require_finite
 from ._write import check_output, write_arrays, write_matrix
 
@@ -25,9 +25,9 @@ __all__ = [
     "converted",
     "read_matrix",
     "read_rhs",
+    "read_system",
     "replacing",
     "require_finite",
-    "rhs_beside",
     "write_arrays",
     "write_matrix",
 ]

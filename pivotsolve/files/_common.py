@@ -3,7 +3,7 @@
 import gzip
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO, TypedDict
 
@@ -14,7 +14,7 @@ Array = NDArray[Any]
 PathLike = str | os.PathLike[str]
 
 MARKET = (".mtx", ".mm")
-HARWELL_BOEING = (".hb", ".rb", ".rua", ".rra", ".rsa", ".rza", ".cua", ".csa", ".cha", ".pua", ".psa")
+HARWELL_BOEING = (".hb", ".rb", *(f".{field}{symmetry}a" for field in "rcpi" for symmetry in "urszh"))
 ARCHIVES = (".npz", ".mat")
 BINARY = (".npy", *ARCHIVES)
 
@@ -35,6 +35,14 @@ class Variable(NamedTuple):
     load: Callable[[], Array]
 
 
+class Contents(NamedTuple):
+    """What a reader found: an array, and a right-hand side if the file says that it holds one."""
+
+    array: Array
+    b: Array | None = None  # beside the array
+    last_column_is_b: bool = False  # or in it
+
+
 def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
@@ -43,7 +51,7 @@ def extension(path: Path) -> str:
     """The extension that names the format, in lower case and without .gz."""
     suffix = (Path(path.stem) if is_gzipped(path) else path).suffix.lower()
     if is_gzipped(path) and suffix in BINARY:
-        raise ValueError(f"only Matrix Market and text files can be gzipped, not {suffix}")
+        raise ValueError(f"only Matrix Market and text files can be gzipped, not {suffix}: unpack it")
     return suffix
 
 
@@ -52,14 +60,13 @@ def open_text(path: Path) -> TextIO:
     return (gzip.open if is_gzipped(path) else open)(path, "rt", encoding="utf-8-sig", errors="replace")
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank."""
-    with open_text(path) as file:
-        for number, line in enumerate(file, 1):
-            if "\0" in line:
-                raise ValueError(f"line {number}: this is binary or UTF-16; save it as UTF-8 text")
-            if not line.isspace():
-                yield number, line.rstrip("\n")
+def numbered_lines(lines: Iterable[str], first: int = 1) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, with their ends."""
+    for number, line in enumerate(lines, first):
+        if "\0" in line:
+            raise ValueError(f"line {number}: this is binary or UTF-16; save it as UTF-8 text")
+        if not line.isspace():
+            yield number, line
 
 
 def quote(text: str) -> str:

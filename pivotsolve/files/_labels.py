@@ -2,55 +2,65 @@
 
 import itertools
 import re
-from typing import NamedTuple
 
+from ._cells import Row
 from ._common import quote
 from ._numbers import VALUE_LIKE
 
 INDEX_NAME = re.compile(r"i|id|idx|index|row\w*|label|unnamed: 0", re.IGNORECASE)
+UNIT = re.compile(r"\W*(1/\(?[^\W\d].*|-|1[])])\W*")  # such as 1/s, - or [1], which resemble values
 TRIPLET_NAMES = re.compile(r"(i|row\w*) (j|col\w*) .*", re.IGNORECASE)
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-    named: bool  # the first cell alone is in quotes, as R writes a row's name
+def split_headings(rows: list[Row]) -> tuple[list[Row], list[Row]]:
+    """The lines of words at the top (titles, a header, units), and the rest."""
+    width = len(rows[-1].cells)
+    for start, row in enumerate(rows):
+        if not _is_heading(row.cells, width, may_be_units=start > 0):
+            return rows[:start], rows[start:]
+    raise ValueError(f"line {rows[-1].line}: expected numbers, found {quote(rows[-1].text)}")
 
 
-def split_header(rows: list[Row], header: bool | None) -> tuple[list[str], list[Row]]:
-    """The last line above the data, which is a header or a title, and the data."""
-    start = 0
-    while start < len(rows) and _is_heading(rows[start].cells, len(rows[-1].cells)):
-        start += 1
-    as_wide = start > 0 and len(rows[start - 1].cells) == len(rows[-1].cells)
-    if start < len(rows) and header is None:
-        start += _is_numbered_header(rows[start:])
-    elif start < len(rows) and header:
-        start += not (as_wide or (start > 0 and _lacks_corner(rows[start - 1].cells, rows[start:])))
-    elif header is False and as_wide:
-        start -= 1  # then it is a row of the data, and a faulty one
-    if start == len(rows):
-        raise ValueError(f"line {rows[-1].line}: expected numbers, found {quote(' '.join(rows[-1].cells))}")
-    return rows[start - 1].cells if start else [], rows[start:]
+def split_header(
+    headings: list[Row], rows: list[Row], header: bool | None, rhs_rows: int | None
+) -> tuple[list[str], list[Row]]:
+    """The header or title, and the data. One option serves all files, so it leaves a complete b whole."""
+    width = len(rows[-1].cells)
+    # A header names more of the columns than a title above it, or a row of units below it.
+    last_two = [row.cells for row in reversed(headings[-2:])]
+    names = max(last_two, key=lambda cells: sum(map(bool, cells)) * (len(cells) <= width), default=[])
+    as_wide = len(names) == width
+    if header is False and as_wide:
+        return [], [headings[-1], *rows]  # then it is a row of the data, and a faulty one
+    complete = len(rows) == 1 or (len(rows) == rhs_rows and (len(rows), width) != (2, 2))
+    told = header and not (as_wide or complete or _lacks_corner(names, rows))
+    if told or (header is None and _is_numbered_header(rows)):
+        return rows[0].cells, rows[1:]
+    return names, rows
 
 
-def _is_heading(cells: list[str], width: int) -> bool:
+def _is_heading(cells: list[str], width: int, may_be_units: bool) -> bool:
     """Only labels, or a title such as "Test 3". A row of data with a typing slip in it is neither."""
-    values = [bool(VALUE_LIKE.fullmatch(cell)) for cell in cells if cell]
+    values = [
+        bool(VALUE_LIKE.fullmatch(cell))
+        for cell in cells
+        if cell and not (may_be_units and UNIT.fullmatch(cell))
+    ]
     return not any(values) or (not values[0] and len(cells) != width and sum(values) < max(2, width - 1))
 
 
 def _is_numbered_header(rows: list[Row]) -> bool:
-    """pandas labels columns 0, 1, 2, ... That is certain only beside row labels numbered likewise."""
-    (line, names, _), *body = rows
-    counting = [str(i) for i in range(max(len(names), len(body)))]
+    """Numbers can name columns. That is certain only beside R's quoted row names, or pandas' 0, 1, 2, ..."""
+    names, body = rows[0].cells, rows[1:]
     if not body or len(names) < 2:
         return False
-    if names == ["", *counting[: len(names) - 1]]:
-        return [row.cells[0] for row in body] == counting[: len(body)]
-    if names == counting[: len(names)] and (len(body) == len(names) or _no_integers(body)):
+    if rows[0].text.endswith('"') and all(row.named for row in body):
+        return not names[0] or _lacks_corner(names, body)
+    if names == ["", *map(str, range(len(names) - 1))]:
+        return all(row.first == str(i) for i, row in enumerate(body))
+    if names == [*map(str, range(len(names)))] and (len(body) == len(names) or _no_integers(body)):
         raise ValueError(
-            f"line {line}: {quote(' '.join(names))} may be column numbers or a row of the matrix; "
+            f"line {rows[0].line}: {quote(' '.join(names))} may be column numbers or a row of the matrix; "
             "give --header or --no-header"
         )
     return False
@@ -62,7 +72,7 @@ def _no_integers(rows: list[Row], margin: int = 0) -> bool:
 
 def _lacks_corner(names: list[str], rows: list[Row]) -> bool:
     """R's `write.table` puts no name above the rows' names. A title may have as many words by chance."""
-    return len(names) == len(rows[0].cells) - 1 and (names[0] == "V1" or all(row.named for row in rows))
+    return len(names) == len(rows[0].cells) - 1 and (names[:1] == ["V1"] or all(row.named for row in rows))
 
 
 def has_row_labels(names: list[str], rows: list[Row], told: bool | None, is_rhs: bool) -> bool:
@@ -105,14 +115,15 @@ def _shows_row_labels(names: list[str], rows: list[Row]) -> bool:
         return True
     if len(names) == len(rows[0].cells) and not names[0] and all(names[1:]):
         return True
-    words = all(row.cells[0] and not VALUE_LIKE.fullmatch(row.cells[0]) for row in rows)
+    words = all(row.first and not VALUE_LIKE.fullmatch(row.first) for row in rows)
     return words and len(rows) > 1 and len(rows[0].cells) - len(names) in (0, 1) and bool(names)
 
 
 def _integers(rows: list[Row], column: int) -> list[int]:
     """A column of unsigned integers; nothing if it is not one."""
-    cells = [cell for row in rows for cell in row.cells[column : column + 1] if cell.isdecimal()]
-    return list(map(int, cells)) if len(cells) == len(rows) else []
+    cells = ("".join(row.cells[column : column + 1]) if column else row.first for row in rows)
+    integers = list(map(int, itertools.takewhile(str.isdecimal, cells)))
+    return integers if len(integers) == len(rows) else []
 
 
 def _steps(rows: list[Row], column: int) -> set[int]:
@@ -130,8 +141,7 @@ def _looks_like_an_index(names: list[str], rows: list[Row], is_rhs: bool) -> boo
 
 def _are_triplets(names: list[str], rows: list[Row]) -> bool:
     """By their header, or because two columns give distinct places in every row and column of a matrix."""
-    i, j = _integers(rows, 0), _integers(rows, 1)
-    if len(rows[0].cells) != 3 or not (i and j):
+    if len(rows[0].cells) != 3 or not ((i := _integers(rows, 0)) and (j := _integers(rows, 1))):
         return False
     if len(names) == 3 and TRIPLET_NAMES.fullmatch(" ".join(names)):
         return True

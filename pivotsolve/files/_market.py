@@ -1,19 +1,24 @@
 """Read Matrix Market files.
 
-`scipy.io.mmread` ignores whatever follows the first thing on a line that looks like a number. So every line
-is checked here, and SciPy is handed a clean copy. It sums the values of a repeated entry.
+`scipy.io.mmread` is fast, but ignores whatever follows the first thing on a line that looks like a number.
+So the text is checked first, in bulk: with every digit turned into 1, millions of lines have only a few
+distinct patterns. If one of those is not plain, the file is read by lines, to name the fault or to give SciPy
+a tidy copy.
 """
 
+import contextlib
 import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import scipy.io
 
-from ._common import Array, dense, numbered_lines, quote, require_memory
-from ._numbers import FLAGS, REAL, to_real
+from ._common import Array, numbered_lines, open_text, quote, require_memory
+from ._numbers import FLAGS, REAL, may_underflow, to_real
+from ._symmetry import SYMMETRIES, from_columns, from_entries, is_one_triangle
 
 VALUES = {  # field: the numbers that make up one entry's value
     "real": ["value"],
@@ -23,52 +28,121 @@ VALUES = {  # field: the numbers that make up one entry's value
     "complex": ["real", "imaginary"],
     "pattern": [],
 }
-SYMMETRIES = ("general", "symmetric", "skew-symmetric", "hermitian")
+INDICES = ["row", "column"]
+PIECE = 1 << 16  # characters handled at once: few enough to stay in the cache
+DIGITS_TO_ONES = bytes.maketrans(b"0123456789", b"1" * 10)
+PLAIN_NUMBER = r"-?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})(e[+-]?\d{1,9})?"
+
+
+class Header(NamedTuple):
+    layout: str
+    field: str
+    symmetry: str
+    shape: tuple[int, int]
+    stored: int  # the number of entries
+    last_line: int
+
+    @property
+    def sparse(self) -> bool:
+        return self.layout == "coordinate"
+
+    @property
+    def parts(self) -> list[str]:
+        """What the numbers on an entry's line are."""
+        return (INDICES if self.sparse else []) + VALUES[self.field]
+
+    @property
+    def for_scipy(self) -> str:
+        """A header under which SciPy counts the entries and mirrors none. An array is one long column."""
+        field = self.field if self.field in ("complex", "pattern") else "real"  # integers may exceed 64 bits
+        sizes = "{} {} {}".format(*self.shape, self.stored) if self.sparse else f"{self.stored} 1"
+        return f"%%MatrixMarket matrix {self.layout} {field} general\n{sizes}\n"
+
+    def entry_pattern(self, number: str) -> str:
+        return r"[ \t]+".join(r"\d{1,18}" if part in INDICES else number for part in self.parts)
 
 
 def read_market(path: Path) -> Array:
-    lines = numbered_lines(path)
-    layout, field, symmetry = _banner(*next(lines, (1, "")))
-    content = ((number, text) for number, line in lines if (text := line.partition("%")[0].strip()))
-    m, n, count = _sizes(content, layout, symmetry)
-    require_memory((m, n), 16 if field == "complex" else 8)
+    with open_text(path) as file:
+        lines = numbered_lines(file)
+        layout, field, symmetry = _banner(*next(lines, (1, "")))
+        last_line, sizes = next(_without_comments(lines), (0, ""))
+        m, n, stored = _sizes(last_line, sizes, layout, symmetry)
+        require_memory((m, n), 16 if field == "complex" else 8)
+        header = Header(layout, field, symmetry, (m, n), stored, last_line)
+        copy, patterns = _copy_entries(file, header)
 
-    sparse = layout == "coordinate"
-    parts = (["row", "column"] if sparse else []) + VALUES[field]
-    numbers = (r"\d{1,18}" if part in ("row", "column") else REAL for part in parts)
-    entry = re.compile(r"\s+".join(numbers), FLAGS)
-    clean = io.BytesIO()
-    kind = field if field in ("complex", "pattern") else "real"  # an integer may not fit in 64 bits
-    sizes = f"{m} {n} {count}" if sparse else f"{m} {n}"
-    clean.write(f"%%MatrixMarket matrix {layout} {kind} {symmetry}\n{sizes}\n".encode())
+    if 0 < stored <= len(copy) and _is_plain(copy, patterns, header):
+        with contextlib.suppress(ValueError, OverflowError):  # a wrong index or count, explained below
+            entries = _parse(copy)
+            if not header.sparse or is_one_triangle(entries, symmetry):
+                return _matrix(entries, header)
+    body = copy.decode().removeprefix(header.for_scipy)
+    tidy = header.for_scipy + "".join(f"{line}\n" for line in _checked_lines(body, header))
+    if stored == 0:
+        return np.zeros((m, n), complex if field == "complex" else float)
+    return _matrix(_parse(tidy.encode()), header)
 
+
+def _copy_entries(file: TextIO, header: Header) -> tuple[bytes, list[str]]:
+    """The rest of the file under the header for SciPy, and the distinct patterns of its lines."""
+    copy = io.BytesIO()
+    patterns: set[bytes] = set()
+    copy.write(header.for_scipy.encode())
+    while piece := (file.read(PIECE) + file.readline()).encode():
+        copy.write(piece)
+        patterns.update(io.BytesIO(piece.translate(DIGITS_TO_ONES)))
+    copy.write(b"\n")
+    return copy.getvalue(), [pattern.decode() for pattern in patterns]
+
+
+def _is_plain(copy: bytes, patterns: list[str], header: Header) -> bool:
+    """Whether every line is blank, or an entry that SciPy reads as it is meant."""
+    plain = re.compile(rf"[ \t]*({header.entry_pattern(PLAIN_NUMBER)}[ \t]*)?\n?", FLAGS)
+    long_exponents = any("e-111" in pattern.lower() for pattern in patterns)
+    return all(map(plain.fullmatch, patterns)) and not (long_exponents and may_underflow(copy.decode()))
+
+
+def _parse(text: bytes) -> Any:
+    return scipy.io.mmread(io.BytesIO(text), spmatrix=False)
+
+
+def _matrix(entries: Any, header: Header) -> Array:
+    if header.sparse:
+        return from_entries(entries, header.symmetry)
+    return from_columns(entries.ravel(), header.shape, header.symmetry)
+
+
+def _without_comments(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    return ((number, text) for number, line in lines if (text := line.partition("%")[0].strip()))
+
+
+def _checked_lines(body: str, header: Header) -> Iterator[str]:
+    """Each entry in plain form. A fault is an error that names its line."""
+    entry = re.compile(header.entry_pattern(REAL), FLAGS)
+    lines = _without_comments(numbered_lines(body.split("\n"), header.last_line + 1))
     seen: dict[tuple[int, int], int] = {}
     found = 0
-    for found, (number, text) in enumerate(content, 1):
-        if found > count:
-            raise ValueError(f"line {number}: there are more entries than the {count} declared")
+    for found, (number, text) in enumerate(lines, 1):
+        if found > header.stored:
+            raise ValueError(f"line {number}: there are more entries than the {header.stored} declared")
         if not entry.fullmatch(text):
             hint = "; Matrix Market uses spaces and decimal points, never commas" if "," in text else ""
-            raise ValueError(f"line {number}: expected '{' '.join(parts)}', found {quote(text)}{hint}")
+            raise ValueError(f"line {number}: expected '{' '.join(header.parts)}', found {quote(text)}{hint}")
         words = text.split()
-        place = words[:2] if sparse else []
+        place = words[:2] if header.sparse else []
         try:
             values = [to_real(word) for word in words[len(place) :]]
-            if sparse:
+            if header.sparse:
                 position = int(place[0]), int(place[1])
-                _check_entry(position, values, (m, n), symmetry, seen)
-                if symmetry != "general":
+                _check_entry(position, values, header.shape, header.symmetry, seen)
+                if header.symmetry != "general":
                     seen[position] = number
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
-        clean.write(" ".join([*place, *map(repr, values)]).encode() + b"\n")
-    if found < count:
-        raise ValueError(f"the file is truncated: it declares {count} entries but holds {found}")
-    if count == 0:
-        return np.zeros((m, n), complex if field == "complex" else float)
-
-    clean.seek(0)
-    return dense(scipy.io.mmread(clean, spmatrix=False))
+        yield " ".join([*place, *map(repr, values)])
+    if found < header.stored:
+        raise ValueError(f"the file is truncated: it declares {header.stored} entries but holds {found}")
 
 
 def _banner(number: int, line: str) -> tuple[str, str, str]:
@@ -87,13 +161,12 @@ def _banner(number: int, line: str) -> tuple[str, str, str]:
             return layout, field, symmetry
     raise ValueError(
         f"line {number}: expected a banner like '%%MatrixMarket matrix coordinate real general', "
-        f"found {quote(line)}"
+        f"found {quote(line.strip())}"
     )
 
 
-def _sizes(content: Iterator[tuple[int, str]], layout: str, symmetry: str) -> tuple[int, int, int]:
+def _sizes(number: int, text: str, layout: str, symmetry: str) -> tuple[int, int, int]:
     """Rows, columns and the number of entries stored."""
-    number, text = next(content, (0, ""))
     if not text:
         raise ValueError("the file is truncated: it ends before the line of sizes")
     expected = "rows columns entries" if layout == "coordinate" else "rows columns"

@@ -28,7 +28,7 @@ def mat_variables(path: Path, name: str | None) -> dict[str, Variable]:
     except ValueError:
         readable = False
     if not readable:
-        raise ValueError("MATLAB's -v7.3 and Octave's own formats are not supported; save the file with -v7")
+        raise ValueError("only MATLAB's formats up to -v7 are read, not -v7.3; save the file with -v7")
     listing = scipy.io.whosmat(str(path))
     variables = {
         variable: Variable(shape, functools.partial(_read, path, variable, shape, kind))

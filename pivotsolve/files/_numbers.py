@@ -15,6 +15,11 @@ _NUMBER = re.compile(rf"({REAL})|(?:({REAL}) ?(?=[+-]))?([+-]? ?{_UNSIGNED})[ij]
 VALUE_LIKE = re.compile(r"\W*(\d.*|inf|infinity|nan\w?|n/?a|null|none)\W*|#.*[!?]|[-?]+", re.IGNORECASE)
 
 
+def may_underflow(text: str) -> bool:
+    """A quick search for any number that `to_real` might find too small, if its exponent has an e or E."""
+    return "0" * 100 in text or bool(re.search(r"-(?<=[eE]-)0*([2-9]\d\d|1\d{3})", text))
+
+
 def to_real(text: str) -> float:
     """The value of a match of `REAL`."""
     try:

@@ -7,10 +7,21 @@ import warnings
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 from . import _matlab as matlab
-from ._common import HARWELL_BOEING, MARKET, Array, Options, PathLike, Variable, extension, require_memory
+from ._common import (
+    HARWELL_BOEING,
+    MARKET,
+    Array,
+    Contents,
+    Options,
+    PathLike,
+    Variable,
+    extension,
+    require_memory,
+)
+from ._foreign import foreign_format
 from ._harwell_boeing import read_harwell_boeing
 from ._market import read_market
 from ._numpy import npz_variables, read_npy
@@ -18,6 +29,12 @@ from ._text import read_text
 from ._values import converted
 
 WORKING_TYPES = {"e": "f", "f": "f", "F": "F", "D": "D", "G": "D"}  # by dtype.char; the rest become float64
+
+
+class System(NamedTuple):
+    a: Array
+    b: Array | None  # as `read_rhs` returns it
+    b_name: str | None = None  # in a .npz or .mat file
 
 
 def read_matrix(
@@ -28,10 +45,29 @@ def read_matrix(
     `name` picks an array of a .npz or .mat file: by default the only one, or the one called "a" or "A".
     `augmented` says that [A | B] is expected.
     """
-    a = _read(Path(path), name, options, None, lambda m, n: m < n if augmented else m == n)
-    if a.ndim < 2:
-        raise ValueError(f"{path}: expected a matrix, found an array of shape {a.shape}")
-    return a
+    return _read_matrix(Path(path), name, options, augmented=augmented).array
+
+
+def read_system(
+    path: PathLike,
+    b_path: PathLike | None = None,
+    *,
+    name: str | None = None,
+    rhs_name: str | None = None,
+    square: bool = False,
+    **options: Unpack[Options],
+) -> System:
+    """Read A, and b from `b_path`, or else from A's file if that holds one. `square` says that A must be."""
+    path = Path(path)
+    a, b, last_column_is_b = _read_matrix(path, name, options, square=square)
+    if last_column_is_b:
+        a, b = a[:, :-1], a[:, -1]
+    m, n = a.shape[-2:]
+    if square and m != n:
+        return System(a, None)  # the caller has more to say about A than there is about b
+    if b_path or (rhs_name := rhs_name or _rhs_beside(path, name, m)):
+        return System(a, read_rhs(b_path or path, m, name=rhs_name, **options), rhs_name)
+    return System(a, None if b is None else _as_rhs(b, m, path))
 
 
 def read_rhs(path: PathLike, n: int, *, name: str | None = None, **options: Unpack[Options]) -> Array:
@@ -39,7 +75,20 @@ def read_rhs(path: PathLike, n: int, *, name: str | None = None, **options: Unpa
 
     The default array is the only one, or the one called "b" or "B".
     """
-    b = _read(Path(path), name, options, n, lambda rows, _: rows == n)
+    array, b, _ = _read(Path(path), name, options, n, lambda rows, _: rows == n)
+    return _as_rhs(array if b is None else b, n, path)
+
+
+def _read_matrix(
+    path: Path, name: str | None, options: Options, *, augmented: bool = False, square: bool = False
+) -> Contents:
+    contents = _read(path, name, options, None, lambda m, n: m < n if augmented else m == n, square)
+    if contents.array.ndim < 2:
+        raise ValueError(f"{path}: expected a matrix, found an array of shape {contents.array.shape}")
+    return contents
+
+
+def _as_rhs(b: Array, n: int, path: PathLike) -> Array:
     if b.shape in ((n,), (n, 1), (1, n)) or (n == 1 and b.ndim == 0):
         return b.reshape(n)
     if b.ndim < 2 or b.shape[-2] != n:
@@ -47,7 +96,7 @@ def read_rhs(path: PathLike, n: int, *, name: str | None = None, **options: Unpa
     return b
 
 
-def rhs_beside(path: Path, name: str | None, n: int) -> str | None:
+def _rhs_beside(path: Path, name: str | None, n: int) -> str | None:
     """The name of the b that a file holds beside its matrix `name`, of n rows. Warns of other candidates."""
     with _naming(path):
         if not (others := _variables(path, name)):
@@ -70,16 +119,21 @@ def array_names(path: Path) -> set[str]:
 
 def stored_shape(path: Path) -> tuple[int, ...]:
     """The shape of a file's one array, read as `write_matrix` writes it: with no header and no labels."""
-    return _read(
-        path, None, Options(decimal=".", header=False, row_labels=False), None, lambda *_: True
-    ).shape
+    bare = Options(decimal=".", header=False, row_labels=False)
+    return _read(path, None, bare, None, lambda *_: True).array.shape
 
 
 def _read(
-    path: Path, name: str | None, options: Options, rhs_rows: int | None, fits: Callable[[int, int], bool]
-) -> Array:
+    path: Path,
+    name: str | None,
+    options: Options,
+    rhs_rows: int | None,
+    fits: Callable[[int, int], bool],
+    square: bool = False,
+) -> Contents:
     if (decimal := options.get("decimal")) not in (None, ".", ","):
         raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}")
+    b, last_column_is_b = None, False
     with _naming(path):
         suffix = extension(path)
         if (variables := _variables(path, name)) is not None:
@@ -97,14 +151,14 @@ def _read(
         elif suffix in MARKET:
             array = read_market(path)
         elif suffix in HARWELL_BOEING:
-            array = read_harwell_boeing(path)
+            array, b, _ = read_harwell_boeing(path)
         else:
-            array = read_text(path, options, rhs_rows)
+            array, _, last_column_is_b = read_text(path, options, rhs_rows, square)
         if array.dtype.kind not in "biufc":
             raise ValueError(f"expected numbers, found an array of dtype {array.dtype}")
         if array.dtype.kind in "biu":
             require_memory(array.shape, 8)
-    return converted(array, WORKING_TYPES.get(array.dtype.char, "d"), path)
+    return Contents(converted(array, WORKING_TYPES.get(array.dtype.char, "d"), path), b, last_column_is_b)
 
 
 def _variables(path: Path, name: str | None) -> dict[str, Variable] | None:
@@ -138,7 +192,7 @@ def _naming(path: Path) -> Iterator[None]:
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path}: the gzip data is truncated or damaged ({error})") from error
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        raise ValueError(f"{path}: {foreign_format(path) or error}") from error
     except MemoryError as error:
         raise MemoryError(f"{path}: {str(error) or 'out of memory'}") from error
 

@@ -65,6 +65,12 @@ def test_matrix_market_variants(save, kind, body, expected):
         (MTX.replace("real", "rational"), "line 1: 'rational'"),
         (MTX.replace("2 2 4", "2 2 5", 1), "truncated: it declares 5 entries but holds 4"),
         (MTX.replace("2 2 4", "2 2", 1), "line 2: expected 'rows columns entries'"),
+        (MTX.replace("250", "0." + "0" * 400 + "1"), "line 5: .*too small"),
+        (MTX.replace("250", "2e"), "line 5: expected"),
+        (MTX.replace("250", "2-5"), "line 5: expected"),
+        (MTX.replace("2 2 4\n", f"2 2 {10**17}\n", 1), "truncated"),
+        ("%%MatrixMarket matrix array real symmetric\n2 2\n1\n\n2\n", "declares 3 entries but holds 2"),
+        ("%%MatrixMarket matrix array real general\n2 1\n1 2\n3\n", "line 3: expected 'value'"),
         (MTX + "1 1 1\n", "line 7: .*more entries"),
         (BANNER, "truncated"),
         ("", "line 1: expected a banner"),
@@ -116,6 +122,11 @@ def test_complex_text(save):
         ("1,234\t2\n3\t4", "line 1: .*decimals or thousands"),
         ("1.234;2\n3;4", "line 1: .*decimals or thousands"),
         ("x,y,z\n1,2,\n3,4,", "line 2: the header names 3 columns"),
+        ("x,y,z\n1,,2\n3,,4", "line 2: .*'y' has no values"),
+        ("1,,2\n3,5,4", "line 1, column 2: the cell is empty"),
+        ("k,x\np,1\nq,2,3\nr,4", "line 3: 2 values, but line 2 has 1"),
+        ("k,x,y\np,NA,NA\nq,1,2\nr,3,4", "line 2, column 2: 'NA'"),
+        ("1+2j,(5)", r"column 2: '\(5\)' is not a number"),
         ("７\n3", "line 1, column 1"),
         ("1e-400,2", "line 1, column 1: '1e-400' is too small"),
         ("1+1e-400i,2", "too small"),
@@ -131,6 +142,20 @@ def test_complex_text(save):
 def test_bad_text(save, text, message):
     with pytest.raises(ValueError, match=rf"a\.csv: .*{message}"):
         read_matrix(save("a.csv", text))
+
+
+@pytest.mark.parametrize("name", ["a.mtx", "a.csv"])
+def test_a_large_file_is_read_in_bulk_and_a_late_fault_is_found(save, tmp_path, monkeypatch, name):
+    a = random_matrix(100)
+    a[0, :2], a[-1, -1] = (0, 1e-150), 12345.5
+    write_matrix(tmp_path / name, a)
+    with monkeypatch.context() as patch:
+        patch.delattr("pivotsolve.files._market._checked_lines")
+        patch.delattr("pivotsolve.files._cells._by_cells")
+        assert_array_equal(read_matrix(tmp_path / name), a)
+    text = (tmp_path / name).read_text()
+    with pytest.raises(ValueError, match=rf"line {text.count(chr(10))}\b"):
+        read_matrix(save(name, text.rstrip() + "x\n"))
 
 
 def test_options_settle_ambiguity(save):

@@ -1,13 +1,17 @@
 """Files as R, pandas, Octave, MATLAB, Fortran and C++ save them: read right, or refused with the remedy."""
 
 import gzip
+import io
+import pickle
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.io
 import scipy.sparse
-from numpy.testing import assert_array_equal
-from support import M, V
+from numpy.testing import assert_allclose, assert_array_equal
+from support import M, V, X
 
 from pivotsolve.files import read_matrix, read_rhs
 
@@ -163,29 +167,6 @@ def test_a_struct_of_the_suitesparse_collection(tmp_path):
         read_matrix(path)
 
 
-RUA = f"""{"A small matrix":72}SMALL
-{5:14}{1:14}{1:14}{3:14}{0:14}
-{"RUA":14}{3:14}{3:14}{8:14}{0:14}
-(16I5)          (16I5)          (1P3D12.4)
-    1    3    6    9
-    2    3    1    2    3    1    2    3
-  4.0000D+00  2.0000D+00  2.0000D+00
-  1.0000D+00 -3.0000D+00  1.0000D+00
- -1.0000D+00  0.5000D+01
-"""
-
-
-def test_harwell_boeing(save, tmp_path):
-    scipy.io.hb_write(tmp_path / "a.hb", scipy.sparse.csc_array(M))
-    for path in (tmp_path / "a.hb", save("a.rua", RUA), save("a.rua.gz", gzip.compress(RUA.encode()))):
-        assert_array_equal(read_matrix(path), M)
-    with pytest.raises(ValueError, match=r"Only unsymmetric.*Use the Matrix Market"):
-        read_matrix(save("a.rsa", RUA.replace("RUA", "RSA")))
-    for text in (*(RUA[:size] for size in range(len(RUA))), RUA.replace("    3\n  4", "    9\n  4")):
-        with pytest.raises(ValueError, match=r"a\.rua: "):
-            read_matrix(save("a.rua", text))
-
-
 def test_fortran_drops_the_e_of_a_long_exponent(save):
     assert read_matrix(save("a.dat", "0.1000000-103 -0.25+101")).tolist() == [[1e-104, -2.5e100]]
     market = "%%MatrixMarket matrix array real general\n1 1\n0.1000000-103"
@@ -204,3 +185,115 @@ def test_repeated_matrix_market_entries_are_summed(tmp_path, symmetry):
     assembled = scipy.sparse.coo_array(([1.0, 2, 3, 4, 7], ([0, 0, 1, 1, 0], [0, 0, 0, 0, 1])), shape=(2, 2))
     scipy.io.mmwrite(tmp_path / "a.mtx", assembled, symmetry=symmetry)
     assert_array_equal(read_matrix(tmp_path / "a.mtx"), [[3, 7], [7, 0]])
+
+
+@pytest.mark.parametrize("flags", [(), ("--header",)])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","2020","2021","2022"\n"2020",0,2,1\n"2021",4,1,-1\n"2022",2,-3,5\n',
+        '"2020" "2021" "2022"\n"2020" 0 2 1\n"2021" 4 1 -1\n"2022" 2 -3 5\n',
+    ],
+)
+def test_years_as_rs_names_with_a_bare_b(run, text, flags):
+    Path("years.csv").write_text(text)
+    assert_allclose(run("solve", "years.csv", "b.csv", *flags, "--json").json["x"], X)
+
+
+@pytest.mark.parametrize("text", ["7\n3\n11", "7,3,11", "2020\n7\n3\n11", "1,2,3\n7,3,11"])
+def test_the_header_option_leaves_a_complete_b_whole(save, text):
+    assert_array_equal(read_rhs(save("b.csv", text), 3, header=True), V)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,2,,1\n4,1,,-1\n2,-3,,5\n",
+        "x;;y;z\n0;;2,0;1\n4;;1;-1\n2;;-3;5\n",
+        "0\t\t2\t1\n4\t\t1\t-1\n2\t\t-3 + 0i\t5\n",
+        "x,y,z\nkg,1/s,-\n0,2,1\n4,1,-1\n2,-3,5\n",
+        "x,y,z\n[-],[1],(1/m)\n0,2,1\n4,1,-1\n2,-3,5\n",
+        "x,y,z\n,m,kg\n0,2,1\n4,1,-1\n2,-3,5\n",
+        "Loads\neq,x,y,z\n,m,,\np,0,2,1\nq,4,1,-1\nr,2,-3,5\n",
+        "| x | y | z |\n|---|--:|:-:|\n| 0 | 2 | 1 |\n| 4 | 1 | -1 |\n| 2 | -3 | 5 |\n",
+        ",x,y,z\nidx,,,\n0,0,2,1\n1,4,1,-1\n2,2,-3,5\n",
+    ],
+)
+def test_empty_columns_and_units_are_passed_over(save, text):
+    assert_array_equal(read_matrix(save("a.csv", text)), M)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3\n0 2 1 7\n4 1 -1 3\n2 -3 5 11\n",
+        "3 3\n0 2 1 7\n4 1 -1 3\n2 -3 5 11\n",
+        "3\n0 2 1\n4 1 -1\n2 -3 5\n7 3 11\n",
+        "3\n0 2 1\n4 1 -1\n2 -3 5\n\n7\n3\n11\n",
+        "Exercise 4\n3;;;\n0;2,0;1;7\n4;1;-1;3\n2;-3;5;11\n",
+    ],
+)
+@pytest.mark.parametrize("flags", [(), ("--augmented",), ("--header",)])
+def test_a_system_under_its_size(run, text, flags):
+    Path("system.txt").write_text(text)
+    assert_allclose(run("solve", "system.txt", *flags, "--json").json["x"], X)
+    assert_array_equal(read_matrix("system.txt"), np.column_stack([M, V]))
+
+
+@pytest.mark.parametrize("size", ["3", "3 3"])
+@pytest.mark.parametrize("b", ["3\n7 3 11", "3\n7\n3\n11", "3 1\n7\n3\n11"])
+def test_a_matrix_and_a_b_under_their_sizes(save, size, b):
+    assert_array_equal(read_matrix(save("a.txt", f"{size}\n{ROWS}")), M)
+    assert_array_equal(read_rhs(save("b.txt", b), 3), V)
+
+
+def test_a_size_as_wide_as_the_rows_is_not_guessed(run):
+    Path("m.txt").write_text("2 2\n2 1\n1 3\n")
+    for command in (["echelon"], ["factor"], ["check"], ["solve", "--rectangular"]):
+        status, _, err = run(*command, "m.txt")
+        assert status == 2 and "line 1: '2 2' may be the size" in err
+    assert read_matrix("m.txt", header=True).tolist() == [[2, 1], [1, 3]]
+    assert read_matrix("m.txt", header=False).shape == (3, 2)
+    assert run("solve", "m.txt", "--json").json["shape"] == [2, 2]
+
+
+def test_numbers_that_only_resemble_a_size_are_kept(save):
+    assert read_matrix(save("a.txt", "1 2\n3 4")).tolist() == [[1, 2], [3, 4]]
+    assert read_rhs(save("b.txt", "3\n7\n3\n11"), 4).tolist() == [3, 7, 3, 11]
+    with pytest.raises(ValueError, match="line 2: 3 values, but line 1 has 1; if that is the size"):
+        read_matrix(save("a.txt", f"4\n{ROWS}"))
+
+
+def zipped(*names):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, "content")
+    return content.getvalue()
+
+
+FOREIGN = [
+    ("a.xlsx", zipped("[Content_Types].xml", "xl/workbook.xml"), "a spreadsheet. Save the sheet as CSV"),
+    ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(99), "a spreadsheet"),
+    ("a.pt", zipped("a/data.pkl", "a/data/0"), "a PyTorch file. Load it with torch.load"),
+    ("a.safetensors", b"\x38" + bytes(7) + b'{"a":{"dtype":"F64"}}', "a safetensors file"),
+    ("a.h5", b"\x89HDF\r\n\x1a\n" + bytes(99), "an HDF5 file.*h5py"),
+    ("a.mat", b"\x89HDF\r\n\x1a\n" + bytes(199), "an HDF5 file"),
+    ("a.mat", gzip.compress(octave("A", "matrix", ROWS).encode()), "compressed with gzip.*save -z.*-v7"),
+    ("a.mtx", gzip.compress(b"%%MatrixMarket"), r"compressed with gzip.*add \.gz"),
+    ("a.pkl", pickle.dumps(M), "a Python pickle"),
+    ("a.csv", zipped("a.npy"), r"a NumPy archive.*\.npz"),
+    ("a.zip", zipped("a.csv"), "a zip archive"),
+    ("a.txt", f"The matrix:\n```text\n{ROWS}```\n", "Markdown with a code fence"),
+    ("a.json", "[[1, 2],\n [3, 4]]", "a list in brackets"),
+    ("a.m", "A = [1 2; 3 4];", "a list in brackets"),
+]
+
+
+@pytest.mark.parametrize(("name", "content", "message"), FOREIGN, ids=[case[0] for case in FOREIGN])
+def test_another_format_is_named_with_the_way_to_convert_it(save, name, content, message):
+    with pytest.raises(ValueError, match=f"{name}: this is {message}"):
+        read_matrix(save(name, content))
+
+
+def test_text_is_read_whatever_it_is_called(save):
+    assert_array_equal(read_matrix(save("export.xls", ROWS)), M)
