@@ -40,6 +40,9 @@ def check(
     solver: Annotated[
         str | None, typer.Option(metavar="MODULE:FUNCTION", help="Check your own x = function(a, b) instead.")
     ] = None,
+    positive_definite: Annotated[
+        bool, typer.Option("--positive-definite", help="Use built-in cases that suit a Cholesky solver.")
+    ] = False,
     junit_xml: Annotated[Path | None, typer.Option(help="Write a JUnit report to this file.")] = None,
     strategy: Annotated[
         list[str] | None, typer.Option(help=f"May be repeated. Default: {', '.join(FAMILIES)}.")
@@ -62,12 +65,14 @@ def check(
         protect.require_no_input(junit_xml, paths)
     if not paths and (only_files or limits != Limits()):
         raise ValueError("--only-files, --max-cond and --max-backward-error need at least one file")
+    if only_files and positive_definite:
+        raise ValueError("--positive-definite chooses the built-in cases, which --only-files leaves out")
     if solver and (strategy or device):
         raise ValueError("--strategy and --device are for pivotsolve's own solver, so not with --solver")
     dtypes = [str(each) for each in dict.fromkeys(dtype or DTYPES)]
     reading = files.Options(decimal=decimal, header=header, row_labels=row_labels, pages=pages)
     own = [cases_of(path, name, reading, dtypes, limits) for path in paths]
-    built_in = [] if only_files else [Case(*each) for each in gate.built_in(dtypes)]
+    built_in = [] if only_files else [Case(*each) for each in gate.built_in(dtypes, positive_definite)]
 
     examiners: dict[str, Examiner]
     if solver:

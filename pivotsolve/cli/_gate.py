@@ -1,6 +1,7 @@
 """What `pivotsolve check` runs, and how it judges the results against SciPy's."""
 
 import contextlib
+import functools
 import itertools
 import math
 import warnings
@@ -26,24 +27,30 @@ SMALL, MEDIUM, TALL = 6, 75, 301
 CLEAR = 10  # the factor by which SciPy's figure must clear a threshold for pivotsolve to be held to it
 
 
-def _large_cases(dtype: str) -> dict[str, Array]:
+def _large_cases(dtype: str, positive_definite: bool) -> dict[str, Array]:
     """Few size classes, since each is a set of kernels to build."""
-    return hard_matrices(MEDIUM, dtype) | {
-        "random": random_matrix(TALL, dtype, seed=1),
-        "ties": hard_matrices(TALL, dtype)["hadamard"],
-        "singular": random_matrix(MEDIUM, dtype, singular=True, seed=2),
-        "tall": random_matrix((TALL, MEDIUM), dtype, seed=3),
-        "wide": random_matrix((MEDIUM, TALL), dtype, seed=4),
-        "batch": random_matrix((3, MEDIUM, MEDIUM), dtype, seed=5),
+    random = functools.partial(random_matrix, dtype=dtype, positive_definite=positive_definite)
+    cases = hard_matrices(MEDIUM, dtype, positive_definite=positive_definite) | {
+        "random": random(TALL, seed=1),
+        "singular": random(MEDIUM, singular=True, seed=2),
+        "batch": random((3, MEDIUM, MEDIUM), seed=5),
     }
+    if not positive_definite:
+        cases["ties"] = hard_matrices(TALL, dtype)["hadamard"]
+        cases["tall"] = random((TALL, MEDIUM), seed=3)
+        cases["wide"] = random((MEDIUM, TALL), seed=4)
+    return cases
 
 
-def built_in(dtypes: Sequence[str]) -> list[tuple[str, str, Array]]:
+def built_in(dtypes: Sequence[str], positive_definite: bool) -> list[tuple[str, str, Array]]:
     """The name, dtype and matrices of each case. The kernels for small matrices are the slowest to build,
     so only the first and the last dtype get them: by default, one real double and one complex single."""
-    cases = [(name, dtype, a) for dtype in dtypes for name, a in _large_cases(dtype).items()]
+    cases = [
+        (name, dtype, a) for dtype in dtypes for name, a in _large_cases(dtype, positive_definite).items()
+    ]
     for dtype in dict.fromkeys((dtypes[0], dtypes[-1])):
-        cases.append(("small_batch", dtype, random_matrix((20, SMALL, SMALL), dtype, seed=6)))
+        small = random_matrix((20, SMALL, SMALL), dtype, positive_definite=positive_definite, seed=6)
+        cases.append(("small_batch", dtype, small))
     return cases
 
 

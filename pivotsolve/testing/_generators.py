@@ -19,6 +19,7 @@ def random_matrix(
     *,
     cond: float | None = None,
     singular: bool = False,
+    positive_definite: bool = False,
     seed: int = 0,
 ) -> Array:
     """Standard normal entries (in both parts, if complex), of shape (..., m, n); an int n means n×n.
@@ -26,29 +27,39 @@ def random_matrix(
     `cond` gives each matrix singular values that fall geometrically from 1 to 1/cond. `singular` then
     zeroes one of each matrix's first min(m, n) columns, so that a pivot is exactly zero whatever the
     rounding.
+
+    `positive_definite` gives exactly Hermitian matrices with those eigenvalues; `cond` defaults to 100, and
+    must stay well under 1/ε. `singular` then zeroes a row with its column.
     """
     dtype = _checked(dtype)
     shape = (shape, shape) if isinstance(shape, int | np.integer) else tuple(shape)
     if cond is not None and not 1 <= cond < math.inf:
         raise ValueError(f"cond must be finite and at least 1, not {cond}")
     rng = np.random.default_rng(seed)
-    if cond is None and not singular:
+    if cond is None and not (singular or positive_definite):
         return _normal(rng, shape, dtype)
     if len(shape) < 2:
-        raise ValueError(f"cond and singular need a shape (..., m, n), not {shape}")
+        raise ValueError(f"cond, singular and positive_definite need a shape (..., m, n), not {shape}")
     *batch, m, n = shape
     k = min(m, n)
     if singular and k == 0:
         raise ValueError(f"a matrix of shape {shape} has no pivots, so it cannot be singular")
+    if positive_definite and m != n:
+        raise ValueError(f"a positive definite matrix must be square, not of shape {shape}")
 
-    if cond is None:
+    double = np.result_type(dtype, np.float64)
+    if positive_definite:
+        vectors = np.linalg.qr(_normal(rng, shape, double)).Q
+        a: Array = (vectors * np.geomspace(1, 1 / (cond or 100), n)) @ vectors.conj().mT
+        a = ((a + a.conj().mT) / 2).astype(dtype, order="C")
+    elif cond is None:
         a = _normal(rng, shape, dtype)
     else:
-        double = np.result_type(dtype, np.float64)
         left, right = (np.linalg.qr(_normal(rng, (*batch, rows, k), double)).Q for rows in (m, n))
         a = ((left * np.geomspace(1, 1 / cond, k)) @ right.mT).astype(dtype)
     if singular:
-        np.copyto(a, 0, where=np.arange(n) == rng.integers(k, size=(*batch, 1, 1)))
+        column = np.arange(n) == rng.integers(k, size=(*batch, 1, 1))
+        np.copyto(a, 0, where=column | column.mT if positive_definite else column)
     return a
 
 
@@ -59,7 +70,9 @@ def wilkinson(n: int, dtype: DTypeLike = np.float64) -> Array:
     return a
 
 
-def hard_matrices(n: int, dtype: DTypeLike = np.float64) -> dict[str, Array]:
+def hard_matrices(
+    n: int, dtype: DTypeLike = np.float64, *, positive_definite: bool = False
+) -> dict[str, Array]:
     """The classic hard n×n matrices, by name.
 
     - Exponential pivot growth, which defeats unrefined solves and for large n overflows the factors:
@@ -68,10 +81,16 @@ def hard_matrices(n: int, dtype: DTypeLike = np.float64) -> dict[str, Array]:
     - Well-conditioned, but a test of the pivot search: "reversed_identity", "hadamard" (all ±1, so full
       of ties), "tiny_diagonal".
     - Badly scaled: "scaled_rows", "scaled_columns".
+
+    `positive_definite` gives another set, for solvers such as Cholesky's. They are exactly Hermitian, and
+    positive definite as they are stored: "laplacian", "minij", "lehmer", "kms", "shifted_hilbert",
+    "ill_conditioned" and "graded".
     """
     dtype = _checked(dtype)
     if n < 1:
         raise ValueError(f"n must be at least 1, not {n}")
+    if positive_definite:
+        return _hard_positive_definite(n, dtype)
     i = np.arange(n)
     normal = random_matrix(n, dtype)
     scales = np.exp2(np.random.default_rng(0).integers(-20, 21, n))
@@ -92,6 +111,26 @@ def hard_matrices(n: int, dtype: DTypeLike = np.float64) -> dict[str, Array]:
             "scaled_columns": normal * scales,
         }
         return {name: np.ascontiguousarray(a, dtype) for name, a in named.items()}
+
+
+def _hard_positive_definite(n: int, dtype: np.dtype[Any]) -> dict[str, Array]:
+    eps, rng = float(np.finfo(dtype).eps), np.random.default_rng(0)
+    i, j = np.ogrid[1 : n + 1, 1 : n + 1]
+    reach = int(-math.log2(eps) / 4)
+    scales = np.exp2(-rng.integers(reach + 1, size=n))
+    named = {
+        "laplacian": 2 * np.eye(n) - np.eye(n, k=1) - np.eye(n, k=-1),
+        "minij": np.minimum(i, j),
+        "lehmer": np.minimum(i, j) / np.maximum(i, j),
+        "kms": 0.99 ** abs(i - j),  # Kac, Murdock and Szegő's
+        "shifted_hilbert": hilbert(n) + 8 * n * eps * np.eye(n),
+        "ill_conditioned": random_matrix(n, dtype, cond=eps**-0.75, positive_definite=True),
+        "graded": random_matrix(n, dtype, cond=10, positive_definite=True) * np.outer(scales, scales),
+    }
+    # Exact phases keep the eigenvalues, and show up a solver that forgets to conjugate.
+    phases = rng.choice([1, 1j, -1, -1j], n) if dtype.kind == "c" else np.ones(n)
+    with np.errstate(under="ignore"):
+        return {name: (a * np.outer(phases, phases.conj())).astype(dtype) for name, a in named.items()}
 
 
 def _foster(n: int) -> Array:

@@ -22,15 +22,17 @@ def matrices(
     *,
     cond: float | SearchStrategy[float | None] | None = None,
     singular: bool | SearchStrategy[bool] = False,
+    positive_definite: bool | SearchStrategy[bool] = False,
     ties: bool | SearchStrategy[bool] = False,
     exponent: int | SearchStrategy[int] = 0,
     layout: str | SearchStrategy[str] | None = None,
 ) -> SearchStrategy[Array]:
     """A Hypothesis strategy for matrices. Each argument is a value or a strategy for one.
 
-    - `shape`, `dtype`, `cond`, `singular`: as for `random_matrix`. By default any m×n up to 24×24, alone
-      or in a small batch, in any of the four dtypes.
+    - `shape`, `dtype`, `cond`, `singular`, `positive_definite`: as for `random_matrix`. By default any m×n
+      up to 24×24 (n×n if positive definite), alone or in a small batch, in any of the four dtypes.
     - `ties`: small integer entries, so that pivots tie. Such a matrix ignores `cond`, and may be singular.
+      A positive definite matrix ignores `ties`.
     - `exponent`: scale by 2**exponent, limited to what leaves the entries finite and not all zero.
     - `layout`: "C", "F", "strided" or "reversed" (negative strides); by default any.
     """
@@ -41,12 +43,15 @@ def matrices(
 
     @st.composite
     def matrix(draw: DrawFn) -> Array:
-        tied = _draw(draw, ties)
+        definite = _draw(draw, positive_definite)
+        tied = _draw(draw, ties) and not definite
+        usual = _square_shapes() if definite else shapes
         a = random_matrix(
-            _draw(draw, shapes if shape is None else shape),
+            _draw(draw, usual if shape is None else shape),
             _draw(draw, st.sampled_from(DTYPES) if dtype is None else dtype),
             cond=None if tied else _draw(draw, cond),
             singular=_draw(draw, singular),
+            positive_definite=definite,
             seed=draw(st.integers(0, 2**32 - 1)),
         )
         a = _scaled(a.round() if tied else a, _draw(draw, exponent))
@@ -61,6 +66,7 @@ def systems(
     *,
     cond: float | SearchStrategy[float | None] | None = None,
     singular: bool | SearchStrategy[bool] = False,
+    positive_definite: bool | SearchStrategy[bool] = False,
     ties: bool | SearchStrategy[bool] = False,
     exponent: int | SearchStrategy[int] = 0,
     layout: str | SearchStrategy[str] | None = None,
@@ -71,14 +77,21 @@ def systems(
     """
     from hypothesis import strategies as st
 
-    shapes = st.builds(lambda batch, n: (*batch, n, n), _batches(), st.integers(1, 24))
-
     @st.composite
     def system(draw: DrawFn) -> tuple[Array, Array]:
-        size = _draw(draw, shapes if shape is None else shape)
+        size = _draw(draw, _square_shapes() if shape is None else shape)
         power = _draw(draw, exponent)
         a = draw(
-            matrices(size, dtype, cond=cond, singular=singular, ties=ties, exponent=power, layout=layout)
+            matrices(
+                size,
+                dtype,
+                cond=cond,
+                singular=singular,
+                positive_definite=positive_definite,
+                ties=ties,
+                exponent=power,
+                layout=layout,
+            )
         )
         if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
             raise ValueError(f"a system needs a square shape, not {a.shape}")
@@ -93,6 +106,12 @@ def _batches() -> SearchStrategy[tuple[int, ...]]:
     from hypothesis import strategies as st
 
     return st.sampled_from([(), (1,), (3,), (2, 2)])
+
+
+def _square_shapes() -> SearchStrategy[tuple[int, ...]]:
+    from hypothesis import strategies as st
+
+    return st.builds(lambda batch, n: (*batch, n, n), _batches(), st.integers(1, 24))
 
 
 def _draw(draw: DrawFn, choice: object) -> Any:

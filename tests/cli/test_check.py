@@ -30,7 +30,7 @@ def test_check_passes_and_reports_as_junit(run):
 
 def test_check_skips_an_unsafe_strategy_unless_it_is_named(run, monkeypatch):
     monkeypatch.setattr(_gate, "unsupported_reason", lambda *_: "it read stale data")
-    monkeypatch.setattr(_gate, "built_in", lambda dtypes: [("only", "float64", random_matrix(BLOCKED))])
+    monkeypatch.setattr(_gate, "built_in", lambda *_: [("only", "float64", random_matrix(BLOCKED))])
     status, out, _ = run("check", "--dtype", "float64")
     assert status == 0 and "skipped: it read stale data" in out and "2 passed, 1 skipped" in out
     assert run("check", "--strategy", "persistent").status == 2
@@ -134,7 +134,9 @@ def own_solver(run, monkeypatch):
     """Checks a solver with this body, in float64."""
 
     def check(body, *arguments):
-        Path("mine.py").write_text(f"import sys, warnings, numpy as np\ndef solve(a, b):\n    {body}\n")
+        Path("mine.py").write_text(
+            f"import sys, warnings, numpy as np, scipy.linalg as la\ndef solve(a, b):\n    {body}\n"
+        )
         monkeypatch.setattr(devices, "devices", list)  # it needs no OpenCL
         return run("check", "--solver", "mine:solve", "--dtype", "float64", "--json", *arguments)
 
@@ -153,6 +155,29 @@ def test_the_hard_cases_catch_a_solver_that_never_warns(own_solver):
     messages = {each["case"]: each["message"] for each in result.json["results"]}
     assert result.status == 1 and messages["random"] == messages["singular"] == messages["batch"] == ""
     assert "does not solve" in messages["wilkinson"] and "silent" in messages["hilbert"]
+
+
+ALL_DTYPES = ("--dtype", "float32", "--dtype", "complex128", "--dtype", "complex64")
+
+
+@pytest.mark.parametrize(
+    ("body", "failing"),
+    [
+        ("return la.cho_solve(la.cho_factor(a), b)", set()),
+        ("return la.cho_solve(la.cho_factor(a, lower=True), b)", set()),
+        ("return la.solve(a, b, assume_a='pos')", set()),
+        ("return la.cho_solve(la.cho_factor(a.T), b)", {"complex128", "complex64"}),
+        (
+            "return la.cho_solve(la.cho_factor(a + 1e-4 * np.eye(len(a))), b)",
+            {"float64", "float32", "complex128", "complex64"},
+        ),
+    ],
+)
+def test_positive_definite_cases_pass_a_right_cholesky_solver_only(own_solver, body, failing):
+    result = own_solver(body, "--positive-definite", *ALL_DTYPES)
+    failed = {each["dtype"] for each in result.json["results"] if each["status"] != "passed"}
+    assert result.status == int(bool(failed))
+    assert failed == failing
 
 
 @pytest.mark.parametrize(

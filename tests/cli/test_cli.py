@@ -142,6 +142,7 @@ def test_factor_warns_of_a_zero_pivot(run):
         ("check --strategy fast", "unknown strategy"),
         ("check --junit-xml gone/report.xml", "No such folder"),
         ("check --only-files", "at least one file"),
+        ("check a.csv --only-files --positive-definite", "which --only-files leaves out"),
         ("check --max-cond 10", "at least one file"),
         ("check a.csv --max-cond nan", "--max-cond must be finite"),
         ("check a.csv --max-backward-error -1", "at least 0"),

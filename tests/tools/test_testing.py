@@ -280,11 +280,38 @@ def test_random_matrix(shape, dtype):
     assert (lu.diagonal(axis1=-2, axis2=-1) == 0).any(axis=-1).all()
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [1, 2, 7, 150])
+def test_hard_positive_definite_matrices_suit_cholesky(n, dtype):
+    for a in hard_matrices(n, dtype, positive_definite=True).values():
+        assert (a.shape, a.dtype) == ((n, n), dtype) and (a == a.conj().T).all()
+        assert a.imag.any() == (n > 1 and a.dtype.kind == "c")
+        assert_solves(a, scipy.linalg.cho_solve(scipy.linalg.cho_factor(a), a[0]), a[0])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_random_positive_definite_matrices(dtype):
+    a = random_matrix((4, 9, 9), dtype, cond=1e3, positive_definite=True)
+    assert a.dtype == dtype and (a == a.conj().mT).all()
+    np.testing.assert_allclose(np.linalg.eigvalsh(a), [np.geomspace(1e-3, 1, 9)] * 4, rtol=1e-3)
+    a = random_matrix((4, 9, 9), dtype, singular=True, positive_definite=True)
+    assert (a == a.conj().mT).all() and (np.count_nonzero(a, axis=(1, 2)) == 64).all()
+
+
+@settings(seeded, max_examples=25)
+@given(systems(positive_definite=True, ties=st.booleans()), matrices(positive_definite=True))
+def test_strategies_draw_positive_definite_matrices(system, a):
+    for each in (system[0], a):
+        assert (each == each.conj().mT).all() and (np.linalg.eigvalsh(each) > 0).all()
+
+
 def test_generators_name_bad_arguments():
     with pytest.raises(TypeError, match="int32"):
         random_matrix(3, np.int32)
     with pytest.raises(ValueError, match="at least 1"):
         random_matrix(3, cond=0.5)
+    with pytest.raises(ValueError, match="must be square"):
+        random_matrix((2, 3), positive_definite=True)
     with pytest.raises(ValueError, match="no pivots"):
         random_matrix(0, singular=True)
 
