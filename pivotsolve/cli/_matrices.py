@@ -12,7 +12,7 @@ from .. import files
 from ..runtime.device import Device
 from ..runtime.views import Array
 from ._options import Precision
-from ._output import complain, in_flags
+from ._output import complain
 
 
 def prepared(array: Array, path: Path, precision: Precision | None) -> Array:
@@ -31,7 +31,7 @@ def warnings_shown() -> Iterator[list[str]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
         yield messages
-    messages += dict.fromkeys(in_flags(str(warning.message)) for warning in caught)
+    messages += dict.fromkeys(str(warning.message) for warning in caught)
     for message in messages:
         complain("warning", message)
 

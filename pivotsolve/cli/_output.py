@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,23 +12,6 @@ from rich.table import Column, Table
 from rich.text import Text
 
 NUMERICAL_FAILURE, BAD_INPUT = 1, 2
-
-# The library's advice is for Python. These put it in the command's terms.
-IN_FLAGS = {
-    r"\b(device|strategy)=(?=['\"\d])": r"--\1 ",
-    r"^(seconds|tol) must": r"--\1 must",
-    r"pass another tol": "pass another --tol",
-    r"try double precision": "try --precision double",
-    r"Convert the arrays to float32 or complex64": "Ask for single precision (see --help)",
-    r"a QR solver such as scipy\.linalg\.lstsq": "a QR solver",
-    r"pivotsolve\.dask": "the library's Dask module",
-}
-
-
-def in_flags(message: str) -> str:
-    for python, flag in IN_FLAGS.items():
-        message = re.sub(python, flag, message)
-    return message
 
 
 def printable(text: str) -> str:
@@ -43,7 +25,7 @@ def say(text: str) -> None:
 
 def complain(level: str, message: str) -> None:
     label = (f"{level}: ", "bold red" if level == "error" else "bold yellow")
-    Console(stderr=True).print(Text.assemble(label, printable(in_flags(message))), soft_wrap=True)
+    Console(stderr=True).print(Text.assemble(label, printable(message)), soft_wrap=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
@@ -73,7 +55,7 @@ def print_json(document: Any) -> None:
 
 
 def print_json_error(message: str, **details: Any) -> None:
-    print_json(details | {"ok": False, "error": in_flags(message)})
+    print_json(details | {"ok": False, "error": message})
 
 
 def _plain(value: Any) -> Any:

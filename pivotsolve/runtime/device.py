@@ -38,6 +38,6 @@ class Device:
 
 def no_float64(device: Device) -> DeviceError:
     return DeviceError(
-        f"{device.name} has no double precision. Convert the arrays to float32 or complex64, "
+        f"{device.name} has no double precision. Use single precision (float32 or complex64), "
         "or choose another device"
     )

@@ -192,7 +192,7 @@ def test_the_commands(run, save):
     refused = run("solve", "tall.csv", "--rectangular", "--augmented", "--json")
     assert refused.status == 1 and "inconsistent" in refused.json["error"]
     assert "--rectangular" in run("solve", "wide.csv").err
-    assert "--tol must" in run("echelon", "wide.csv", "--tol", "-1").err
+    assert "tol must" in run("echelon", "wide.csv", "--tol", "-1").err
     assert run("factor", "a.csv", "-o", "form.npz").status == run("solve", "a.csv", "--tol", "1").status == 2
 
 

@@ -132,7 +132,7 @@ def test_factor_warns_of_a_zero_pivot(run):
         ("solve a.csv --precision half", "half"),
         ("solve a.csv -o loop.csv", "loop.csv: Too many levels of symbolic links"),
         ("solve a.csv --strategy fast", "unknown strategy 'fast'"),
-        ("solve a.csv --device nonesuch", "--device 'nonesuch' matches no device"),
+        ("solve a.csv --device nonesuch", "device='nonesuch' matches no device"),
         ("solve a.csv -o x.xlsx", "must end in"),
         ("solve a.csv -o gone/x.csv", "No such folder"),
         ("solve a.csv b.csv -o ./b.csv", "is an input"),
@@ -151,7 +151,7 @@ def test_factor_warns_of_a_zero_pivot(run):
         ("check --solver numpy:pi", "not a function"),
         ("check --solver numpy.linalg:solve --strategy auto", "not with --solver"),
         ("bench --plot plot.doc", ".png"),
-        ("tune --seconds 0", "--seconds must be positive"),
+        ("tune --seconds 0", "seconds must be positive"),
     ],
 )
 def test_a_mistake_gives_a_message_and_status_2(run, arguments, message):
