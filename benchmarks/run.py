@@ -24,6 +24,7 @@ from typing import Any
 import calls
 import distribution
 import frameworks
+import jax_programs
 import rectangular
 import resources
 import speed
@@ -45,6 +46,7 @@ SUITES: dict[str, Suite] = {
     "large": distribution.large,
     "update": resources.update,
     "frameworks": frameworks.frameworks,
+    "jax-programs": jax_programs.jax_programs,
     "echelon": rectangular.echelon,
     "host": speed.host,
     "reuse": speed.reuse,
