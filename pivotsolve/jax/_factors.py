@@ -22,16 +22,14 @@ def _(operands: Arrays, tangents: Arrays) -> Any:
     l1, u1, d = l[..., :k, :], u[..., :k], jnp.take_along_axis(tangents[0], row_order(piv, m), -2)
     undo_l = functools.partial(linalg.triangular_solve, l1, left_side=True, lower=True)
     undo_u = functools.partial(linalg.triangular_solve, u1, left_side=False, lower=False)
+    d = undo_u(d) if m > n else undo_l(d)
+    f = undo_l(d[..., :k, :]) if m > n else undo_u(d[..., :k])
+    tangent = product(l1, jnp.tril(f, -1)) + product(jnp.triu(f), u1)
     if m > n:
-        d = undo_u(d)
-        f = undo_l(d[..., :k, :])
-        rest = d[..., k:, :] - product(l[..., k:, :], jnp.triu(f))
-    else:
-        d = undo_l(d)
-        f = undo_u(d[..., :k])
-        rest = d[..., k:] - product(jnp.tril(f, -1), u[..., k:])
-    square = product(l1, jnp.tril(f, -1)) + product(jnp.triu(f), u1)
-    return results, jnp.concatenate([square, rest], -2 if m > n else -1)
+        tangent = jnp.concatenate([tangent, d[..., k:, :] - product(l[..., k:, :], jnp.triu(f))], -2)
+    elif m < n:  # an empty rest would crash the partitioner of JAX 0.11 under shard_map
+        tangent = jnp.concatenate([tangent, d[..., k:] - product(jnp.tril(f, -1), u[..., k:])], -1)
+    return results, tangent
 
 
 def triangles(lu: Array) -> Arrays:

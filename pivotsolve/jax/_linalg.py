@@ -7,6 +7,7 @@ ignore `overwrite_a`, `overwrite_b`, `check_finite` and `debug`.
 
 import functools
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -19,6 +20,8 @@ from . import _determinants, _ops, _solves  # noqa: F401  # the last has the ope
 from ._primitive import Operation
 
 _DTYPES = ("float32", "float64", "complex64", "complex128")
+# The originals as they are now, since a program may put these functions in their place.
+_numpy, _scipy = (SimpleNamespace(**vars(module)) for module in (jnp.linalg, jax.scipy.linalg))
 
 
 def _jit(*static: str) -> Callable[[Callable[..., Any]], Any]:
@@ -40,7 +43,7 @@ def solve(
 
     A singular member's x is NaN. With `assume_a="pos"`, only the triangle that `lower` names is read.
     """
-    x = _result(functools.partial(jax.scipy.linalg.solve, lower=lower, assume_a=assume_a), a, b)
+    x = _result(functools.partial(_scipy.solve, lower=lower, assume_a=assume_a), a, b)
     a, b = jnp.asarray(a, x.dtype), jnp.asarray(b, x.dtype)
     a = _hermitian(a, lower) if assume_a == "pos" else a
     return _solution(_ops.solve, x, a, b, keep_factors=False)
@@ -49,13 +52,13 @@ def solve(
 @_jit("overwrite_a", "check_finite")
 def inv(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Array:
     """The inverse, as `jax.numpy.linalg.inv` and `jax.scipy.linalg.inv`. A singular member's is NaN."""
-    return _ops.inv(jnp.asarray(a, _result(jnp.linalg.inv, a).dtype))[0]
+    return _ops.inv(jnp.asarray(a, _result(_numpy.inv, a).dtype))[0]
 
 
 @_jit("overwrite_a", "check_finite")
 def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Array:
     """The determinant, as `jax.numpy.linalg.det` and `jax.scipy.linalg.det`."""
-    a = jnp.asarray(a, _result(jnp.linalg.det, a).dtype)
+    a = jnp.asarray(a, _result(_numpy.det, a).dtype)
     return _determinants.det(a, *_ops.lu_factor(jax.lax.stop_gradient(a))[:2])
 
 
@@ -66,7 +69,7 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> Any:
         raise NotImplementedError(
             'method="qr" is not supported: pivotsolve has only LU. Use jax.numpy.linalg for it'
         )
-    result = _result(functools.partial(jnp.linalg.slogdet, method=method), a)
+    result = _result(functools.partial(_numpy.slogdet, method=method), a)
     a = jnp.asarray(a, result.sign.dtype)
     return type(result)(*_determinants.slogdet(a, *_ops.lu_factor(jax.lax.stop_gradient(a))[:2]))
 
@@ -74,7 +77,7 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> Any:
 @_jit("overwrite_a", "check_finite")
 def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, ...]:
     """(lu, piv) of any m x n matrix, as `jax.scipy.linalg.lu_factor`."""
-    lu, _ = _result(jax.scipy.linalg.lu_factor, a)
+    lu, _ = _result(_scipy.lu_factor, a)
     return _ops.lu_factor(jnp.asarray(a, lu.dtype))[:2]
 
 
@@ -87,7 +90,7 @@ def lu_solve(
     check_finite: bool = True,
 ) -> Array:
     """Solve with the result of `lu_factor`, ours or JAX's, as `jax.scipy.linalg.lu_solve`."""
-    x = _result(functools.partial(jax.scipy.linalg.lu_solve, trans=trans), lu_and_piv, b)
+    x = _result(functools.partial(_scipy.lu_solve, trans=trans), lu_and_piv, b)
     lu, piv = jnp.asarray(lu_and_piv[0], x.dtype), jnp.asarray(lu_and_piv[1], jnp.int32)
     conjugate = jnp.conj if trans == 2 else lambda y: y
     b = conjugate(jnp.asarray(b, x.dtype))

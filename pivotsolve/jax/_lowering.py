@@ -5,10 +5,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
-from jax.core import ShapedArray
 from jax.interpreters import mlir
 
 from . import _callback, _sharding
@@ -23,10 +21,9 @@ def lower(context: mlir.LoweringRuleContext, operands: Sequence[Any], kernel: Ke
     is_split = _sharding.may_split(context)
     call = _callback.reserved(context, kernel) if is_split else functools.partial(_callback.call, kernel)
     local = functools.partial(_solved if solver else _mapped, call, members)
-    with jax.sharding.use_abstract_mesh(_sharding.NO_MESH):
-        plain = [[ShapedArray(x.shape, x.dtype) for x in xs] for xs in (context.avals_in, context.avals_out)]
-        function = _sharding.by_batch(local, *plain) if is_split else local
-        return mlir.lower_fun(function)(context.replace(avals_in=plain[0], avals_out=plain[1]), *operands)
+    if is_split:
+        local = _sharding.by_batch(local, context.avals_in, context.avals_out)
+    return _sharding.lower_without_mesh(context, *operands, function=local)
 
 
 def _mapped(call: Callable[..., Any], members: Sequence[ShapeDtypeStruct], *operands: Array) -> Arrays:

@@ -1,5 +1,6 @@
 """Keeps a sharded batch sharded. XLA would gather the operands of a call that it knows nothing about."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,10 +8,29 @@ from typing import Any
 import jax
 from jax.core import ShapedArray
 from jax.experimental.custom_partitioning import custom_partitioning
+from jax.extend.core import Primitive
 from jax.interpreters import mlir
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
-NO_MESH = AbstractMesh((), ())
+
+def lower_without_mesh(
+    context: mlir.LoweringRuleContext, *operands: Any, function: Callable[..., Any]
+) -> Any:
+    """Traces `function` for plain arrays, whatever mesh the caller has set."""
+    with jax.sharding.use_abstract_mesh(AbstractMesh((), ())):
+        context = context.replace(avals_in=_plain(context.avals_in), avals_out=_plain(context.avals_out))
+        return mlir.lower_fun(function)(context, *operands)
+
+
+def _plain(arrays: Sequence[Any]) -> list[ShapedArray]:
+    return [ShapedArray(x.shape, x.dtype) for x in arrays]
+
+
+# One device's part. Under a caller's explicit mesh it would get constraints that XLA can no longer resolve.
+_part = Primitive("pivotsolve_part")
+_part.multiple_results = True
+_part.def_abstract_eval(lambda *_, function, results: results)
+mlir.register_lowering(_part, lambda *given, function, results: lower_without_mesh(*given, function=function))
 
 
 def may_split(context: mlir.LoweringRuleContext) -> bool:
@@ -34,7 +54,10 @@ def by_batch(
         return tuple(NamedSharding(mesh, PartitionSpec(*spec)) for spec in along)
 
     def partition(mesh: Mesh, given: Sequence[Any], wanted: Sequence[Any]) -> Any:
-        return mesh, local, shardings(mesh, wanted[0], wanted), shardings(mesh, wanted[0], given)
+        outputs = shardings(mesh, wanted[0], wanted)
+        parts = [ShapedArray(s.shard_shape(x.shape), x.dtype) for s, x in zip(outputs, wanted, strict=True)]
+        part = functools.partial(_part.bind, function=local, results=tuple(parts))
+        return mesh, part, outputs, shardings(mesh, wanted[0], given)
 
     def infer(mesh: Mesh, given: Sequence[Any], wanted: Sequence[Any]) -> Any:
         """For the older partitioner, GSPMD. Shardy reads the rule."""

@@ -124,6 +124,12 @@ def test_solve_takes_the_options_of_scipy(assume_a, lower):
     assert_close(derivative(ours.solve), derivative(jax.scipy.linalg.solve))
 
 
+def test_the_functions_may_replace_their_originals():
+    a, b = random((2, 1, 3, 3), (3,))  # shapes that no other test has traced
+    with mock.patch.multiple(jax.scipy.linalg, lu_factor=ours.lu_factor, lu_solve=ours.lu_solve):
+        assert_close(jax.scipy.linalg.lu_solve(jax.scipy.linalg.lu_factor(a), b), np.linalg.solve(a, b))
+
+
 def test_other_names_are_the_originals():
     assert (ours.norm, ours.cholesky, ours.expm) == (
         jnp.linalg.norm,
