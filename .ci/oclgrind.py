@@ -179,7 +179,7 @@ def the_rest(device: ps.Device, dtype: DType) -> None:
     np.testing.assert_allclose(
         ps.det(hollow, strategy="relaunch", device=device), np.linalg.det(hollow), rtol=1e-3
     )
-    adjugate, _, _ = nonblocking.adjugate(ps.to_device(hollow, device))
+    (adjugate,) = nonblocking.adjugate(ps.to_device(hollow, device))
     np.testing.assert_allclose(adjugate.get() @ hollow / np.linalg.det(hollow), np.eye(9), atol=1e-3)
     integers = ps.to_device(np.eye(3, dtype=np.int32), device)[::-1]
     np.testing.assert_array_equal(ps.inv(integers).get(), np.eye(3)[::-1])

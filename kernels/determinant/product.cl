@@ -41,14 +41,14 @@ INLINE Product times(Product a, Product b) {
     return a;
 }
 
-// Only the first lane gets the whole product. With `lift`, a tiny number takes the place of each zero pivot.
+// Only the first lane gets the whole product. `least` takes the place of each pivot that is smaller.
 INLINE Product multiply(global scalar *lu, global const int *piv, global const int *row_powers, global const int *col_powers,
-                        Factors f, long member, bool lift, local Product *products) {
+                        Factors f, long member, real least, local Product *products) {
     uint lanes = f.lanes, lane = ITEM % lanes;
     Product product = {ONE, 0, 0, 0, 0};
     for (int j = lane; j < (member < f.batch_count ? f.n : 0); j += lanes) {
         Product factor = {lu[at(f.lu, member, j, j)], 0, 0, 0, 0};
-        if (lift && is_zero(factor.fraction)) lu[at(f.lu, member, j, j)] = factor.fraction = from_real(EPSILON / 256);
+        if (key_of(factor.fraction) < as_key(least)) lu[at(f.lu, member, j, j)] = factor.fraction = from_real(least);
         bool swapped = piv && piv[at(f.piv, member, j, 0)] != j;
         factor.fraction = normalise(swapped ? -factor.fraction : factor.fraction, &factor.exponent);
         factor.lowest = factor.highest = factor.exponent;
@@ -99,7 +99,7 @@ KERNEL determinant(global scalar *signs, global real *logarithms, global scalar 
     SHARED Product products[THREADS];
     uint lanes = job.f.lanes;
     long member = (long)GROUP(job) * (THREADS / lanes) + ITEM / lanes;
-    Product product = multiply(lu, piv, row_powers, col_powers, job.f, member, false, products);
+    Product product = multiply(lu, piv, row_powers, col_powers, job.f, member, 0, products);
     if (ITEM % lanes || member >= job.f.batch_count) return;
 
     scalar fraction = product.infinite && is_zero(product.fraction) ? NOT_A_NUMBER : product.fraction;
@@ -128,18 +128,20 @@ typedef struct {
     View lines;
     Factors f;
     long inverse;
+    long lift;  // no pivot stays under two to this power times EPSILON
 } AdjugateJob;
 
 // The adjugate is the solution for det(A) times the identity, whose rows are windows on a line of 2n - 1 entries.
 // This puts the determinant's fraction in the middle of that line, and takes its exponent from the columns' powers.
-// The adjugate is continuous, so a singular matrix may be moved by less than its rounding errors.
+// The adjugate is continuous, so a singular matrix may be moved by about its rounding errors.
 // For the `inverse`, the middle is 1, or NaN if there is no inverse.
 KERNEL prepare_adjugate(global scalar *lines, global scalar *lu, global const int *piv, global const int *row_powers,
                         global int *col_powers, AdjugateJob job) {
     SHARED Product products[THREADS];
     int lanes = job.f.lanes, lane = ITEM % lanes;
     long member = (long)GROUP(job) * (THREADS / lanes) + ITEM / lanes;
-    Product product = multiply(lu, piv, row_powers, col_powers, job.f, member, !job.inverse, products);
+    real least = job.inverse ? 0 : ldexp((real)EPSILON, (int)job.lift);
+    Product product = multiply(lu, piv, row_powers, col_powers, job.f, member, least, products);
     if (lane == 0) products[ITEM] = product;
     barrier(CLK_LOCAL_MEM_FENCE);  // the whole product, to the other lanes
     product = products[ITEM - lane];

@@ -12,8 +12,6 @@ from ..algorithms import determinant
 from ..arrays.operands import as_operand
 from ..arrays.strided import Strided, broadcast_to
 from ..drivers.tasks import Start, Task, run
-from ..runtime.plan import Plan
-from ..runtime.views import INT, View
 from . import solvers
 from .decompositions import lu_factor_task
 
@@ -52,37 +50,19 @@ def lu_solve(lu: Any, piv: Any, b: Any, trans: int = 0) -> tuple[Any, ...]:
     return (solvers.lu_solve((lu, piv), b, trans, check_finite=False, errors="nan"),)
 
 
-def det(lu: Any, piv: Any) -> tuple[Any, ...]:
-    """From `lu_factor`'s results: the sign, the log of the modulus, and the value, all in lu's precision."""
-    return tuple(
-        run(_of_factors_task, (as_operand(lu, "lu"), as_operand(piv, "piv")), None, None)[1].delivered
-    )
-
-
-def _of_factors_task(lu: Strided, piv: Strided, _: str) -> Task:
-    start = Start(_of_factors, (), wait=False)
-    return Task(
-        (lu.dtype, INT),
-        dict.fromkeys(("sign", "log", "narrow"), lu.shape[:-2]),
-        start.run,
-        start,
-        arrange=lambda lu, piv: (lu, piv.reshape((*piv.shape, 1))),
-        is_empty=lu.size == 0,
-    )
-
-
-def _of_factors(plan: Plan, lu: View, piv: View) -> dict[str, View]:
-    return determinant._multiply(plan, lu, piv, *[plan.null(INT)] * 3, wide=False)
-
-
-def determinants(a: Any) -> tuple[Any, ...]:
+def det(a: Any) -> tuple[Any, ...]:
     """The determinant's sign, the log of its modulus, and its value, all in a's precision."""
     return tuple(run(_det_task, (as_operand(a, "a"),), None, None)[1].delivered)
 
 
 def adjugate(a: Any, inverse: bool = False) -> tuple[Any, ...]:
-    """x, scaled and powers, as `algorithms.determinant.adjugate` has them. a is not empty."""
+    """The adjugate alone, or the inverse, whatever the units of the rows. a is not empty."""
     return tuple(run(_adjugate_task, (as_operand(a, "a"),), None, None, inverse=inverse)[1].delivered)
+
+
+def near_adjugate(a: Any) -> tuple[Any, ...]:
+    """columns, rows and powers, as `algorithms.determinant.near_adjugate` has them. a is not empty."""
+    return tuple(run(_near_adjugate_task, (as_operand(a, "a"),), None, None)[1].delivered)
 
 
 def _det_task(a: Strided, strategy: str) -> Task:
@@ -98,9 +78,10 @@ def _det_task(a: Strided, strategy: str) -> Task:
 
 def _adjugate_task(a: Strided, strategy: str, *, inverse: bool) -> Task:
     start = Start(determinant.adjugate, (strategy, inverse), wait=False)
-    return Task(
-        (a.dtype,),
-        {"x": a.shape, "scaled": a.shape, "powers": (*a.shape[:-2], 2, a.shape[-1])},
-        start.run,
-        start,
-    )
+    return Task((a.dtype,), {"x": a.shape}, start.run, start)
+
+
+def _near_adjugate_task(a: Strided, strategy: str) -> Task:
+    start = Start(determinant.near_adjugate, (strategy,), wait=False)
+    results = {"columns": a.shape, "rows": a.shape, "powers": (*a.shape[:-2], 2, a.shape[-1])}
+    return Task((a.dtype,), results, start.run, start)

@@ -1,47 +1,49 @@
-"""The derivatives of determinants, from d log det A = trace(A⁻¹ dA).
-
-Both functions take (a, lu, piv), where the factors are constants that stand for a.
-"""
+"""Determinants. d det A = trace(adj(A) dA), and d log det A = trace(A⁻¹ dA)."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
+from .. import _adjugate
 from . import _ops
+from ._factors import product
 from ._lowering import Arrays
-from ._solves import solve_factored
+
+_JAX = _adjugate.Framework(
+    jnp, lambda a: _ops.adjugate(a, inverse=False)[0], _ops.near_adjugate, product, lax.stop_gradient
+)
 
 
 @jax.custom_jvp
-def det(a: Array, lu: Array, piv: Array) -> Array:
-    return _ops.det(lu, piv)[2]
+def det(a: Array) -> Array:
+    return _ops.det(a)[2]
 
 
 @det.defjvp
 def _det_jvp(primals: Arrays, tangents: Arrays) -> Any:
-    """det(A) A⁻¹ is continuous where A is singular, so there a rounding error replaces a zero pivot."""
-    a, lu, piv = primals
-    pivots = jnp.diagonal(lu, 0, -2, -1)[..., None]
-    smallest = jnp.where(pivots == 0, 1, abs(pivots)).min(-2, keepdims=True, initial=1)
-    lu = jnp.where((lu == 0) & _identity(a, bool), (jnp.finfo(a.dtype).eps * smallest).astype(a.dtype), lu)
-    adjugate = solve_factored(a, lu, piv, det(a, lu, piv)[..., None, None] * _identity(a, a.dtype))
-    return det(*primals), (adjugate.mT * tangents[0]).sum((-2, -1))
+    return det(*primals), _trace(primals[0], tangents[0], inverse=False)
 
 
 @jax.custom_jvp
-def slogdet(a: Array, lu: Array, piv: Array) -> Arrays:
-    return _ops.det(lu, piv)[:2]
+def slogdet(a: Array) -> Arrays:
+    return _ops.det(a)[:2]
 
 
 @slogdet.defjvp
 def _slogdet_jvp(primals: Arrays, tangents: Arrays) -> Any:
-    (a, lu, piv), (sign, log) = primals, slogdet(*primals)
-    trace = (solve_factored(a, lu, piv, _identity(a, a.dtype)).mT * tangents[0]).sum((-2, -1))
-    turn = (trace - trace.real.astype(a.dtype)) * sign if jnp.iscomplexobj(a) else jnp.zeros_like(sign)
+    (sign, log), trace = slogdet(*primals), _trace(primals[0], tangents[0], inverse=True)
+    turn = (trace - trace.real.astype(sign.dtype)) * sign if jnp.iscomplexobj(sign) else jnp.zeros_like(sign)
     return (sign, log), (turn, trace.real)
 
 
-def _identity(a: Array, dtype: Any) -> Array:
-    return jnp.broadcast_to(jnp.eye(a.shape[-1], dtype=dtype), a.shape)
+def _trace(a: Array, da: Array, inverse: bool) -> Array:
+    return (_ops.adjugate(a, inverse=inverse)[0].mT * da if a.size else da).sum((-2, -1))
+
+
+@_ops.adjugate.defjvp
+def _adjugate_jvp(operands: Arrays, tangents: Arrays, inverse: bool) -> Any:
+    (a,), (da,) = operands, tangents
+    (x,) = _ops.adjugate(a, inverse=inverse)
+    return (x,), -product(product(x, da), x) if inverse else _adjugate.derivative(_JAX, a, x, da)

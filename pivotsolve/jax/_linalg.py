@@ -59,7 +59,7 @@ def inv(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> A
 def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Array:
     """The determinant, as `jax.numpy.linalg.det` and `jax.scipy.linalg.det`."""
     a = jnp.asarray(a, _result(_numpy.det, a).dtype)
-    return _determinants.det(a, *_ops.lu_factor(jax.lax.stop_gradient(a))[:2])
+    return _determinants.det(a)
 
 
 @_jit("method")
@@ -71,7 +71,7 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> Any:
         )
     result = _result(functools.partial(_numpy.slogdet, method=method), a)
     a = jnp.asarray(a, result.sign.dtype)
-    return type(result)(*_determinants.slogdet(a, *_ops.lu_factor(jax.lax.stop_gradient(a))[:2]))
+    return type(result)(*_determinants.slogdet(a))
 
 
 @_jit("overwrite_a", "check_finite")

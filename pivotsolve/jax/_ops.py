@@ -18,8 +18,12 @@ def _factors(a: Any) -> list[Member]:
     return [Member(a.shape[-2:], a.dtype), Member((min(a.shape[-2:]),), INT)]
 
 
-def _determinants(lu: Any) -> list[Member]:
-    return [Member((), lu.dtype, 1), Member((), real_type(np.dtype(lu.dtype))), Member((), lu.dtype, 1)]
+def _determinants(a: Any) -> list[Member]:
+    return [Member((), a.dtype, 1), Member((), real_type(np.dtype(a.dtype))), Member((), a.dtype, 1)]
+
+
+def _near_adjugates(a: Any) -> list[Member]:
+    return [Member(a.shape[-2:], a.dtype), Member(a.shape[-2:], a.dtype), Member((2, a.shape[-1]), INT)]
 
 
 solve = Operation(
@@ -31,6 +35,8 @@ solve = Operation(
 inv = Operation("inv", nonblocking.inv, lambda a: [Member(a.shape[-2:], a.dtype), _INFO])
 lu_factor = Operation("lu_factor", nonblocking.lu_factor, lambda a: [*_factors(a), _INFO])
 det = Operation("det", nonblocking.det, _determinants)  # the sign, the log of the modulus and the value
+adjugate = Operation("adjugate", nonblocking.adjugate, lambda a, inverse: [Member(a.shape[-2:], a.dtype)])
+near_adjugate = Operation("near_adjugate", nonblocking.near_adjugate, _near_adjugates)
 lu_solve = Operation("lu_solve", nonblocking.lu_solve, solver=True)
 # Takes (a, lu, piv, b), where the factors are constants that stand for a.
 solve_factored = Operation("solve_factored", nonblocking.lu_solve, solver=True, unread=1)

@@ -1,85 +1,122 @@
-"""The derivatives of determinants, from d log det A = trace(A⁻¹ dA).
-
-Both functions take (a, lu, piv), where the factors are constants that stand for a.
-"""
+"""Determinants. d det A = trace(adj(A) dA), and d log det A = trace(A⁻¹ dA)."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .. import _adjugate
 from ..api import nonblocking
 from ._operator import Operator, Results, Tensors, as_tensors, save
-from ._solves import substitute
 
 
 class Det(Operator):
-    schema = "det(Tensor a, Tensor lu, Tensor piv) -> Tensor"
+    schema = "det(Tensor a) -> Tensor"
 
     @staticmethod
-    def compute(a: Tensor, lu: Tensor, piv: Tensor) -> Tensors:
-        return as_tensors(nonblocking.det(lu, piv - 1)[2:])
+    def compute(a: Tensor) -> Tensors:
+        return as_tensors(nonblocking.det(a)[2:])
 
     @staticmethod
-    def results(a: Tensor, lu: Tensor, piv: Tensor) -> Results:
-        return [(lu.shape[:-2], lu.dtype)]
+    def results(a: Tensor) -> Results:
+        return [(a.shape[:-2], a.dtype)]
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Tensors) -> None:
+    def setup_context(ctx: Any, inputs: Any, outputs: Tensors) -> None:
         save(ctx, *inputs)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> Any:
-        return None if grad is None else grad[..., None, None] * _adjugate(*ctx.saved_tensors).mH, None, None
+        return (
+            None if grad is None else grad[..., None, None] * _gradient(*ctx.saved_tensors, False).conj(),
+        )
 
     @staticmethod
-    def tangent(ctx: Any, saved: Tensors, da: Tensor, *_: None) -> Any:
-        return ((_adjugate(*saved).mT * da).sum((-2, -1)),)
+    def tangent(ctx: Any, saved: Tensors, da: Tensor) -> Any:
+        return ((_gradient(saved[0], False) * da).sum((-2, -1)),)
 
 
 class Slogdet(Operator):
-    schema = "slogdet(Tensor a, Tensor lu, Tensor piv) -> (Tensor sign, Tensor log)"
+    schema = "slogdet(Tensor a) -> (Tensor sign, Tensor log)"
 
     @staticmethod
-    def compute(a: Tensor, lu: Tensor, piv: Tensor) -> Tensors:
-        return as_tensors(nonblocking.det(lu, piv - 1)[:2])
+    def compute(a: Tensor) -> Tensors:
+        return as_tensors(nonblocking.det(a)[:2])
 
     @staticmethod
-    def results(a: Tensor, lu: Tensor, piv: Tensor) -> Results:
-        return [(lu.shape[:-2], lu.dtype), (lu.shape[:-2], lu.dtype.to_real())]
+    def results(a: Tensor) -> Results:
+        return [(a.shape[:-2], a.dtype), (a.shape[:-2], a.dtype.to_real())]
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Tensors) -> None:
-        save(ctx, *inputs, output[0])
+    def setup_context(ctx: Any, inputs: Any, outputs: Tensors) -> None:
+        save(ctx, *inputs, outputs[0])
 
     @staticmethod
     def backward(ctx: Any, grad_sign: Tensor | None, grad_log: Tensor | None) -> Any:
-        a, lu, piv, sign = ctx.saved_tensors
-        weight = torch.zeros_like(sign) if grad_log is None else grad_log
+        a, sign = ctx.saved_tensors
+        weight = grad_log
         if grad_sign is not None and a.is_complex():
-            weight = weight + 1j * (grad_sign * sign.conj()).imag
-        return substitute(a, lu, piv, weight[..., None, None] * _identity(a), adjoint=True), None, None
+            weight = 1j * (grad_sign * sign.conj()).imag + (0 if grad_log is None else grad_log)
+        return (
+            torch.zeros_like(a) if weight is None else weight[..., None, None] * _gradient(a, True).conj(),
+        )
+
+    @staticmethod
+    def tangent(ctx: Any, saved: Tensors, da: Tensor) -> Any:
+        a, sign = saved
+        trace = (_gradient(a, True) * da).sum((-2, -1))
+        if a.is_complex():
+            return 1j * trace.imag * sign, trace.real.clone()
+        return torch.zeros_like(sign), trace
+
+
+def _gradient(a: Tensor, of_log: bool) -> Tensor:
+    return Adjugate.run(a, of_log)[0].mT if a.numel() else a
+
+
+class Adjugate(Operator):
+    """Or the inverse."""
+
+    schema = "adjugate(Tensor a, bool inverse) -> Tensor"
+
+    @staticmethod
+    def compute(a: Tensor, inverse: bool) -> Tensors:
+        return as_tensors(nonblocking.adjugate(a, inverse))
+
+    @staticmethod
+    def results(a: Tensor, inverse: bool) -> Results:
+        return [(a.shape, a.dtype)]
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, outputs: Tensors) -> None:
+        a, ctx.inverse = inputs
+        save(ctx, a, *outputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor | None) -> Any:
+        """Second derivatives are symmetric, so the forward formula serves."""
+        return None if grad is None else Adjugate.tangent(ctx, ctx.saved_tensors, grad.mH)[0].mH, None
 
     @staticmethod
     def tangent(ctx: Any, saved: Tensors, da: Tensor, *_: None) -> Any:
-        a, lu, piv, sign = saved
-        trace = substitute(a, lu, piv, da).diagonal(0, -2, -1).sum(-1)
-        return (
-            (1j * trace.imag * sign, trace.real.clone())
-            if a.is_complex()
-            else (torch.zeros_like(sign), trace)
-        )
+        a, x = saved
+        return (-(x @ da @ x) if ctx.inverse else _adjugate.derivative(_TORCH, a, x, da),)
 
 
-def _adjugate(a: Tensor, lu: Tensor, piv: Tensor) -> Tensor:
-    """det(A) A⁻¹. It is continuous where A is singular, so there a rounding error replaces a zero pivot."""
-    if a.shape[-1] == 0:
-        return a
-    pivots = lu.diagonal(0, -2, -1)
-    error = torch.finfo(a.dtype).eps * torch.where(pivots == 0, 1, pivots.abs()).amin(-1, keepdim=True)
-    lu = lu + torch.diag_embed((pivots == 0) * error)
-    return substitute(a, lu, piv, Det.run(a, lu, piv)[0][..., None, None] * _identity(a))
+class NearAdjugate(Operator):
+    """Only for constants."""
+
+    schema = "near_adjugate(Tensor a) -> (Tensor columns, Tensor rows, Tensor powers)"
+
+    @staticmethod
+    def compute(a: Tensor) -> Tensors:
+        return as_tensors(nonblocking.near_adjugate(a))
+
+    @staticmethod
+    def results(a: Tensor) -> Results:
+        return [(a.shape, a.dtype), (a.shape, a.dtype), ((*a.shape[:-2], 2, a.shape[-1]), torch.int32)]
 
 
-def _identity(a: Tensor) -> Tensor:
-    return torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
+_TORCH = _adjugate.Framework(
+    torch, lambda a: Adjugate.run(a, False)[0], NearAdjugate.run, torch.matmul, torch.detach
+)

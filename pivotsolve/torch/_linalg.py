@@ -39,13 +39,13 @@ def inv_ex(A: Tensor, *, check_errors: bool = False, out: Tensors | None = None)
 def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The determinant, as `torch.linalg.det`."""
     A = matrices(A, "A")
-    return written(out, Det.run(A, *Factor.run(A.detach())[:2])[0])
+    return written(out, Det.run(A)[0])
 
 
 def slogdet(A: Tensor, *, out: Tensors | None = None) -> Any:
     """(sign, logabsdet) of the determinant, as `torch.linalg.slogdet`."""
     A = matrices(A, "A")
-    return written(out, return_types.linalg_slogdet(Slogdet.run(A, *Factor.run(A.detach())[:2])))
+    return written(out, return_types.linalg_slogdet(Slogdet.run(A)))
 
 
 def lu_factor(A: Tensor, *, pivot: bool = True, out: Tensors | None = None) -> Any:

@@ -41,7 +41,7 @@ def test_large_entries_that_are_in_no_large_term(strategy, a, expected):
 def test_hard_matrices_through_every_door(dtype, n):
     a = rational.hard_matrices(120, n, dtype)
     on_device, values = [x.get() for x in ps.slogdet(ps.to_device(a))], ps.det(a)
-    results = ps.slogdet(a), ps.slogdet(a, strategy="relaunch"), nonblocking.determinants(a)[:2]
+    results = ps.slogdet(a), ps.slogdet(a, strategy="relaunch"), nonblocking.det(a)[:2]
     rational.assert_slogdets(a, on_device, *results)
     with np.errstate(over="ignore"):
         expected = on_device[0] * np.exp(on_device[1].astype(float))

@@ -162,7 +162,7 @@ def test_the_frameworks_get_factors_and_info(n):
     assert info.tolist() == nonblocking.inv(a)[1].tolist() == [0, min(n, 1)]
     for kept, fresh in zip((lu, piv, info), nonblocking.lu_factor(a), strict=True):
         np.testing.assert_allclose(kept, fresh, atol=1e-11)
-    np.testing.assert_allclose(nonblocking.det(lu, piv)[2], np.linalg.det(a), rtol=1e-10)
+    np.testing.assert_allclose(nonblocking.det(a)[2], np.linalg.det(a), rtol=1e-10)
     np.testing.assert_allclose(x[0], np.linalg.solve(a[0], b[0]), rtol=1e-9)
 
 

@@ -9,9 +9,9 @@ from pivotsolve.testing import random_matrix
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 3), (2, 0, 0)])
-def test_determinants_keep_the_precision_of_the_factors(shape):
+def test_determinants_keep_the_precision_of_the_matrix(shape):
     a = random_matrix(shape, np.float32)
-    results = nonblocking.det(*nonblocking.lu_factor(ps.to_device(a))[:2])
+    results = nonblocking.det(ps.to_device(a))
     for result, expected in zip(results, (*np.linalg.slogdet(a), np.linalg.det(a)), strict=True):
         np.testing.assert_allclose(result.get(), expected, rtol=1e-4, strict=True)
 

@@ -225,8 +225,10 @@ def test_operators_describe_themselves_truly(random):
         operators.inv: (a,),
         operators.lu_factor: (random(4, 3),),
         operators.lu_solve: (lu, piv, None, True, b.mT, "right"),
-        operators.det: (a, lu, piv),
-        operators.slogdet: (a, lu, piv),
+        operators.det: (a,),
+        operators.slogdet: (a,),
+        operators.adjugate: (a, False),
+        operators.near_adjugate: (a.detach(),),
     }.items():
         assert set(torch.library.opcheck(operator.default, arguments).values()) == {"SUCCESS"}
 
