@@ -95,7 +95,7 @@ def repeat(stream: Stream, solves: int, n: int) -> dict[str, Any]:
     if not stream.device.float64:
         systems = [(a.astype(np.float32), b.astype(np.float32)) for a, b in systems]
     on_device = [
-        [place_results(stream.device, array.dtype, "cuda").deliver_host(array) for array in system]
+        [place_results(stream.device, array.dtype, stream).deliver_host(array) for array in system]
         for system in systems
     ]
     for barrier in barriers_of(stream):

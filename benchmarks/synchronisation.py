@@ -20,10 +20,11 @@ from rich.console import Console
 from rich.table import Table
 
 from pivotsolve.arrays import layouts
+from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.plan import Plan
 from pivotsolve.runtime.source import Kernel, kernel
 from pivotsolve.runtime.stream import Stream
-from pivotsolve.runtime.targets import stream_for
+from pivotsolve.runtime.targets import stream_for, target_of
 from pivotsolve.runtime.views import DType
 from pivotsolve.strategies.selftest import exchange
 from pivotsolve.tuning.settings import Settings, override, settings_for
@@ -178,7 +179,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, default=Path("synchronisation.json"))
     options = parser.parse_args()
 
-    bench, results = Bench(stream_for(options.device, preferred="opencl")), {}
+    bench, results = Bench(target_of(find_device(options.device), "opencl").stream()), {}
     print(bench.device, end="\n\n")
     for title, measure in {
         "µs per synchronisation, by number of groups": bench.synchronisation,

@@ -15,8 +15,8 @@ import platformdirs
 import pytest
 from hypothesis import HealthCheck, settings
 
-from pivotsolve.runtime.bindings import forget_plans
 from pivotsolve.runtime.devices import find_device
+from pivotsolve.runtime.programs import forget_plans
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.strategies import selftest
 

@@ -9,6 +9,8 @@
 
 INLINE Key bits_of(real x) { return as_key(x) & ~(Key)0 >> 1; }
 
+INLINE real magnitude(scalar x) { return as_real(key_of(x)); }  // |re| + |im|
+
 // `larger(largest, modulus(entry))`, in fewer instructions.
 INLINE real with_modulus(real largest, scalar entry) {
     return as_real(max(as_key(largest), bits_of(COMPLEX ? modulus(entry) : real_part(entry))));

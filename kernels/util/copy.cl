@@ -132,7 +132,21 @@ KERNEL rescale(global scalar *restrict out, global const scalar *restrict in, gl
     }
 }
 
-enum { ZEROS, UNIT_DIAGONAL, SYMMETRIC, HERMITIAN, ADJOINT };
+typedef struct {
+    long first_group;
+    Sweep sweep;
+    View out, in;
+} MagnitudesJob;
+
+KERNEL magnitudes(global scalar *restrict out, global const SOURCE *restrict in, MagnitudesJob job) {
+    Run run = run_of(job.sweep, GROUP(job));
+    FOR_RUN(j, run) {
+        SOURCE entry = in[at(job.in, run.member, run.i, j)];
+        out[at(job.out, run.member, run.i, j)] = from_real(magnitude(CONVERT(entry)));
+    }
+}
+
+enum { ZEROS, UNIT_DIAGONAL, SYMMETRIC, HERMITIAN };
 
 typedef struct {
     long first_group;
@@ -149,7 +163,7 @@ KERNEL band(global scalar *restrict out, global const SOURCE *restrict in, BandJ
         scalar value = ZERO;
         if (inside || job.rest >= SYMMETRIC) {
             SOURCE entry = in[inside ? at(job.in, run.member, run.i, j) : at(job.in, run.member, j, run.i)];
-            value = conjugate_if(!inside && job.rest >= HERMITIAN, CONVERT(entry));
+            value = conjugate_if(!inside && job.rest == HERMITIAN, CONVERT(entry));
         }
         if (run.i == j && job.rest == UNIT_DIAGONAL) value = ONE;
 #if COMPLEX

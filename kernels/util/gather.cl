@@ -2,9 +2,8 @@
 //
 //   SOURCE, TARGET                 the types of one component
 //   SOURCE_PARTS, TARGET_PARTS     1, or 2 for complex
+//   MAX_AXES                       the most axes
 #include "common/launch.h"
-
-#define MAX_AXES 24
 
 typedef struct {
     long first_group;

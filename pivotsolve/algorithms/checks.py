@@ -9,7 +9,7 @@ from ..runtime.source import kernel
 from ..runtime.views import INT, DType, View, ceil_div, contiguous, power_of_two, real_type
 from ..tuning.settings import settings_of
 from .blas.gemm import gemm, gemv
-from .blas.lacpy import copy
+from .blas.lacpy import copy, magnitudes
 from .blas.lange import by_columns, column_norms
 
 ESTIMATE_STEPS = 2
@@ -55,21 +55,34 @@ def norms(plan: Plan, a: View, stats: View) -> View:
 
 
 def backward_errors(
-    plan: Plan, a: View, b: View, x: View, stats: View, info: View, spare: View | None = None
+    plan: Plan,
+    a: View,
+    b: View,
+    x: View,
+    stats: View,
+    info: View,
+    spare: View | None = None,
+    conjugate: bool = False,
+    componentwise: bool = False,
 ) -> dict[str, View]:
-    """Returns each column's `errors`, the `residual`, and `measures`: the kernel's errors, worst, norms.
+    """Returns each column's `errors`, the `residual`, and `measures`: the kernel's errors, scores and norms.
 
     Reports NaN and inf in b. A singular member's x becomes NaN. The residual goes to `spare` if there is one.
     """
     residual, peaks = spare or plan.allocate_like(x), plan.allocate(stats.dtype, a.batch_count, 1, a.rows)
+    terms = plan.allocate_like(x) if componentwise else None
     if x.cols <= settings_of(plan, x).few_columns:
-        gemv(plan, residual, b, a, x, peaks=peaks)
+        gemv(plan, residual, b, a, x, conjugate, peaks, terms)
     else:
-        gemm(plan, copy(plan, residual, b), a, x)
+        gemm(plan, copy(plan, residual, b), a, x, conjugate)
         column_norms(plan, plan.null(stats.dtype), peaks, a.transposed())
+        if terms:
+            plan.fill(terms, 0)
+            gemm(plan, terms, magnitudes(plan, a), magnitudes(plan, x))
     measures = plan.allocate(stats.dtype, 3, x.batch_count, x.cols)
     errors = contiguous(measures.data, stats.dtype, x.batch_count, 1, x.cols)
-    views = (*(errors._replace(offset=i * errors.size) for i in range(3)), residual, b, x, peaks, stats, info)
+    found = [errors._replace(offset=i * errors.size) for i in range(3)]
+    views = (*found, residual, b, x, peaks, terms or plan.null(x.dtype), stats, info)
     threads, slices, groups, work = by_columns(plan, x)
     function = kernel("checks/backward_error", x.dtype, threads, **MACROS)
     plan.launch(function, groups, (*views, STATUS), views, x.shape, slices, work=3 * work)

@@ -41,10 +41,14 @@ def column_powers(
 
 
 def scale_matrix(plan: Plan, a: View, slack: int = 0, infinities: int = 0) -> dict[str, View]:
-    """Returns the scaled `a`, `row_powers` and `col_powers`."""
+    """Returns the scaled `matrix`, `row_powers` and `col_powers`."""
     rows = column_powers(plan, a.transposed(), None, slack, infinities)
     cols = column_powers(plan, a, rows, slack, infinities)
-    return {"a": rescale(plan, a, rows, cols, (-1, -1)), "row_powers": rows, "col_powers": cols}
+    return {"matrix": rescale(plan, a, rows, cols, (-1, -1)), "row_powers": rows, "col_powers": cols}
+
+
+def unscale_matrix(plan: Plan, a: View, row_powers: View, col_powers: View) -> View:
+    return rescale(plan, a, row_powers, col_powers, (1, 1))
 
 
 def scale_right_sides(plan: Plan, b: View, row_powers: View) -> dict[str, View]:

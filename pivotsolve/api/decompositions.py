@@ -5,22 +5,19 @@ from typing import Any
 import numpy as np
 
 from ..algorithms.determinant import determinant
-from ..algorithms.factors import split
+from ..algorithms.factors import factor_and_split
 from ..algorithms.getrf import getrf
-from ..arrays.layouts import download, matrices
-from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices, solve_type
+from ..arrays.operands import as_operand, lapack_type, require_matrices, solve_type
+from ..arrays.outputs import Output
 from ..arrays.strided import Strided
-from ..drivers.factoring import factor, run_panels
-from ..drivers.streaming import over_batch
-from ..drivers.tasks import Start, Task, on_host, run
+from ..drivers.calls import Call, perform
 from ..runtime.devices import DeviceLike
-from ..runtime.stream import Result, Stream
-from ..runtime.views import DType, View, real_type
+from ..runtime.views import INT, DType, real_type
 from ..strategies import Strategy
 from . import diagnostics
 from .determinants import SlogdetResult, scalar_if_lone, warn_if_lost
 from .diagnostics import warn_numerical
-from .options import gives_nan, may_overwrite, prepare, waits
+from .options import gives_nan, may_overwrite, waits
 
 
 def lu_factor(
@@ -36,17 +33,15 @@ def lu_factor(
 
     With `errors="nan"` nothing is raised or warned of, and `lu_solve` finds the trouble in the factors.
     """
-    a, nan = as_operand(a, "a"), gives_nan(errors)
     overwrite = bool(overwrite_a) and not check_finite and may_overwrite(a)  # a refused matrix stays intact
-    stream, result = run(
-        lu_factor_task, (a,), strategy, device, overwrite=overwrite, check=bool(check_finite), nan=nan
+    (lu, piv), findings = perform(
+        lu_factor_call, {"a": a}, strategy, device, overwrite=overwrite, check=check_finite, errors=errors
     )
-    if result.status.not_finite:
-        raise diagnostics.not_finite(a=a)
-    if result.status.singular and not nan:
-        info = download(stream, result["info"])
-        warn_numerical(diagnostics.zero_pivot(info, a.shape[:-2]) + " Singular matrix.")
-    lu, piv = result.delivered
+    if findings and errors != "nan":
+        if findings.status.not_finite:
+            raise diagnostics.not_finite(a=as_operand(a, "a"))
+        if findings.status.singular:
+            warn_numerical(diagnostics.zero_pivot(findings.get("info"), lu.shape[:-2]) + " Singular matrix.")
     return lu, piv
 
 
@@ -61,26 +56,11 @@ def lu(
     device: DeviceLike = None,
 ) -> tuple[Any, ...]:
     """P, L and U with a = P @ L @ U, as `scipy.linalg.lu`; or with `permute_l`, P @ L and U."""
-    a, dtype, placement, name = prepare(_without_loss(a), False, strategy, device)
-    *batch, m, n = a.shape
-    k, real = min(m, n), real_type(dtype)
-    shapes = [(*batch, m, k), (*batch, k, n)]
-    if a.size == 0:
-        empty_p = np.empty((*batch, 0), np.int32) if p_indices else np.empty((*batch, 0, 0), real)
-        empties = [np.empty(shape, dtype) for shape in shapes]
-        return tuple(map(placement.deliver_host, empties if permute_l else [empty_p, *empties]))
-
-    def operation(stream: Stream, view: View) -> Result:
-        result = factor(stream, view, name, check=bool(check_finite))
-        if result.status.not_finite:
-            raise diagnostics.not_finite(a=a)
-        return stream.run(split, (result["lu"], result["piv"]), bool(permute_l), bool(p_indices))
-
-    result = over_batch(placement, operation, [matrices(placement.stream, a, dtype)], [dtype])
-    factors = placement.deliver(result["l"], shapes[0]), placement.deliver(result["u"], shapes[1])
-    if permute_l:
-        return factors
-    return placement.deliver(result["p"], (*batch, m) if p_indices else (*batch, m, m)), *factors
+    options = {"check": check_finite, "permute_l": permute_l, "p_indices": p_indices}
+    results, findings = perform(_lu_call, {"a": a}, strategy, device, **options)
+    if findings and findings.status.not_finite:
+        raise diagnostics.not_finite(a=as_operand(a, "a"))
+    return tuple(results)
 
 
 def det(
@@ -92,60 +72,84 @@ def det(
     device: DeviceLike = None,
 ) -> Any:
     """The determinant, as `scipy.linalg.det`. The product of the pivots cannot overflow on the way."""
-    a = _without_loss(a)
-    stream, result = run(_det_task, (a,), strategy, device)
-    if result.status.not_finite and check_finite and diagnostics.holds_non_finite(a):
-        raise diagnostics.not_finite(a=a)
-    warn_if_lost(stream, result, a.shape[:-2])
-    return scalar_if_lone(result.delivered[0])
+    (value,), findings = perform(_det_call, {"a": a}, strategy, device)
+    if findings:
+        if (
+            findings.status.not_finite
+            and check_finite
+            and diagnostics.holds_non_finite(a := as_operand(a, "a"))
+        ):
+            raise diagnostics.not_finite(a=a)
+        warn_if_lost(*findings, value.shape)
+    return scalar_if_lone(value)
 
 
 def slogdet(a: Any, *, strategy: Strategy = None, device: DeviceLike = None) -> SlogdetResult:
     """The sign and the logarithm of the modulus of the determinant, as `numpy.linalg.slogdet`."""
-    a = as_operand(a, "a")
-    stream, result = run(_slogdet_task, (a,), strategy, device)
-    warn_if_lost(stream, result, a.shape[:-2])
-    return SlogdetResult(*map(scalar_if_lone, result.delivered))
+    (sign, log), findings = perform(_slogdet_call, {"a": a}, strategy, device)
+    if findings:
+        warn_if_lost(*findings, sign.shape)
+    return SlogdetResult(scalar_if_lone(sign), scalar_if_lone(log))
 
 
-def lu_factor_task(
-    a: Strided, strategy: str, *, check: bool, nan: bool, overwrite: bool = False, with_info: bool = False
-) -> Task:
+def lu_factor_call(
+    a: Strided,
+    strategy: str,
+    *,
+    check: bool,
+    errors: str,
+    overwrite: bool = False,
+    with_info: bool = False,
+    pivot_base: int = 0,
+) -> Call:
     require_matrices(a.shape, square=False)
-    batch, dtype, wait = a.shape[:-2], lapack_type(a.dtype), waits(nan, check, on_host(a))
-    parameters = dtype, overwrite, check and not nan, False, wait
+    batch, dtype, nan = a.shape[:-2], lapack_type(a.dtype), gives_nan(errors)
+    wait = waits(nan, check, a)
+    results = {"lu": Output(a.shape, dtype), "piv": Output((*batch, min(a.shape[-2:])), INT)}
+    return Call(
+        getrf,
+        (strategy, dtype, overwrite, bool(check) and not nan, False, wait, pivot_base),
+        (dtype,),
+        results | ({"info": Output(batch, INT)} if with_info else {}),
+        wait=wait,
+        is_empty=a.size == 0,
+        is_one_plan=not overwrite,
+    )
 
-    def driver(stream: Stream, view: View, first: Result | None = None) -> Result:
-        result = run_panels(stream, getrf, [view], strategy, *parameters, wait=wait, first=first)
-        result.arrays.pop("stats", None)
-        return result
 
-    results = {"lu": a.shape, "piv": (*batch, min(a.shape[-2:]))} | ({"info": batch} if with_info else {})
-    return Task((dtype,), results, driver, Start(getrf, (strategy, *parameters), wait), is_empty=a.size == 0)
+def _lu_call(a: Strided, strategy: str, *, check: bool, permute_l: bool, p_indices: bool) -> Call:
+    require_matrices(a.shape, square=False)
+    (*batch, m, n), dtype = a.shape, _without_loss(a.dtype)
+    k, rows = min(m, n), m if a.size else 0
+    p = Output((*batch, rows), INT) if p_indices else Output((*batch, rows, rows), real_type(dtype))
+    factors = {"l": Output((*batch, m, k), dtype), "u": Output((*batch, k, n), dtype)}
+    parameters = strategy, bool(check), bool(permute_l), bool(p_indices)
+    return Call(
+        factor_and_split,
+        parameters,
+        (dtype,),
+        factors if permute_l else {"p": p} | factors,
+        is_empty=a.size == 0,
+    )
 
 
-def _det_task(a: Strided, strategy: str) -> Task:
+def _det_call(a: Strided, strategy: str) -> Call:
     require_matrices(a.shape, square=True)
-    return _parts_task(a, lapack_type(a.dtype), strategy, "value")
+    dtype = _without_loss(a.dtype)
+    results = {"value": Output(a.shape[:-2], np.promote_types(dtype, "d"), 1)}
+    return Call(determinant, (strategy,), (dtype,), results, is_empty=a.size == 0)
 
 
-def _slogdet_task(a: Strided, strategy: str) -> Task:
+def _slogdet_call(a: Strided, strategy: str) -> Call:
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(f"the last 2 dimensions of a must be square, but a has shape {a.shape}")
-    return _parts_task(a, solve_type(a.dtype, a.dtype), strategy, "sign", "log")
+    dtype, batch = solve_type(a.dtype, a.dtype), a.shape[:-2]
+    results = {"sign": Output(batch, dtype, 1), "log": Output(batch, real_type(dtype))}
+    return Call(determinant, (strategy,), (dtype,), results, is_empty=a.size == 0)
 
 
-def _parts_task(a: Strided, dtype: DType, strategy: str, *names: str) -> Task:
-    def driver(stream: Stream, view: View, first: Result | None = None) -> Result:
-        return run_panels(stream, determinant, [view], strategy, first=first)
-
-    start = Start(determinant, (strategy,))
-    return Task((dtype,), dict.fromkeys(names, a.shape[:-2]), driver, start, is_empty=a.size == 0)
-
-
-def _without_loss(a: Any) -> Operand:
-    """SciPy's `lu` and `det` refuse the long doubles that its other functions round."""
-    operand = as_operand(a, "a")
-    if operand.dtype.char in "gG":
-        raise TypeError(f"The dtype {operand.dtype} cannot be cast to float64 or complex128 without loss")
-    return operand
+def _without_loss(dtype: DType) -> DType:
+    """The working dtype. SciPy's `lu` and `det` refuse the long doubles that its other functions round."""
+    if dtype.char in "gG":
+        raise TypeError(f"The dtype {dtype} cannot be cast to float64 or complex128 without loss")
+    return lapack_type(dtype)

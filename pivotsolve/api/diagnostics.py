@@ -12,13 +12,14 @@ from ..arrays.layouts import download, matrices
 from ..arrays.operands import Operand
 from ..arrays.placement import place
 from ..arrays.strided import Strided
+from ..drivers.calls import Findings
 from ..errors import warn
-from ..runtime.views import INT, Array, DType, Shape, View, is_double, real_type
+from ..runtime.views import INT, Array, DType, Shape, View, real_type
 
 
 @dataclass(frozen=True)
 class Report:
-    """What `solve_report` found. All but `x` and `strategy` are host arrays of the batch's shape."""
+    """What `solve_report` found. The numbers other than `x` are host arrays of the batch's shape."""
 
     x: Any
     ok: Any  # whether `solve` would neither raise nor warn
@@ -28,6 +29,7 @@ class Report:
     growth: Any  # the largest modulus in U over the largest in A
     refinements: Any
     strategy: tuple[str, ...]
+    message: str = ""  # of the error or the warning that `solve` would give
 
 
 def empty_report(x: Any, dtype: DType, batch: Shape, n: int) -> Report:
@@ -36,6 +38,39 @@ def empty_report(x: Any, dtype: DType, batch: Shape, n: int) -> Report:
     rcond, growth = (np.full(batch, np.nan if n else 1, real)[()] for _ in range(2))
     info, errors, counts = (np.zeros(batch, kind)[()] for kind in (INT, real, INT))
     return Report(x, info == 0, info, rcond, errors, growth, counts, ())
+
+
+def judge(shape: Shape, nan: bool, check_finite: bool, findings: Findings, **operands: Operand) -> None:
+    warn_numerical(complaint(shape, nan, check_finite, findings, **operands))
+
+
+def complaint(shape: Shape, nan: bool, check_finite: bool, findings: Findings, **operands: Operand) -> str:
+    """Raise what a solve with matrices of this shape calls for, or else return its warning, or nothing."""
+    status, batch, n = findings.status, shape[:-2], shape[-1]
+    if status.bad_pivot:
+        raise bad_pivots(n)
+    if nan:
+        if not (status.ill_conditioned or status.inaccurate):
+            return ""
+        worst = np.where(np.isnan(worst := findings.get("errors")), 0, worst).max(axis=-1)
+        return doubts(without_void(findings.get("info"), findings.get("stats")), worst, batch, n)
+    if status.not_finite and check_finite:
+        raise not_finite(**operands)
+    if status.singular:
+        raise singular(findings.get("info"), batch)
+    if (
+        status.ill_conditioned
+        and not status.inaccurate
+        and isinstance(stats := findings.result["stats"], View)
+    ):
+        member = status.first_ill_conditioned ^ 0xFFFFFFFF  # a large batch is spared the download
+        row = stats._replace(batch_count=1, offset=stats.offset + member * stats.batch_stride)
+        return ill_conditioned_member(
+            download(findings.stream, row)[0, 0], member, status.ill_conditioned, batch
+        )
+    if status.ill_conditioned or status.inaccurate:
+        return doubts(findings.get("stats"), findings.get("errors").max(axis=-1), batch, n)
+    return ""
 
 
 def warn_numerical(message: str) -> None:
@@ -153,11 +188,6 @@ def without_void(info: Array, stats: Array) -> Array:
     return np.where((info != 0) | ~np.isfinite(stats[..., Stat.LARGEST_IN_A, None]), 1, stats)
 
 
-def of_solved(info: Array, stats: Array, errors: Array) -> tuple[Array, Array]:
-    """What `doubts` takes, for errors="nan"."""
-    return without_void(info, stats), np.where(np.isnan(errors), 0, errors).max(axis=-1)
-
-
 def doubts(stats: Array, errors: Array, batch: Shape, n: int) -> str:
     """All that is to be said against a checked solution, given each member's worst backward error."""
     return " ".join(filter(None, [ill_conditioned(stats, batch), inaccurate(errors, stats, batch, n)]))
@@ -182,41 +212,8 @@ def inaccurate(errors: Array, stats: Array, batch: Shape, n: int) -> str:
     )
 
 
-def underflows(sizes: Array) -> Array:
-    """Whether these are too small for full precision. In single, a device may flush subnormals to zero."""
-    info = np.finfo(sizes.dtype)
-    return np.asarray(sizes < info.smallest_normal / (1 if is_double(sizes.dtype) else info.eps))
-
-
-def out_of_range(x: Array, b: Array, scaled: bool, nan: bool) -> str:
-    """The warning for a solution that overflowed, or may have underflowed; else empty.
-
-    If b was `scaled` for the substitution, its size does not matter. With `nan`, a NaN says enough.
-    """
-    in_x, in_b = np.abs(x), np.abs(b.astype(x.dtype, copy=False))
-    if not nan and not np.isfinite(x).all():
-        return "The solution overflowed: scale the system."
-    if not (underflows(in_x).any() or underflows(in_b).any()):  # far quicker than the maxima
-        return ""
-    in_x, in_b = (sizes.max(axis=-min(b.ndim, 2)) for sizes in (in_x, in_b))
-    lost = in_x < np.finfo(x.dtype).smallest_normal if scaled else underflows(in_x) | underflows(in_b)
-    if not (lost & (in_b > 0)).any():
-        return ""
-    return "The solution may be inaccurate. The cause is underflow; scale the system."
-
-
-def too_small(stats: Array, batch: Shape) -> str:
-    """The warning for factors that underflow may have spoilt; else empty."""
-    if not (flagged := underflows(stats[..., Stat.LARGEST_IN_A])).any():
-        return ""
-    _, name, others = first_member(flagged, batch)
-    return (
-        f"The solution for {name} may be inaccurate. The cause is underflow; pass equilibrate=True.{others}"
-    )
-
-
 def unstable(stats: Array, batch: Shape, n: int) -> str:
-    """The warning for factors whose growth costs half the digits, if nothing refines; else empty."""
+    """The warning for stored factors that lack their matrix, if growth costs half the digits; else empty."""
     growth = growth_of(stats)
     if not (flagged := ~(growth <= max(n, np.finfo(stats.dtype).eps ** -0.5))).any():
         return ""

@@ -6,30 +6,31 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..algorithms import gesvx
 from ..algorithms.checks import Stat
-from ..arrays import opencl
+from ..algorithms.determinant import determinant, of_factors
+from ..algorithms.gesvx import Keeping
 from ..arrays.broadcast import pair
-from ..arrays.layouts import download, has_non_finite, matrices, upload
-from ..arrays.operands import as_operand, lapack_type, require_matrices
+from ..arrays.layouts import download
+from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices
+from ..arrays.outputs import Output
 from ..arrays.placement import Placement, place, place_results
 from ..arrays.strided import Strided
-from ..drivers.kept import Kept, keep, restore, substitute
-from ..drivers.streaming import require_room
-from ..drivers.tasks import Start, Task, geometry_of, perform, task_for
+from ..drivers import mixed
+from ..drivers.calls import Call, Findings, perform
+from ..drivers.factoring import run_panels
+from ..drivers.factors import Factors
+from ..drivers.solving import after_substituting
 from ..runtime.devices import DeviceLike, refuse_after_fork
-from ..runtime.stream import Result, Stream
-from ..runtime.views import INT, DType, Layout, Shape, real_type
-from ..strategies import Strategy
-from . import determinants, diagnostics
+from ..runtime.views import INT, DType, Shape, View, is_double, real_type
+from ..strategies import Strategy, resolve
+from . import determinants, diagnostics, storage
 from .determinants import SlogdetResult
 from .diagnostics import warn_numerical
-from .options import gives_nan, is_mixed, may_overwrite, prepare, trans_of, waits
+from .options import gives_nan, is_mixed, may_overwrite, trans_of, waits
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
-
-# Users store pickles. They name this module and its class, and hold the state of `__getstate__`.
-VERSION = 1
 
 
 def factor(
@@ -45,49 +46,55 @@ def factor(
 ) -> "Factorization":
     """Factor a matrix or a batch, and keep the factors on the device.
 
-    A singular matrix is recorded in `info` and raises only when solving. With `check`, NaN and inf are
-    refused, and solving warns if the matrix is ill-conditioned or its pivots grew dangerously.
+    With `check`, the matrix is kept too, and every solve is checked and repaired as `solve`'s is. Without it,
+    the factors take half the memory, and a solve with a device b does not wait.
+    A singular matrix is recorded in `info` and raises only when solving.
     `errors="nan"` holds for every later solve: such a member raises nothing, and its x is NaN.
     `equilibrate` scales rows and columns first; `lu`, `piv` and `rcond` are then the scaled matrix's.
     """
-    a, dtype, placement, name = prepare(a, False, strategy, device)
-    stream, _ = home = place_results(device, dtype) if placement.on_host else placement
-    nan, mixed, kept = gives_nan(errors), is_mixed(precision, dtype), None
-    if a.size:
-        view = upload(stream, matrices(stream, a, dtype), dtype)
-        overwrite, refuses = bool(overwrite_a) and may_overwrite(a), check and not nan
-        # Factoring checks too, but by then a refused matrix would be overwritten.
-        if refuses and overwrite and has_non_finite(stream, view):
-            raise diagnostics.not_finite(a=a)
-        kept = keep(
-            stream,
-            view,
-            name,
-            borrowed=isinstance(a, Strided),
-            overwrite=overwrite,
-            check=bool(check),
-            is_mixed=mixed,
-            equilibrate=bool(equilibrate),
-            wait=waits(nan, check, placement.on_host),
-        )
-        if refuses and kept.factors.status.not_finite:
-            raise diagnostics.not_finite(a=a)
-        if placement.on_host:
-            stream.queue.finish()  # callers cannot order their own streams after this one
-    return Factorization(home, a.shape, dtype, kept, bool(check), nan)
+    a, nan = as_operand(a, "a"), gives_nan(errors)
+    require_matrices(a.shape, square=False)
+    dtype, square, wait = lapack_type(a.dtype), a.shape[-1] == a.shape[-2], waits(nan, check, a)
+    name, in_single = resolve(strategy, a.shape, dtype), is_mixed(precision, dtype) and square and wait
+    given_up, measures = bool(overwrite_a) and may_overwrite(a), (bool(check) and square) or in_single
+    options = Keeping(
+        mixed=in_single,
+        equilibrate=bool(equilibrate),
+        matrix=measures,
+        borrowed=isinstance(a, Strided) and not given_up,
+        overwrite=given_up and not check,  # a refused matrix stays intact
+        estimate=measures,
+        wait=wait,
+    )
+    _, findings = perform(_factor_call, {"a": a}, name, device, options=options)
+    home = place(device, dtype, a) if isinstance(a, Strided) else place_results(device, dtype)
+    if not findings:
+        return Factorization(home, a.shape, dtype, None, bool(check), nan)
+    factors = Factors.of(home.stream, name, findings.result, options.estimate)
+    if in_single and not mixed.is_worth_keeping(factors, findings.status):
+        factors = factors.in_full_precision()
+    if check and not nan and findings.status.not_finite and diagnostics.holds_non_finite(a):
+        raise diagnostics.not_finite(a=a)
+    return Factorization(home, a.shape, dtype, factors, bool(check), nan)
 
 
 class Factorization:
     """The result of `factor`. `shape` and `dtype` are the matrix's. It can be pickled and copied."""
 
+    # Users' pickles name this module and this class.
+
     def __init__(
-        self, placement: Placement, shape: Shape, dtype: DType, kept: Kept | None, check: bool, nan: bool
+        self,
+        placement: Placement,
+        shape: Shape,
+        dtype: DType,
+        factors: Factors | None,
+        check: bool,
+        nan: bool,
     ) -> None:
         self.shape, self.dtype = shape, dtype
         self._placement, self._check, self._nan = placement, check, nan
-        self._kept = kept  # None for an empty matrix
-        self._twin: Factorization | None = None
-        self._warning = self._doubts()
+        self._use(factors)
 
     def __repr__(self) -> str:
         return f"<Factorization of {self.shape} {self.dtype} on {self._placement.stream.device.name}>"
@@ -95,7 +102,7 @@ class Factorization:
     @property
     def strategy(self) -> tuple[str, ...]:
         """The names of the strategies that ran."""
-        return self._kept.factors.strategies if self._kept else ()
+        return self._factors.ran if self._factors else ()
 
     @property
     def lu(self) -> Any:
@@ -110,39 +117,29 @@ class Factorization:
     @property
     def info(self) -> Any:
         """For each matrix 0, or the first column with a zero pivot, counted from 1."""
-        kept, batch = self._kept, self.shape[:-2]
-        info = download(self._stream, kept.factors["info"]).reshape(batch) if kept else np.zeros(batch, INT)
-        return info[()]
+        refuse_after_fork()
+        factors, batch = self._factors, self.shape[:-2]
+        info = download(factors.stream, factors.info) if factors else np.zeros(batch, INT)
+        return info.reshape(batch)[()]
 
-    def solve(self, b: Any, trans: int = 0) -> Any:
+    def solve(self, b: Any, trans: int = 0, *, out: Any = None) -> Any:
         """Solve with the matrix, its transpose (`trans` 1) or its conjugate transpose (2).
 
-        The result is b's kind of array. With a device b, and not in mixed precision, nothing waits.
+        The result is b's kind of array, and is written into `out` if that is given.
         """
-        b, trans, kept = as_operand(b, "b"), trans_of(trans), self._kept
-        if isinstance(b, Strided) and b.adapter is not opencl and self._stream.context.compiler == "OpenCL":
-            return self._twin_beside(b).solve(b, trans)
-        factors = self.shape, self.dtype, kept.layouts if kept else ()
-        task = task_for(_solve_task, geometry_of((b,)), "auto", factors=factors, trans=trans, nan=self._nan)
-        stream, _ = placement = place(None, task.dtypes[0], b, home=self._stream)
-        if isinstance(b, np.ndarray):
-            require_room(placement, task.results["x"], task.dtypes[0])
-            if self._check and not self._nan and not np.isfinite(b).all():
-                raise diagnostics.not_finite(b=b)
-        if kept is None or task.is_empty:
-            return perform(task, placement, (b,)).delivered[0]
-        self._refuse_singular(kept)
-        if stream is not kept.stream and not kept.stream.queue.pool_is_ordered:
-            kept.stream.queue.finish()  # the one that serves JAX, which the caller cannot wait for
-        result = perform(task, placement, (b,), kept)
-        self._refuse_singular(kept)  # the factors may be new
-        if stream is not kept.stream:  # lest another queue's pool reuse what the solve has yet to read
-            stream.keep_alive(b.data, kept.factors)
-        elif isinstance(b, Strided) and b.adapter is opencl:
-            stream.keep_alive(b.data)
-        x = result.delivered[0]
-        if self._check:
-            warn_numerical(self._warning or self._doubts_about(kept, result, x, b))
+        refuse_after_fork()
+        factors = self._factors
+        if factors and factors.singular and not (factors.matrix or self._nan):
+            require_matrices(self.shape, square=True)
+            raise diagnostics.singular(np.asarray(self.info), self.shape[:-2])
+        given, into = {"b": b}, () if out is None else (out,)
+        (x,), findings = perform(
+            _solve_call, given, "auto", None, into, factors, trans=trans_of(trans), kind=self._kind
+        )
+        if factors and factors.successor:
+            self._use(factors.successor)
+        if self._warning and not (findings and findings.status.inaccurate):  # a repair has had its say
+            warn_numerical(self._warning)
         return x
 
     def inverse_operator(self) -> "LinearOperator[Any]":
@@ -163,121 +160,114 @@ class Factorization:
         """An estimate of each matrix's reciprocal condition number in the 1-norm; 0 if it is singular."""
         require_matrices(self.shape, square=True)
         refuse_after_fork()
-        kept, batch, real = self._kept, self.shape[:-2], real_type(self.dtype)
-        return (kept.stats()[..., Stat.RCOND].reshape(batch).astype(real) if kept else np.ones(batch, real))[
-            ()
-        ]
+        factors, batch, real = self._factors, self.shape[:-2], real_type(self.dtype)
+        return (factors.statistics()[..., Stat.RCOND].reshape(batch) if factors else np.ones(batch, real))[()]
 
     def slogdet(self) -> SlogdetResult:
-        """As `numpy.linalg.slogdet`, on the host. In mixed precision this factors in double first."""
+        """As `numpy.linalg.slogdet`, on the host. If the matrix is kept, this is `slogdet` of it."""
         require_matrices(self.shape, square=True)
-        stream, batch = self._stream, self.shape[:-2]
-        if self._kept is None:
+        refuse_after_fork()
+        factors, stream, batch = self._factors, self._placement.stream, self.shape[:-2]
+        if factors is None:
             return SlogdetResult(np.ones(batch, self.dtype)[()], np.zeros(batch, real_type(self.dtype))[()])
-        result = self._kept.determinant()
+        if factors.matrix:
+            result = run_panels(stream, determinant, [factors.as_given()], factors.strategy)
+        else:
+            powers = [factors.row_powers, factors.col_powers] if factors.row_powers else []
+            result = stream.run(of_factors, (factors.lu, factors.piv, *powers))
         determinants.warn_if_lost(stream, result, batch)
         return SlogdetResult(*[download(stream, result[name]).reshape(batch)[()] for name in ("sign", "log")])
 
     def __getstate__(self) -> dict[str, Any]:
         """Nothing but built-in types and NumPy arrays."""
         refuse_after_fork()
-        state = {"version": VERSION, "shape": self.shape, "dtype": self.dtype.name}
+        state = {"version": storage.VERSION, "shape": self.shape, "dtype": self.dtype.name}
         state |= {"check": self._check, "nan": self._nan}
-        if kept := self._kept:
-            state |= {"arrays": kept.to_host(), "estimated": kept.estimated}
-            state |= {"strategy": kept.strategy, "ran": self.strategy}
-        return state
+        return state | storage.stored(self._factors) if self._factors else state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > VERSION:
-            raise ValueError(
-                f"these factors were stored in format version {state['version']}, and this pivotsolve reads "
-                f"up to version {VERSION}. Upgrade pivotsolve, or factor the matrix again"
-            )
-        self.__dict__ = self._from_state(state, place_results(None, np.dtype(state["dtype"]))).__dict__
-
-    @classmethod
-    def _from_state(cls, state: dict[str, Any], placement: Placement) -> "Factorization":
-        """From the result of `__getstate__`, on any device or backend. `placement` is not the host."""
-        stream, kept = placement.stream, None
-        if "arrays" in state:
-            kept = restore(stream, state["arrays"], state["strategy"], state["ran"], state["estimated"])
-            stream.queue.finish()  # as in `factor`
-        return cls(placement, state["shape"], np.dtype(state["dtype"]), kept, state["check"], state["nan"])
+    def __setstate__(self, state: dict[str, Any], placement: Placement | None = None) -> None:
+        storage.require_sound(state)
+        self.shape, self.dtype = state["shape"], np.dtype(state["dtype"])
+        self._placement, self._check, self._nan = (
+            placement or place_results(None, self.dtype),
+            state["check"],
+            state["nan"],
+        )
+        self._use(storage.restored(self._placement.stream, state) if "arrays" in state else None)
 
     def __copy__(self) -> "Factorization":
         """Shares the device memory, which no solve changes."""
-        kept = dataclasses.replace(self._kept) if self._kept else None
-        return type(self)(self._placement, self.shape, self.dtype, kept, self._check, self._nan)
+        factors = self._factors and dataclasses.replace(self._factors)
+        return type(self)(self._placement, self.shape, self.dtype, factors, self._check, self._nan)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Factorization":
-        return self._from_state(self.__getstate__(), self._placement)
+        (duplicate := object.__new__(type(self))).__setstate__(self.__getstate__(), self._placement)
+        return duplicate
 
-    @property
-    def _stream(self) -> Stream:
-        refuse_after_fork()
-        return self._placement.stream
-
-    def _twin_beside(self, b: Strided) -> "Factorization":
-        """A host matrix's factors are OpenCL's, and cross the host once to meet CUDA arrays."""
-        if self._twin is None:
-            self._twin = self._from_state(self.__getstate__(), place(None, self.dtype, b))
-        return self._twin
+    def _use(self, factors: Factors | None) -> None:
+        """`factors` is None for an empty matrix."""
+        (*batch, m, n), layouts = self.shape, factors.layouts if factors else (None,) * 6
+        self._factors, self._warning = factors, ""
+        self._kind = _kind(
+            self.shape, self.dtype, self._check, self._nan, bool(factors and factors.singular), layouts
+        )
+        if factors and self._check and m == n:
+            stats = diagnostics.without_void(download(factors.stream, factors.info), factors.statistics())
+            self._warning = diagnostics.ill_conditioned(stats, tuple(batch))
+            if not factors.matrix:
+                self._warning = self._warning or diagnostics.unstable(stats, tuple(batch), n)
 
     def _on_device(self, name: str, shape: Shape, dtype: DType) -> Any:
         refuse_after_fork()
-        return self._placement.deliver(
-            self._kept.factors[name] if self._kept else np.empty(shape, dtype), shape
-        )
-
-    def _refuse_singular(self, kept: Kept) -> None:
-        if kept.factors.status.singular and not self._nan:
-            raise diagnostics.singular(download(self._stream, kept.factors["info"]), self.shape[:-2])
-
-    def _stats(self, kept: Kept) -> Any:
-        stats = kept.stats()
-        return (
-            diagnostics.without_void(download(self._stream, kept.factors["info"]), stats)
-            if self._nan
-            else stats
-        )
-
-    def _doubts(self) -> str:
-        """What is to be said against every solution, where none is measured."""
-        kept, (*batch, m, n) = self._kept, self.shape
-        if not (kept and self._check and m == n) or kept.refines:
-            return ""
-        stats = self._stats(kept)
-        return (
-            diagnostics.ill_conditioned(stats, tuple(batch))
-            or diagnostics.unstable(stats, tuple(batch), n)
-            or diagnostics.too_small(stats, tuple(batch))
-        )
-
-    def _doubts_about(self, kept: Kept, result: Result, x: Any, b: Any) -> str:
-        """What is to be said against one solution, as far as that is known without a further wait."""
-        if kept.refines:
-            expects_nan = self._nan or bool(result.status.not_finite)
-            errors = np.where(np.isnan(result["errors"]) & expects_nan, 0, result["errors"]).max(axis=-1)
-            message = diagnostics.doubts(self._stats(kept), errors, self.shape[:-2], self.shape[-1])
-            if message or not kept.powers:
-                return message
-        if isinstance(b, np.ndarray):
-            return diagnostics.out_of_range(x, b, bool(kept.powers), self._nan)
-        return ""
+        return self._placement.deliver(getattr(self._factors, name, np.empty(0, dtype)), shape)
 
 
-def _solve_task(
-    b: Strided, _: str, *, factors: tuple[Shape, DType, tuple[Layout, ...]], trans: int, nan: bool
-) -> Task:
-    shape, own_dtype, layouts = factors
-    broadcast, dtype = pair(shape, b.shape), lapack_type(own_dtype, b.dtype)
-    nan_width = nan * broadcast.width
-    return Task(
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Kind:
+    """All that a solve's prepared call needs to know of the factors. Equal ones are one object."""
+
+    shape: Shape
+    dtype: DType
+    check: bool
+    nan: bool
+    singular: bool
+    layouts: tuple[View | None, ...]
+
+
+_kind = functools.lru_cache(maxsize=1024)(_Kind)
+
+
+def _factor_call(a: Strided, strategy: str, *, options: Keeping) -> Call:
+    dtypes = (lapack_type(a.dtype),)
+    return Call(
+        gesvx.factor,
+        (strategy, options),
+        dtypes,
+        {},
+        wait=options.wait,
+        is_empty=a.size == 0,
+        is_one_plan=False,
+    )
+
+
+def _judge(kind: _Kind, findings: Findings, b: Operand) -> None:
+    message = diagnostics.complaint(kind.shape, kind.nan, kind.check, findings, b=b)
+    warn_numerical(message if kind.check else "")
+
+
+def _solve_call(b: Strided, strategy: str, *, trans: int, kind: _Kind) -> Call:
+    broadcast, dtype = pair(kind.shape, b.shape), lapack_type(kind.dtype, b.dtype)
+    lu, matrix, nan = kind.layouts[0], kind.layouts[5], kind.nan
+    in_single = bool(lu and matrix and is_double(dtype) and not is_double(lu.dtype))
+    return Call(
+        None if in_single else gesvx.substitute,
+        (trans, nan),
         (dtype,),
-        {"x": broadcast.shape},
-        functools.partial(Kept.solve, trans=trans, nan_width=nan_width),
-        Start(substitute, (trans, nan_width), kept=layouts) if layouts and dtype == own_dtype else None,
-        broadcast,
+        {"x": Output(broadcast.shape, dtype)},
+        functools.partial(after_substituting, trans, nan) if matrix else None,
+        functools.partial(_judge, kind),
+        wait=matrix is not None,
+        broadcast=broadcast,
         is_empty=0 in broadcast.shape,
+        is_one_plan=not (in_single or (kind.singular and matrix)),
     )

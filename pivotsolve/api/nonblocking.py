@@ -2,86 +2,93 @@
 
 Nothing is checked, and with device arrays nothing waits. `info` is an array of the caller's kind, with the
 matrices' batch shape. A singular member's x is NaN, and so are all results after a barrier's time-out.
+`out` is empty, or has an array for each result.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from ..algorithms import determinant
 from ..arrays.operands import as_operand
+from ..arrays.outputs import Output
 from ..arrays.strided import Strided, broadcast_to
-from ..drivers.tasks import Start, Task, run
+from ..drivers.calls import Call, perform
+from ..runtime.views import INT, real_type
 from . import solvers
-from .decompositions import lu_factor_task
+from .decompositions import lu_factor_call
+
+Arrays = tuple[Any, ...]
 
 
-def solve(a: Any, b: Any, keep_factors: bool = False) -> tuple[Any, ...]:
+def solve(a: Any, b: Any, keep_factors: bool = False, *, pivot_base: int = 0, out: Arrays = ()) -> Arrays:
     """x and info; with `keep_factors`, also lu and piv. b has a's dtype."""
-    a, b = as_operand(a, "a"), as_operand(b, "b")
-    if a.size and 0 in b.shape:  # nothing to solve for, but matrices to factor
-        x = solvers.solve(a, b, check=False, errors="nan")
-        lu, piv, info = lu_factor(a)
-        return (x, info, lu, piv) if keep_factors else (x, info)
-    also = ("info", "lu", "piv") if keep_factors else ("info",)
-    return tuple(run(solvers.solve_task, (a, b), None, None, check=False, nan=True, also=also)[1].delivered)
+    results = perform(_solve_call, {"a": a, "b": b}, None, None, out, keep=keep_factors, base=pivot_base)[0]
+    if 0 in b.shape:  # nothing was solved for, but there may be matrices to factor
+        lu_factor(a, pivot_base=pivot_base, out=(*(results[2:] or lu_factor(a)[:2]), results[1]))
+    return results
 
 
-def inv(a: Any) -> tuple[Any, ...]:
+def inv(a: Any, *, out: Arrays = ()) -> Arrays:
     """The inverse and info."""
-    _, result = run(
-        solvers.inv_task, (as_operand(a, "a"),), None, None, check=False, nan=True, with_info=True
-    )
-    return tuple(result.delivered)
+    return perform(_inv_call, {"a": a}, None, None, out)[0]
 
 
-def lu_factor(a: Any) -> tuple[Any, ...]:
+def lu_factor(a: Any, *, pivot_base: int = 0, out: Arrays = ()) -> Arrays:
     """lu, piv and info."""
-    _, result = run(lu_factor_task, (as_operand(a, "a"),), None, None, check=False, nan=True, with_info=True)
-    return tuple(result.delivered)
+    return perform(_lu_factor_call, {"a": a}, None, None, out, pivot_base=pivot_base)[0]
 
 
-def lu_solve(lu: Any, piv: Any, b: Any, trans: int = 0) -> tuple[Any, ...]:
+def lu_solve(lu: Any, piv: Any, b: Any, trans: int = 0, *, pivot_base: int = 0, out: Arrays = ()) -> Arrays:
     """x alone. The batches of lu and piv broadcast, since vmap may map only one of them."""
     if lu.shape[:-1] != piv.shape:
-        lu = broadcast_to(
-            as_operand(lu, "lu"), (*np.broadcast_shapes(lu.shape[:-1], piv.shape), lu.shape[-1])
-        )
-    return (solvers.lu_solve((lu, piv), b, trans, check_finite=False, errors="nan"),)
+        shape = (*np.broadcast_shapes(lu.shape[:-1], piv.shape), lu.shape[-1])
+        lu = broadcast_to(as_operand(lu, "lu"), shape)
+    given = {"lu": lu, "piv": piv, "b": b}
+    return perform(_lu_solve_call, given, "auto", None, out, trans=trans, pivot_base=pivot_base)[0]
 
 
-def det(a: Any) -> tuple[Any, ...]:
+def det(a: Any, *, out: Arrays = ()) -> Arrays:
     """The determinant's sign, the log of its modulus, and its value, all in a's precision."""
-    return tuple(run(_det_task, (as_operand(a, "a"),), None, None)[1].delivered)
+    return perform(_det_call, {"a": a}, None, None, out)[0]
 
 
-def adjugate(a: Any, inverse: bool = False) -> tuple[Any, ...]:
+def adjugate(a: Any, inverse: bool = False, *, out: Arrays = ()) -> Arrays:
     """The adjugate alone, or the inverse, whatever the units of the rows. a is not empty."""
-    return tuple(run(_adjugate_task, (as_operand(a, "a"),), None, None, inverse=inverse)[1].delivered)
+    return perform(_adjugate_call, {"a": a}, None, None, out, inverse=inverse)[0]
 
 
-def near_adjugate(a: Any) -> tuple[Any, ...]:
+def near_adjugate(a: Any, *, out: Arrays = ()) -> Arrays:
     """columns, rows and powers, as `algorithms.determinant.near_adjugate` has them. a is not empty."""
-    return tuple(run(_near_adjugate_task, (as_operand(a, "a"),), None, None)[1].delivered)
+    return perform(_near_adjugate_call, {"a": a}, None, None, out)[0]
 
 
-def _det_task(a: Strided, strategy: str) -> Task:
-    start = Start(determinant.determinant, (strategy, False), wait=False)
-    return Task(
-        (a.dtype,),
-        dict.fromkeys(("sign", "log", "narrow"), a.shape[:-2]),
-        start.run,
-        start,
-        is_empty=a.size == 0,
+def _solve_call(a: Strided, b: Strided, strategy: str, *, keep: bool, base: int) -> Call:
+    also = ("info", "lu", "piv") if keep else ("info",)
+    return solvers.solve_call(a, b, strategy, check=False, errors="nan", also=also, pivot_base=base)
+
+
+_inv_call = functools.partial(solvers.inv_call, check=False, errors="nan", also=("info",))
+_lu_factor_call = functools.partial(lu_factor_call, check=False, errors="nan", with_info=True)
+_lu_solve_call = functools.partial(solvers.lu_solve_call, check=False, errors="nan")
+
+
+def _det_call(a: Strided, strategy: str) -> Call:
+    one, zero = Output(a.shape[:-2], a.dtype, 1), Output(a.shape[:-2], real_type(a.dtype))
+    results = {"sign": one, "log": zero, "narrow": one}
+    return Call(
+        determinant.determinant, (strategy, False), (a.dtype,), results, wait=False, is_empty=a.size == 0
     )
 
 
-def _adjugate_task(a: Strided, strategy: str, *, inverse: bool) -> Task:
-    start = Start(determinant.adjugate, (strategy, inverse), wait=False)
-    return Task((a.dtype,), {"x": a.shape}, start.run, start)
+def _adjugate_call(a: Strided, strategy: str, *, inverse: bool) -> Call:
+    return Call(
+        determinant.adjugate, (strategy, inverse), (a.dtype,), {"x": Output(a.shape, a.dtype)}, wait=False
+    )
 
 
-def _near_adjugate_task(a: Strided, strategy: str) -> Task:
-    start = Start(determinant.near_adjugate, (strategy,), wait=False)
-    results = {"columns": a.shape, "rows": a.shape, "powers": (*a.shape[:-2], 2, a.shape[-1])}
-    return Task((a.dtype,), results, start.run, start)
+def _near_adjugate_call(a: Strided, strategy: str) -> Call:
+    like_a, powers = Output(a.shape, a.dtype), Output((*a.shape[:-2], 2, a.shape[-1]), INT)
+    results = {"columns": like_a, "rows": like_a, "powers": powers}
+    return Call(determinant.near_adjugate, (strategy,), (a.dtype,), results, wait=False)

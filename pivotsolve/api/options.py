@@ -3,27 +3,14 @@
 from typing import Any
 
 from ..algorithms.blas.lacpy import Rest
-from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices
-from ..arrays.placement import Placement, place
-from ..arrays.strided import Strided
-from ..runtime.devices import DeviceLike
+from ..arrays.operands import Operand, as_operand
+from ..arrays.strided import Strided, mark_written
 from ..runtime.views import DType, is_double
-from ..strategies import Strategy, resolve
 
 _GENERAL = (None, "gen", "general", "banded")
 _MIRRORED = dict.fromkeys(("sym", "symmetric"), Rest.SYMMETRIC) | dict.fromkeys(
     ("her", "hermitian", "pos", "positive definite"), Rest.HERMITIAN
 )
-
-
-def prepare(
-    a: Any, square: bool, strategy: Strategy, device: DeviceLike
-) -> tuple[Operand, DType, Placement, str]:
-    """For a function of one batch of matrices: the batch, its working dtype, where, and the strategy."""
-    operand = as_operand(a, "a")
-    require_matrices(operand.shape, square)
-    dtype = lapack_type(operand.dtype)
-    return operand, dtype, place(device, dtype, operand), resolve(strategy, operand.shape, dtype)
 
 
 def structure_of(assume_a: str | None, lower: bool, n: int) -> tuple[int, int, Rest] | None:
@@ -46,9 +33,9 @@ def structure_of(assume_a: str | None, lower: bool, n: int) -> tuple[int, int, R
 
 def is_mixed(precision: str | None, dtype: DType) -> bool:
     """Single-precision input has nothing lower to be factored in."""
-    if precision is not None and precision != "mixed":
-        raise ValueError(f'precision must be None or "mixed", not {precision!r}')
-    return precision is not None and is_double(dtype)
+    if precision not in (None, "full", "mixed"):
+        raise ValueError(f'precision must be None, "full" or "mixed", not {precision!r}')
+    return precision == "mixed" and is_double(dtype)
 
 
 def gives_nan(errors: str) -> bool:
@@ -57,9 +44,9 @@ def gives_nan(errors: str) -> bool:
     return errors == "nan"
 
 
-def waits(nan: bool, check: bool, on_host: bool) -> bool:
+def waits(nan: bool, check: bool, *operands: Operand) -> bool:
     """Whether a call reads the status. One that has nothing to raise, warn of or download does not."""
-    return not nan or bool(check) or on_host
+    return not nan or bool(check) or not any(getattr(x, "adapter", None) for x in operands)
 
 
 def trans_of(trans: Any) -> int:
@@ -68,6 +55,9 @@ def trans_of(trans: Any) -> int:
     return int(trans)
 
 
-def may_overwrite(a: Operand) -> bool:
+def may_overwrite(a: Any) -> bool:
     """Only a writable device buffer is ever reused; a host array is copied to the device anyway."""
-    return isinstance(a, Strided) and bool(a.adapter.is_writable(a.array))
+    if not isinstance(a := as_operand(a, "a"), Strided) or not a.adapter.is_writable(a.array):
+        return False
+    mark_written(a.adapter, a.array, None)
+    return True

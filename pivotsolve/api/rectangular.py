@@ -40,7 +40,7 @@ class Echelon:
         matrix, pivot_columns = as_operand(self.matrix, "matrix"), as_operand(self.pivot_columns, "columns")
         if matrix.ndim > 2:
             raise ValueError("null_space is for one matrix, since ranks may differ. Call echelon on a member")
-        stream, _ = placement = place(None, matrix.dtype, matrix, home=self._home)
+        stream, *_ = placement = place(None, matrix.dtype, matrix, home=self._home)
         n, columns = matrix.shape[1], to_host(pivot_columns)
         rows = np.full(n, -1)
         rows[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
@@ -111,7 +111,7 @@ def solve_rectangular(
         raise ValueError(f"incompatible shapes: a is {a.shape} and b is {b.shape}, but b needs {m} rows")
     broadcast = pair((*batch, m, m), b.shape)
     shape = (*broadcast.batch, n, *b.shape[1:][-1:])
-    stream, _ = placement = place(device, dtype, a, b)
+    stream, *_ = placement = place(device, dtype, a, b)
     name, tolerances = resolve(strategy, a.shape, dtype), _tolerances(tol, tuple(batch), dtype)
     if a.size == 0 or 0 in broadcast.shape:
         if 0 not in broadcast.shape and to_host(b).any():

@@ -1,26 +1,26 @@
 """scipy.linalg's solvers. docs/api.md describes the arguments that they share."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..algorithms import getrs
+from ..algorithms import gesvx, getrs
 from ..algorithms.checks import Stat, error_limit
+from ..algorithms.gesvx import Solving
 from ..arrays.broadcast import pair
 from ..arrays.layouts import download, unfolded
 from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices, solve_type
+from ..arrays.outputs import Output
 from ..arrays.strided import Strided, broadcast_to
-from ..drivers import solving
-from ..drivers.solving import Options
-from ..drivers.tasks import Start, Task, on_host, run
+from ..drivers.calls import Call, perform
+from ..drivers.solving import after_gesvx
 from ..runtime.devices import DeviceLike
-from ..runtime.status import CLEAR
-from ..runtime.stream import Result, Stream
-from ..runtime.views import INT, View
+from ..runtime.views import INT, DType, Shape
 from ..strategies import Strategy
 from . import diagnostics
-from .diagnostics import Report, warn_numerical
+from .diagnostics import Report
 from .options import gives_nan, is_mixed, may_overwrite, structure_of, trans_of, waits
 
 
@@ -40,6 +40,7 @@ def solve(
     precision: str | None = None,
     errors: str = "raise",
     equilibrate: bool = False,
+    out: Any = None,
 ) -> Any:
     """Solve a @ x = b, for one matrix or a batch, as `scipy.linalg.solve` does.
 
@@ -47,25 +48,25 @@ def solve(
     and a `LinAlgWarning` names any trouble that remains. A pivot of zero raises `LinAlgError` either
     way, or with `errors="nan"` makes that member's x NaN. `precision="mixed"` factors in single precision
     and refines to double. `equilibrate` scales rows and columns first, and judges the scaled matrix.
+    x is written into `out` if that is given, which may be b.
     """
-    a, b = as_operand(a, "a"), as_operand(b, "b")
-    stream, result = run(
-        solve_task,
-        (a, b),
+    (x,), _ = perform(
+        solve_call,
+        {"a": a, "b": b},
         strategy,
         device,
+        () if out is None else (out,),
         overwrite=may_overwrite(a) if overwrite_a else False,
-        check=bool(check),
-        nan=gives_nan(errors),
+        check=check,
+        check_finite=check_finite,
+        errors=errors,
         precision=precision,
-        equilibrate=bool(equilibrate),
+        equilibrate=equilibrate,
         assume_a=assume_a,
-        lower=bool(lower),
-        transposed=bool(transposed),
+        lower=lower,
+        transposed=transposed,
     )
-    if result.status is not CLEAR:
-        _raise_for_status(stream, result, check and check_finite, errors, a=a, b=b)
-    return result.delivered[0]
+    return x
 
 
 def solve_report(
@@ -79,25 +80,29 @@ def solve_report(
 ) -> Report:
     """Solve with all checks, and return the findings instead of raising or warning about the numbers."""
     a, b = _at_least(as_operand(a, "a"), as_operand(b, "b"))
-    stream, result = run(
-        _report_task, (a, b), strategy, device, precision=precision, equilibrate=bool(equilibrate)
-    )
+    options: dict[str, Any] = {"precision": precision, "equilibrate": equilibrate, "reported": True}
+    (x,), findings = perform(solve_call, {"a": a, "b": b}, strategy, device, **options)
     broadcast, dtype = pair(a.shape, b.shape), solve_type(a.dtype, b.dtype)
     batch = broadcast.shape[: max(len(broadcast.shape) - min(b.ndim, 2), 0)]
-    if not result.arrays:
-        return diagnostics.empty_report(result.delivered[0], dtype, batch, broadcast.n)
-    stats = download(stream, result["stats"])
+    if not findings:
+        return diagnostics.empty_report(x, dtype, batch, broadcast.n)
+    stats, (stream, result) = findings.get("stats"), findings
     info, rcond, growth = (
         np.broadcast_to(field.reshape(broadcast.own[: len(batch)]), batch).copy()
-        for field in (download(stream, result["info"]), stats[..., Stat.RCOND], diagnostics.growth_of(stats))
+        for field in (findings.get("info"), stats[..., Stat.RCOND], diagnostics.growth_of(stats))
     )
     errors, counts = (
         download(stream, unfolded(stream, result[name], broadcast)).reshape(*batch, -1).max(axis=-1)
         for name in ("errors", "refinements")
     )
     ok = (info == 0) & (rcond >= np.finfo(dtype).eps) & (errors < error_limit(dtype, broadcast.n))
-    x, strategies = result.delivered[0], result.strategies
-    return Report(x, ok[()], info[()], rcond[()], errors[()], growth[()], counts[()], strategies)
+    try:
+        message = diagnostics.complaint(a.shape, False, True, findings, a=a, b=b)
+    except (ValueError, np.linalg.LinAlgError) as error:
+        message = str(error)
+    return Report(
+        x, ok[()], info[()], rcond[()], errors[()], growth[()], counts[()], result.strategies, message
+    )
 
 
 def inv(
@@ -112,24 +117,24 @@ def inv(
     check: bool = True,
     errors: str = "raise",
     equilibrate: bool = False,
+    out: Any = None,
 ) -> Any:
     """The inverse, as `scipy.linalg.inv`. It is checked as the solution of a @ x = I."""
-    a = as_operand(a, "a")
-    stream, result = run(
-        inv_task,
-        (a,),
+    (x,), _ = perform(
+        inv_call,
+        {"a": a},
         strategy,
         device,
+        () if out is None else (out,),
         overwrite=may_overwrite(a) if overwrite_a else False,
-        check=bool(check),
-        nan=gives_nan(errors),
-        equilibrate=bool(equilibrate),
+        check=check,
+        check_finite=check_finite,
+        errors=errors,
+        equilibrate=equilibrate,
         assume_a=assume_a,
-        lower=bool(lower),
+        lower=lower,
     )
-    if result.status is not CLEAR:
-        _raise_for_status(stream, result, check and check_finite, errors, a=a)
-    return result.delivered[0]
+    return x
 
 
 def lu_solve(
@@ -142,6 +147,7 @@ def lu_solve(
     strategy: Strategy = None,
     device: DeviceLike = None,
     errors: str = "raise",
+    out: Any = None,
 ) -> Any:
     """Solve with the result of `lu_factor`, ours or SciPy's. `trans` 1 is the transpose, 2 its conjugate.
 
@@ -151,131 +157,105 @@ def lu_solve(
         lu, piv = lu_and_piv
     except (TypeError, ValueError):
         raise TypeError("lu_and_piv must be the pair (lu, piv) that lu_factor returns") from None
-    lu, piv, b = as_operand(lu, "lu"), as_operand(piv, "piv"), as_operand(b, "b")
-    trans, nan = trans_of(trans), gives_nan(errors)
-    stream, result = run(
-        _lu_solve_task, (lu, piv, b), strategy, device, trans=trans, check=bool(check_finite), nan=nan
+    (x,), _ = perform(
+        lu_solve_call,
+        {"lu": lu, "piv": piv, "b": b},
+        strategy,
+        device,
+        () if out is None else (out,),
+        trans=trans_of(trans),
+        check=check_finite,
+        errors=errors,
     )
-    if (status := result.status) is not CLEAR:
-        if status.bad_pivot:
-            raise diagnostics.bad_pivots(lu.shape[-1])
-        if status.not_finite:
-            raise diagnostics.not_finite(b=b)
-        if status.singular and not nan:
-            raise diagnostics.singular(download(stream, result["info"]), lu.shape[:-2])
-    return result.delivered[0]
+    return x
 
 
-def solve_task(
-    given_a: Strided,
-    given_b: Strided,
-    strategy: str,
-    *,
-    overwrite: bool = False,
-    check: bool = True,
-    nan: bool = False,
-    precision: str | None = None,
-    equilibrate: bool = False,
-    assume_a: str | None = None,
-    lower: bool = False,
-    transposed: bool = False,
-    reported: bool = False,
-    also: tuple[str, ...] = (),
-) -> Task:
+def solve_call(a: Strided, b: Strided, strategy: str, *, also: tuple[str, ...] = (), **options: Any) -> Call:
     """The results are x, and `also` some of info, lu and piv."""
-    a, b = _at_least(given_a, given_b)
+    shape, b_shape = (x.shape for x in _at_least(a, b))
     dtype = solve_type(a.dtype, b.dtype)
-    if transposed and dtype.kind == "c":
+    if options.get("transposed") and dtype.kind == "c":
         raise NotImplementedError(
             "transposed=True could mean a^T or a^H for a complex matrix, and scipy.linalg.solve can "
             "currently not take it either. Pass the matrix you mean, or use "
             "factor(a).solve(b, trans=1 or 2)"
         )
-    broadcast = pair(a.shape, b.shape)
-    options = Options(
-        strategy,
-        overwrite,
-        check,
-        structure=structure_of(assume_a, lower, broadcast.n),
-        mixed=is_mixed(precision, dtype),
-        transposed=transposed,
-        nan_width=nan * broadcast.width,
-        wait=waits(nan, check, on_host(given_a, given_b)),
-        keep_factors="lu" in also,
-        reported=reported,
-        equilibrate=equilibrate,
-    )
-    shapes = {"x": broadcast.shape, "info": a.shape[:-2], "lu": a.shape, "piv": a.shape[:-1]}
-    return Task(
+    broadcast = pair(shape, b_shape)
+    solving, wait, judge = _solving((a, b), shape, dtype, also=also, **options)
+    others = {"info": Output(shape[:-2], INT), "lu": Output(shape, dtype), "piv": Output(shape[:-1], INT)}
+    return Call(
+        gesvx.gesvx,
+        (strategy, solving),
         (dtype, dtype),
-        {name: shapes[name] for name in ("x", *also)},
-        functools.partial(solving.solve, options),
-        _start(options, inverting=False),
+        {"x": Output(broadcast.shape, dtype)} | {name: others[name] for name in also},
+        functools.partial(after_gesvx, strategy, solving),
+        None if solving.reported else judge,
+        wait,
         broadcast,
         _at_least,
         is_empty=0 in broadcast.shape,
+        is_one_plan=not (solving.mixed or solving.reported),
     )
 
 
-def _report_task(a: Strided, b: Strided, strategy: str, **options: Any) -> Task:
-    """Only the driver keeps the findings when there is no news."""
-    return solve_task(a, b, strategy, reported=True, **options)._replace(start=None)
-
-
-def inv_task(
-    a: Strided,
-    strategy: str,
-    *,
-    check: bool,
-    nan: bool,
-    overwrite: bool = False,
-    equilibrate: bool = False,
-    assume_a: str | None = None,
-    lower: bool = False,
-    with_info: bool = False,
-) -> Task:
+def inv_call(a: Strided, strategy: str, *, also: tuple[str, ...] = (), **options: Any) -> Call:
     require_matrices(a.shape, square=True)
-    options = Options(
-        strategy,
-        overwrite,
-        check,
-        structure=structure_of(assume_a, lower, a.shape[-1]),
-        nan_width=nan * a.shape[-1],
-        wait=waits(nan, check, on_host(a)),
-        equilibrate=equilibrate,
-    )
-    return Task(
-        (lapack_type(a.dtype),),
-        {"x": a.shape} | ({"info": a.shape[:-2]} if with_info else {}),
-        functools.partial(solving.solve, options),
-        _start(options, inverting=True),
-        is_empty=a.size == 0,
+    dtype = lapack_type(a.dtype)
+    solving, wait, judge = _solving((a,), a.shape, dtype, also=also, **options)
+    results = {"x": Output(a.shape, dtype)} | dict.fromkeys(also, Output(a.shape[:-2], INT))
+    follow_up = functools.partial(after_gesvx, strategy, solving)
+    return Call(
+        gesvx.invert, (strategy, solving), (dtype,), results, follow_up, judge, wait, is_empty=a.size == 0
     )
 
 
-def _lu_solve_task(
-    lu: Strided, piv: Strided, b: Strided, _: str, *, trans: int, check: bool, nan: bool
-) -> Task:
-    broadcast, dtype = pair(lu.shape, b.shape), lapack_type(lu.dtype, b.dtype)
+def lu_solve_call(
+    lu: Strided,
+    piv: Strided,
+    b: Strided,
+    _: str,
+    *,
+    trans: int,
+    check: bool,
+    errors: str,
+    pivot_base: int = 0,
+) -> Call:
+    broadcast, dtype, nan = pair(lu.shape, b.shape), lapack_type(lu.dtype, b.dtype), gives_nan(errors)
     if b.shape[-min(b.ndim, 2)] != broadcast.n:
         raise ValueError(f"Shapes of lu {lu.shape} and b {b.shape} are incompatible")
-    parameters = trans, check and not nan, nan * broadcast.width
-    start = Start(getrs.lu_solve, parameters, waits(nan, check, on_host(lu, piv, b)))
-    return Task(
+    return Call(
+        getrs.lu_solve,
+        (trans, bool(check) and not nan, nan, pivot_base),
         (dtype, INT, dtype),
-        {"x": broadcast.shape},
-        start.run,
-        start,
-        broadcast,
-        _with_pivots_as_columns,
+        {"x": Output(broadcast.shape, dtype)},
+        judge=lambda findings, b, **_: diagnostics.judge(lu.shape, nan, True, findings, b=b),
+        wait=waits(nan, check, lu, piv, b),
+        broadcast=broadcast,
+        arrange=_with_pivots_as_columns,
         is_empty=0 in broadcast.shape,
     )
 
 
-def _start(options: Options, inverting: bool) -> Start | None:
-    if options.prepares:
-        return None
-    return Start(options.builder(inverting), options.of_gesv(inverting), options.wait)
+def _solving(
+    operands: tuple[Strided, ...],
+    shape: Shape,
+    dtype: DType,
+    *,
+    check: bool = True,
+    check_finite: bool = True,
+    errors: str = "raise",
+    precision: str | None = None,
+    assume_a: str | None = None,
+    lower: bool = False,
+    also: tuple[str, ...] = (),
+    **flags: Any,
+) -> tuple[Solving, bool, Callable[..., None]]:
+    """The plan's options, whether the call waits, which mixed precision needs, and the call's judge."""
+    wait = waits(nan := gives_nan(errors), check, *operands)
+    mixed, structure = is_mixed(precision, dtype) and wait, structure_of(assume_a, lower, shape[-1])
+    flags |= {"also": also, "with_info": wait or bool(also)}
+    judge = functools.partial(diagnostics.judge, shape, nan, check and check_finite)
+    return Solving(check=bool(check), mixed=mixed, structure=structure, nan=nan, **flags), wait, judge
 
 
 def _at_least(a: Operand, b: Operand) -> tuple[Operand, Operand]:
@@ -286,33 +266,6 @@ def _at_least(a: Operand, b: Operand) -> tuple[Operand, Operand]:
     return a, b if b.shape else b.reshape((1,))
 
 
-def _raise_for_status(
-    stream: Stream, result: Result, check_finite: bool, errors: str, **operands: Operand
-) -> None:
-    """Raise or warn about what a solve has reported."""
-    status, (*batch, _, n) = result.status, (1, 1)[operands["a"].ndim :] + operands["a"].shape
-    if gives_nan(errors):
-        if status.ill_conditioned or status.inaccurate:
-            info, stats, worst = (download(stream, result[name]) for name in ("info", "stats", "errors"))
-            warn_numerical(diagnostics.doubts(*diagnostics.of_solved(info, stats, worst), tuple(batch), n))
-        return
-    if status.not_finite and check_finite:
-        raise diagnostics.not_finite(**operands)
-    if status.singular:
-        raise diagnostics.singular(download(stream, result["info"]), tuple(batch))
-    if status.ill_conditioned and not status.inaccurate and isinstance(stats := result["stats"], View):
-        member = status.first_ill_conditioned ^ 0xFFFFFFFF  # a large batch is spared the download
-        row = download(
-            stream, stats._replace(batch_count=1, offset=stats.offset + member * stats.batch_stride)
-        )
-        warn_numerical(
-            diagnostics.ill_conditioned_member(row[0, 0], member, status.ill_conditioned, tuple(batch))
-        )
-    elif status.ill_conditioned or status.inaccurate or status.not_finite:
-        stats, worst = download(stream, result["stats"]), download(stream, result["errors"])
-        warn_numerical(diagnostics.doubts(stats, worst.max(axis=-1), tuple(batch), n))
-
-
 def _with_pivots_as_columns(lu: Operand, piv: Operand, b: Operand) -> tuple[Operand, ...]:
     n, batch = lu.shape[-1], lu.shape[:-2]
     if piv.dtype.kind not in "iu":
@@ -320,6 +273,6 @@ def _with_pivots_as_columns(lu: Operand, piv: Operand, b: Operand) -> tuple[Oper
     sizes = zip(piv.shape[-2::-1], batch[::-1], strict=False)
     if piv.shape[-1:] != (n,) or piv.ndim > len(batch) + 1 or any(p not in (1, q) for p, q in sizes):
         raise ValueError(f"piv has shape {piv.shape}, but lu of shape {lu.shape} needs {(*batch, n)}")
-    if isinstance(piv, np.ndarray) and (piv.min() < 0 or piv.max() >= n):
-        raise diagnostics.bad_pivots(n)
+    if isinstance(piv, np.ndarray) and piv.dtype != INT:  # so that none wraps into range
+        piv = np.where((piv < 0) | (piv > n), -1, piv.astype(INT))
     return lu, broadcast_to(piv.reshape((*piv.shape, 1)), (*batch, n, 1)), b

@@ -30,11 +30,6 @@ class Broadcast(NamedTuple):
         return self.own != self.batch
 
     @property
-    def width(self) -> int:
-        """The columns that one member was given."""
-        return self.b_shape[-1]
-
-    @property
     def full(self) -> Shape:
         return self.batch + self.b_shape[-2:]
 

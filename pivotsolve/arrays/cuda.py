@@ -19,13 +19,13 @@ from ..runtime.targets import target_of
 from ..runtime.views import ALIGNMENT, DType, Shape, c_strides
 from .cuda_array import DLPACK_MEMORY as DLPACK_MEMORY
 from .cuda_array import CudaArray, wrap
-from .strided import Strided, new_strided
+from .strided import Strided
 
 
 def strided(pointer: int, shape: Shape, strides: Shape, dtype: DType, array: Any, adapter: Any) -> Strided:
     """A buffer is a pointer, which kernels take to be aligned, and whatever keeps its memory allocated."""
     offset = pointer % ALIGNMENT
-    return new_strided(((pointer - offset, array), offset, shape, strides, dtype, array, adapter))
+    return Strided((pointer - offset, array), offset, shape, strides, dtype, array, adapter)
 
 
 def one_card(ordinals: list[int], home: Stream | None) -> int:

@@ -6,22 +6,17 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from ..algorithms.blas.lacpy import clone
+from ..algorithms.blas.lacpy import MAX_AXES, clone, gather
 from ..algorithms.checks import check_finite
 from ..runtime import transfer
 from ..runtime.device import no_float64
-from ..runtime.plan import MEMORY_COST, Plan
-from ..runtime.source import kernel
 from ..runtime.stream import Stream
-from ..runtime.views import ALIGNMENT, BYTE, WORD, Array, DType, Shape, View, c_strides, ceil_div, is_double
+from ..runtime.views import ALIGNMENT, BYTE, Array, DType, Shape, View, c_strides, is_double
 from .broadcast import Broadcast
 from .operands import Operand
-from .strided import Strided, broadcast_to, layout_of, merged
+from .strided import Strided, broadcast_to, merged, view_of
 
 Batch: TypeAlias = View | Array  # batch_count x rows x columns, on the device or still on the host
-
-MAX_AXES = 24  # as in kernels/util/gather.cl
-_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 
 
 def matrices(stream: Stream, a: Operand, dtype: DType, split: int | None = None) -> Batch:
@@ -30,9 +25,7 @@ def matrices(stream: Stream, a: Operand, dtype: DType, split: int | None = None)
     shape = math.prod(a.shape[:split]), a.shape[split], math.prod(a.shape[split + 1 :])
     if isinstance(a, np.ndarray):
         return a.reshape(shape)
-    if a.dtype == dtype and (layout := layout_of(a, split)):
-        return View(a.data, a.offset // dtype.itemsize, *layout)
-    return gathered(stream, a, dtype, shape)
+    return (a.dtype == dtype and view_of(a, split)) or gathered(stream, a, dtype, shape)
 
 
 def right_sides(stream: Stream, b: Operand, dtype: DType, broadcast: Broadcast) -> Batch:
@@ -65,15 +58,6 @@ def has_non_finite(stream: Stream, view: View) -> bool:
     return bool(stream.run(check_finite, [view]).status.not_finite)
 
 
-def converted(stream: Stream, view: View, dtype: DType) -> View:
-    if view.dtype == dtype:
-        return view
-    offset, *strides = (step * view.dtype.itemsize for step in (view.offset, *view[-3:]))
-    return gathered(
-        stream, Strided(view.data, offset, view.shape, tuple(strides), view.dtype), dtype, view.shape
-    )
-
-
 def gathered(stream: Stream, x: Strided, dtype: DType, shape: Shape) -> View:
     """A contiguous batch of x's entries, in C order."""
     axes = tuple(merged(x.shape, x.strides))
@@ -83,27 +67,8 @@ def gathered(stream: Stream, x: Strided, dtype: DType, shape: Shape) -> View:
     if len(axes) > MAX_AXES:
         raise ValueError(f"a device array may have at most {MAX_AXES} axes that are not contiguous")
     return stream.compute(
-        _gather, [View(x.data, x.offset, BYTE, 0, 0, 0, 0, 0, 1)], axes, x.dtype, dtype, shape
+        gather, [View(x.data, x.offset, BYTE, 0, 0, 0, 0, 0, 1)], axes, x.dtype, dtype, shape
     )
-
-
-def _gather(
-    plan: Plan, x: View, axes: Sequence[tuple[int, int]], old: DType, new: DType, shape: Shape
-) -> View:
-    out = plan.allocate(new, *shape)
-    macros: dict[str, int | str] = {}
-    for role, dtype in (("SOURCE", old), ("TARGET", new)):
-        macros |= {role: _component_type(dtype), f"{role}_PARTS": 2 if dtype.kind == "c" else 1}
-    sizes, strides = zip(*axes, *[(1, 0)] * (MAX_AXES - len(axes)), strict=True)
-    function, job = kernel("util/gather", WORD, 64, **macros), (out, x, out.size, len(axes), sizes, strides)
-    plan.launch(function, ceil_div(out.size, 64), (out, x), job, work=64 * 4 * MEMORY_COST)
-    return out
-
-
-def _component_type(dtype: DType) -> str:
-    if dtype.kind in "fc":
-        return "double" if is_double(dtype) else "float"
-    return ("signed " if dtype.kind == "i" else "unsigned ") + _INTEGERS[dtype.itemsize]
 
 
 def _require_support(stream: Stream, *dtypes: DType) -> None:
@@ -133,12 +98,13 @@ def allocate_as(stream: Stream, batch: Array, dtype: DType) -> View:
     return View(buffer, 0, dtype, batch_count, rows, cols, 0 if repeated else rows * cols, *strides)
 
 
-def upload_together(stream: Stream, arrays: Sequence[Array]) -> list[tuple[Any, int]] | None:
-    """Each one's buffer and offset in bytes, for one problem so small that a second transfer would show."""
+def upload_together(stream: Stream, arrays: Sequence[Array]) -> list[tuple[Any, int]]:
+    """Each one's buffer and offset in bytes, for one problem so small that a second transfer would show.
+    For any other, nothing is done."""
     starts, joined = [], b""
     for array in arrays:
         if array.ndim > 2 or array.nbytes > transfer.SMALL // 2 or not array.flags.forc:
-            return None
+            return []
         joined += bytes(-len(joined) % ALIGNMENT)
         starts.append(len(joined))
         joined += array.tobytes("A")

@@ -4,7 +4,7 @@ import functools
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import pyopencl as cl
 from pyopencl.array import Array as Array
@@ -13,13 +13,11 @@ from ..runtime.devices import DeviceLike, find_device, matches
 from ..runtime.stream import Stream, Wrap
 from ..runtime.targets import stream_on
 from ..runtime.views import Shape, View, c_strides
-from .strided import Strided, new_strided
+from .strided import Strided
 
 
 def describe(array: Array) -> Strided:
-    return new_strided(
-        (array.base_data, int(array.offset), array.shape, array.strides, array.dtype, array, _THIS)
-    )
+    return Strided(array.base_data, int(array.offset), array.shape, array.strides, array.dtype, array, _THIS)
 
 
 def is_writable(array: Array) -> bool:
@@ -27,6 +25,13 @@ def is_writable(array: Array) -> bool:
         isinstance(array.base_data, cl.MemoryObjectHolder)
         and not array.base_data.flags & cl.mem_flags.READ_ONLY
     )
+
+
+def mark_written(array: Array, stream: Stream | None) -> None:
+    if stream:
+        array.add_event(event := cast(cl.Event, stream.queue.record()))
+        if array.queue is not None and array.queue != event.command_queue:
+            cl.enqueue_barrier(array.queue, wait_for=[event])
 
 
 def place(arrays: Sequence[Array], device: DeviceLike, home: Stream | None) -> tuple[Stream, Wrap]:

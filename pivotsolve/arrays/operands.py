@@ -3,6 +3,7 @@
 import functools
 import importlib
 import sys
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -20,6 +21,10 @@ _ADAPTERS = {
     ("jaxlib", "ArrayImpl"): "jax",
     ("jax", "Tracer"): "jax",
 }
+
+# An adapter may add a quicker way from a call's arrays to (geometry, placement, buffers), by their class. It
+# returns None for any arrays that need `describe`.
+GLANCES: dict[type, Callable[[Sequence[Any]], tuple[Hashable, Any, list[Any]] | None]] = {}
 
 
 class NotNumbersError(TypeError, ValueError):

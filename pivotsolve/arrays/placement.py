@@ -1,5 +1,6 @@
 """Where a call runs, and where its results go."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,9 @@ from .strided import Strided
 
 class Placement(NamedTuple):
     stream: Stream
-    wrap: Wrap | None  # None for results on the host
+    wrap: Wrap | None = None  # None for results on the host
+    adapter: Any = None
+    empty: Callable[..., list[Any]] | None = None  # makes the results as arrays, and appends their buffers
 
     @property
     def on_host(self) -> bool:
@@ -26,7 +29,7 @@ class Placement(NamedTuple):
 
     def deliver(self, batch: Batch, shape: Shape) -> Any:
         """A result, as the caller's kind of array."""
-        stream, wrap = self
+        stream, wrap = self[:2]
         if wrap is None:
             return download(stream, batch).reshape(shape)
         if isinstance(batch, View):
@@ -35,7 +38,7 @@ class Placement(NamedTuple):
 
     def deliver_host(self, array: Array) -> Any:
         """The same for a result that is already on the host."""
-        stream, wrap = self
+        stream, wrap = self[:2]
         if wrap is None:
             return array[()] if array.ndim == 0 else array
         dtype, buffer = array.dtype.newbyteorder("="), stream.allocate(array.nbytes)
@@ -57,21 +60,20 @@ def place(device: DeviceLike, dtype: DType, *operands: Operand, home: Stream | N
             adapter = operand.adapter
             arrays.append(operand.array)
     if adapter is None:
-        return Placement(home or stream_for(device, is_double(dtype)), None)
-    stream, _ = found = adapter.place(arrays, device, home)
+        return Placement(home or stream_for(device, is_double(dtype)))
+    stream, wrap = adapter.place(arrays, device, home)
     if device is not None and device is not stream.device and not matches(stream.device, device):
         raise ValueError(
             f"device={device!r} conflicts with the device arrays, which are on {stream.device.name}"
         )
-    return tuple.__new__(Placement, found)  # without a Python frame
+    return Placement(stream, wrap, adapter)
 
 
-def place_results(device: DeviceLike, dtype: DType, preferred: str = "opencl") -> Placement:
+def place_results(device: DeviceLike, dtype: DType, stream: Stream | None = None) -> Placement:
     """For host operands whose results are to stay on the device."""
-    stream = stream_for(device, is_double(dtype), preferred)
-    return Placement(
-        stream, (opencl if stream.context.compiler == "OpenCL" else cuda).wrapper(stream, device)
-    )
+    stream = stream or stream_for(device, is_double(dtype))
+    adapter = opencl if stream.context.compiler == "OpenCL" else cuda
+    return Placement(stream, adapter.wrapper(stream, device), adapter)
 
 
 def to_device(a: Any, device: DeviceLike = None) -> Any:

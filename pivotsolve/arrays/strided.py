@@ -1,19 +1,19 @@
 """A device array of any library, as plain geometry, and what an adapter for such a library provides."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..runtime.devices import DeviceLike
 from ..runtime.stream import Stream, Wrap
-from ..runtime.views import Array, DType, Layout, Shape
+from ..runtime.views import ALIGNMENT, Array, DType, Shape, View
 
 
 class Adapter(Protocol):
-    """A module of this package."""
+    """A module of this package. If its library must be told of a write, it also has `mark_written(array,
+    stream)`, where the stream is None before the write."""
 
     def describe(self, array: Any) -> "Strided | Array":
         """An array in the host's memory becomes NumPy's."""
@@ -53,7 +53,16 @@ class Strided(NamedTuple):
         return self._replace(shape=shape, strides=strides)
 
 
-new_strided: Callable[[tuple[Any, ...]], Strided] = functools.partial(tuple.__new__, Strided)  # as new_view
+def mark_written(adapter: Any, array: Any, stream: Stream | None) -> None:
+    if hasattr(adapter, "mark_written"):
+        adapter.mark_written(array, stream)
+
+
+def geometry_of(x: Array | Strided) -> tuple[Any, ...]:
+    """The fields of a `Strided` after its data, as far as a prepared call depends on them."""
+    if isinstance(x, Strided):
+        return x.offset % ALIGNMENT, x.shape, x.strides, x.dtype, None, x.adapter
+    return 0, x.shape, x.strides, x.dtype
 
 
 def broadcast_to(x: Array | Strided, shape: Shape) -> Array | Strided:
@@ -74,7 +83,7 @@ def merged(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int]
     return axes
 
 
-def layout_of(x: Strided, split: int) -> Layout | None:
+def view_of(x: Strided, split: int) -> View | None:
     """Axis `split` is the rows; those before it are the members, those after it the columns. None if three
     strides in whole entries cannot describe that."""
     shape, strides, size = x.shape, x.strides, x.dtype.itemsize
@@ -82,4 +91,5 @@ def layout_of(x: Strided, split: int) -> Layout | None:
     (batch_count, apart), (cols, step) = outer[0] if outer else (1, 0), inner[0] if inner else (1, size)
     if len(outer) > 1 or len(inner) > 1 or (x.offset | apart | strides[split] | step) % size:
         return None
-    return x.dtype, batch_count, shape[split], cols, apart // size, strides[split] // size, step // size
+    steps = apart // size, strides[split] // size, step // size
+    return View(x.data, x.offset // size, x.dtype, batch_count, shape[split], cols, *steps)

@@ -2,18 +2,21 @@
 
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
-from ..runtime.bindings import ArrayBytes
 from ..runtime.devices import DeviceLike
 from ..runtime.memory import CallersPool
 from ..runtime.stream import Stream, Wrap
-from ..runtime.views import Array, Shape, View, c_strides
+from ..runtime.views import ALIGNMENT, Array, Shape, View, c_strides
 from . import cuda
+from .operands import GLANCES
+from .outputs import Output
+from .placement import Placement
 from .strided import Strided
 
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")}
@@ -22,7 +25,9 @@ DROP_IN = "pivotsolve.torch has torch.linalg's functions, with derivatives, vmap
 
 
 def describe(tensor: torch.Tensor) -> Strided | Array:
-    if tensor.requires_grad and torch.is_grad_enabled():
+    if (tensor.requires_grad and torch.is_grad_enabled()) or forward_ad.unpack_dual(
+        tensor
+    ).tangent is not None:
         raise TypeError(
             f"a tensor requires gradients, which would be lost. Pass tensor.detach(); or {DROP_IN}"
         )
@@ -35,27 +40,53 @@ def describe(tensor: torch.Tensor) -> Strided | Array:
             return np.asarray(tensor.numpy(force=tensor.is_cpu))
         if tensor.is_neg() or (dtype.kind == "c" and tensor.is_conj()):
             tensor = tensor.resolve_conj().resolve_neg()
-        pointer = tensor.data_ptr()
+        if not (pointer := tensor.data_ptr()) and tensor.numel():
+            raise RuntimeError("its data pointer is null")
     except RuntimeError as error:
-        raise TypeError(f"a tensor has no memory of its own, as under torch.func. {DROP_IN}") from error
-    shape, strides = _in_bytes(tensor.shape, tensor.stride(), dtype.itemsize)
-    return cuda.strided(pointer, shape, strides, dtype, tensor, _THIS)
+        raise TypeError(
+            f"a tensor has no memory of its own, as a DTensor or under torch.func. {DROP_IN}"
+        ) from error
+    strides = tuple([stride * dtype.itemsize for stride in tensor.stride()])
+    return cuda.strided(pointer, tuple(tensor.shape), strides, dtype, tensor, _THIS)
 
 
-@functools.lru_cache(maxsize=512)
-def _in_bytes(shape: Shape, strides: Shape, size: int) -> tuple[Shape, Shape]:
-    return tuple(shape), tuple(stride * size for stride in strides)
+def glance(tensors: Sequence[torch.Tensor]) -> tuple[Hashable, Placement, list[Any]] | None:
+    """For plain tensors on the current card. The geometry covers all that `describe` looks at."""
+    if not tensors[0].is_cuda or forward_ad._current_level >= 0:
+        return None
+    card, buffers = _current_card(), []
+    geometry: tuple[Hashable, ...] = ()
+    try:
+        for tensor in tensors:
+            if (
+                type(tensor) not in GLANCES
+                or tensor.get_device() != card
+                or tensor.is_conj()
+                or tensor.is_neg()
+            ):
+                return None
+            pointer, tracked = tensor.data_ptr(), tensor.requires_grad
+            if not pointer or (tracked and torch.is_grad_enabled()):
+                return None
+            geometry += tensor.shape, tensor.stride(), tensor.dtype, pointer % ALIGNMENT, tracked
+            buffers.append((pointer & -ALIGNMENT, tensor))
+    except RuntimeError:  # it has no memory, or no strides
+        return None
+    return geometry, _placement(card, _current_stream(card)), buffers
 
 
 def is_writable(tensor: torch.Tensor) -> bool:
+    return not tensor.requires_grad
+
+
+def mark_written(tensor: torch.Tensor, stream: Stream | None) -> None:
     if not tensor.is_inference():
         torch.autograd.graph.increment_version(tensor)  # so that a backward pass that saved it is refused
-    return not tensor.requires_grad
 
 
 def place(tensors: Sequence[torch.Tensor], device: DeviceLike, home: Stream | None) -> tuple[Stream, Wrap]:
     card = cuda.one_card([*map(torch.Tensor.get_device, tensors)], home)
-    return _stream(card, _current_stream(card)), _wrap
+    return _placement(card, _current_stream(card)).stream, _wrap
 
 
 # What torch's own compiled code calls. The public ways take up to 20 times as long. A CPU build lacks some.
@@ -65,7 +96,7 @@ _empty: Any = torch._C._dynamo.guards._empty_strided_cuda
 
 
 @functools.lru_cache(maxsize=256)
-def _stream(card: int, handle: int) -> Stream:
+def _placement(card: int, handle: int) -> Placement:
     own = torch.cuda.current_stream(card)
 
     def allocate(size: int) -> tuple[int, Any]:
@@ -73,15 +104,23 @@ def _stream(card: int, handle: int) -> Stream:
         if _current_card() != card or _current_stream(card) != handle:
             with torch.cuda.device(card), torch.cuda.stream(own):
                 return allocate(size)
-        if type(size) is ArrayBytes:
-            tensor = _empty(size.shape, size.strides, _TORCH_DTYPES[size.dtype])
-        else:
-            tensor = _empty((size,), (1,), torch.uint8)
+        tensor = _empty((size,), (1,), torch.uint8)
         return tensor.data_ptr(), tensor
 
-    stream = cuda.callers_stream(card, handle, CallersPool(allocate))
-    stream.makes_arrays_for = _wrap
-    return stream
+    return Placement(cuda.callers_stream(card, handle, CallersPool(allocate)), _wrap, _THIS, _results)
+
+
+def _results(outputs: Iterable[Output], buffers: list[Any]) -> list[torch.Tensor]:
+    """On a full card there are none, so that the stream allocates them after making room, or says why not."""
+    tensors = []
+    try:
+        for shape, dtype, _ in outputs:
+            tensors.append(_empty(shape, c_strides(shape, 1), _TORCH_DTYPES[dtype]))
+    except RuntimeError:
+        return []
+    for tensor in tensors:
+        buffers.append((tensor.data_ptr(), tensor))
+    return tensors
 
 
 def _wrap(view: View, shape: Shape) -> torch.Tensor:
@@ -93,3 +132,4 @@ def _wrap(view: View, shape: Shape) -> torch.Tensor:
 
 
 _THIS = sys.modules[__name__]
+GLANCES.update(dict.fromkeys((torch.Tensor, torch.nn.Parameter), glance))

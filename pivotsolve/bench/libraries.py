@@ -16,6 +16,7 @@ from ..api import factorization, solvers
 from ..arrays import placement
 from ..runtime.device import NVIDIA, Device
 from ..runtime.devices import DeviceLike, find_device
+from ..runtime.targets import target_of
 from ..runtime.views import Array
 
 FAMILIES = ("relaunch", "persistent", "workgroup")
@@ -46,7 +47,9 @@ def ours(
         kind = gpu_peers(find_device(device))["torch"]
         put, get, wait = kind.put, kind.get, kind.wait
     else:
-        home = placement.place_results(device, np.dtype("f"), arrays)
+        found = find_device(device)
+        stream = target_of(found, arrays if arrays in found.backends else found.backends[0]).stream()
+        home = placement.place_results(device, np.dtype("f"), stream)
         put, get, wait = home.deliver_host, operator.methodcaller("get"), home.stream.queue.finish
     return Library(
         __version__,

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple, TypeAlias
 import distributed
 
 from ..errors import holding_warnings
-from ..runtime import environment
 from ..runtime.device import Device
 from ..runtime.devices import devices, find_device, matches
 from ..runtime.targets import stream_for
@@ -54,7 +53,7 @@ def _patiently(task: Callable[[], Any]) -> Any:
 def _candidates(name: DeviceName) -> list[Device]:
     """The devices of this host that `name` stands for. With no name, those like the first."""
     first = find_device(name)
-    if name is None and not (name := environment.device()):
+    if name is None and not (name := os.environ.get("PIVOTSOLVE_DEVICE")):
         return [d for d in devices() if (d.kind, d.platform) == (first.kind, first.platform)]
     return [d for d in devices() if matches(d, name)]
 

@@ -1,1 +1,1 @@
-"""The host loops that depend on data: the retry after a time-out, refinement and streaming."""
+"""What runs on the host between plans: prepared calls, repair, the retry after a time-out, and streaming."""

@@ -1,10 +1,11 @@
 """Factoring on the device, with a second attempt after a time-out."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 from ..algorithms.getrf import getrf
 from ..errors import FallbackWarning, warn
-from ..runtime.bindings import Builder, forget_plans
+from ..runtime.programs import Builder, forget_plans
 from ..runtime.stream import Result, Stream
 from ..runtime.views import View
 from ..strategies.selftest import timed_out
@@ -12,20 +13,22 @@ from ..tuning.settings import settings_for
 
 
 def run_panels(
-    stream: Stream,
-    builder: Builder,
-    inputs: Sequence[View],
-    strategy: str,
-    *parameters: Hashable,
-    wait: bool = True,
-    first: Result | None = None,
+    stream: Stream, builder: Builder, inputs: Sequence[View | None], *parameters: Hashable, wait: bool = True
 ) -> Result:
-    """`stream.run`, for a builder whose first parameter is the strategy. It may have had its `first` run."""
-    result = first or stream.run(builder, inputs, strategy, *parameters, wait=wait)
-    if not result.status.timed_out:
-        return result
+    """`stream.run`, for a builder whose first parameter is the strategy."""
+    result = stream.run(builder, inputs, *parameters, wait=wait)
+    return (
+        again_by_relaunch(stream, result, builder, inputs, *parameters) if result.status.timed_out else result
+    )
+
+
+def again_by_relaunch(
+    stream: Stream, result: Result, builder: Builder, inputs: Sequence[View | None], *parameters: Any
+) -> Result:
+    """After a `result` that timed out."""
+    strategy, *others = parameters
     dtype = next(iter(result.arrays.values())).dtype
-    result.arrays, result.delivered = {}, ()  # its buffers serve the second attempt
+    result.arrays.clear()  # its buffers serve the second attempt
     timed_out.add((stream.target, strategy.partition(":")[2] or settings_for(stream.target, dtype).barrier))
     forget_plans()
     warn(
@@ -34,17 +37,9 @@ def run_panels(
         "this process",
         FallbackWarning,
     )
-    return stream.run(builder, inputs, "relaunch", *parameters, wait=wait)
+    return stream.run(builder, inputs, "relaunch", *others)
 
 
-def factor(
-    stream: Stream,
-    a: View,
-    strategy: str,
-    overwrite: bool = False,
-    check: bool = False,
-    estimate: bool = False,
-    wait: bool = True,
-) -> Result:
+def factor(stream: Stream, a: View, strategy: str, overwrite: bool = False, check: bool = False) -> Result:
     """See `getrf`."""
-    return run_panels(stream, getrf, [a], strategy, a.dtype, overwrite, check, estimate, wait, wait=wait)
+    return run_panels(stream, getrf, [a], strategy, a.dtype, overwrite, check, False)

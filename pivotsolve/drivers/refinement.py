@@ -1,19 +1,37 @@
 """Iterative refinement: the host decides, column by column, and the device does the arithmetic."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..algorithms import gesvx
 from ..algorithms.blas.lacpy import clone, scale
-from ..algorithms.checks import ERROR_LIMIT, Stat, backward_errors, error_limit
-from ..algorithms.getrs import getrs, row_order
+from ..algorithms.blas.lange import column_norms
+from ..algorithms.checks import ERROR_LIMIT, Stat, error_limit
+from ..algorithms.getrs import getrs
 from ..arrays.layouts import download, upload
 from ..runtime.plan import Plan
 from ..runtime.stream import Result, Stream
-from ..runtime.views import INT, Array, View
+from ..runtime.views import INT, Array, View, real_type
+from .factors import Factors
 
 MOST_STEPS = 30
 SKIP = -(2**31)  # as in kernels/util/copy.cl
+
+
+@dataclass
+class Solution:
+    """The host arrays have an entry for each right-hand side; see kernels/checks/backward_error.cl."""
+
+    x: View
+    errors: Array
+    scores: Array
+    refinements: Array
+
+    @property
+    def converged(self) -> Array:
+        return np.asarray(self.scores < error_limit(self.x.dtype, self.x.rows))
 
 
 def progress(errors: Array, new: Array, active: Array, n: int) -> tuple[Array, Array]:
@@ -28,46 +46,37 @@ def shifts(norm: Array, residual_norms: Array) -> Array:
     return np.asarray(np.frexp(norm)[1] // 2 - np.frexp(residual_norms)[1])
 
 
-def refine(
-    stream: Stream,
-    a: View,
-    b: View,
-    x: View,
-    stats: View,
-    factors: Result,
-    trans: int = 0,
-    always: bool = False,
-    from_zero: Result | None = None,
-) -> Result:
-    """Correct the columns of x whose backward error is too large, or `always` all of them. Returns `errors`
-    and `refinements`.
+def measure(stream: Stream, factors: Factors, b: View, x: View, trans: int) -> Result:
+    return stream.run(gesvx.measure, (factors.matrix, factors.stats, factors.info, b, x), trans, True)
 
-    The factors are those of a, or for `trans` of its transpose, perhaps in single precision.
-    For an x of zeros, `from_zero` has b as the `residual`, and its `norms`.
+
+def refine(stream: Stream, factors: Factors, b: View, x: View | None, trans: int, least: float) -> Solution:
+    """Correct in place the columns of x whose score is above `least`. Without an x, solve for it first.
+
+    b and x are those of the matrix that was factored, and so scaled if it was.
     """
-    system = (a, b, stats, factors["info"], factors["lu"], factors["piv"], order_of(stream, factors))
-    if measured := from_zero:
-        norms = download(stream, measured["norms"])
-        worst = errors = np.full_like(norms, np.inf)
+    norm = download(stream, factors.stats)[..., Stat.NORM, None]
+    system = (b, factors.matrix, factors.stats, factors.info, factors.lu, factors.piv, factors.order)
+    if x:
+        measured = measure(stream, factors, b, x, trans)
     else:
-        measured = stream.run(backward_errors, (a, b, x, stats, factors["info"]))
-        errors, worst, norms = download(stream, measured["measures"])[:, :, None]
-    norm = download(stream, stats)[..., Stat.NORM, None]
-    active = worst > 0 if always else worst >= error_limit(x.dtype, x.rows)
-    counts, better, trial = np.zeros(errors.shape, INT), np.zeros_like(active), x
+        powers = _powers(stream, False, shifts(norm, download(stream, stream.compute(_norms, [b]))))
+        measured = stream.run(_correct, (*system, None, None, b, powers), trans)
+    trial = x = x or measured["x"]
+    errors, scores, norms = download(stream, measured["measures"])[:, :, None]
+    active, better, counts = scores > least, np.zeros(errors.shape, bool), np.zeros(errors.shape, INT)
     for _ in range(MOST_STEPS):
         if not active.any():
             break
-        shift = shifts(norm, norms)
-        powers = upload(stream, np.concatenate([np.where(better, 0, SKIP), shift, -shift], axis=1), INT)
+        powers = _powers(stream, better, shifts(norm, norms))
         measured = stream.run(_correct, (*system, x, trial, measured["residual"], powers), trans)
         trial = measured["x"]
-        new_errors, new_worst, norms = download(stream, measured["measures"])[:, :, None]
-        better, active = progress(worst, new_worst, active, x.rows)
-        worst, errors = np.where(better, new_worst, worst), np.where(better, new_errors, errors)
+        new_errors, new_scores, norms = download(stream, measured["measures"])[:, :, None]
+        better, active = progress(scores, new_scores, active, x.rows)
+        scores, errors = np.where(better, new_scores, scores), np.where(better, new_errors, errors)
         counts += better
     take_columns(stream, x, trial, better)
-    return Result({"errors": errors, "refinements": counts})
+    return Solution(x, errors, scores, counts)
 
 
 def take_columns(stream: Stream, x: View, source: View, wanted: Array) -> None:
@@ -75,20 +84,22 @@ def take_columns(stream: Stream, x: View, source: View, wanted: Array) -> None:
         stream.run(scale, (x, source, upload(stream, np.where(wanted, 0, SKIP), INT)))
 
 
-def order_of(stream: Stream, factors: Result) -> View:
-    """The row order of square factors, made when it is first needed."""
-    if "order" not in factors.arrays:
-        factors.arrays["order"] = stream.compute(row_order, [factors["piv"]], factors["piv"].rows)
-    order: View = factors["order"]
-    return order
+def _powers(stream: Stream, taken: Array | bool, shift: Array) -> View:
+    return upload(stream, np.concatenate([np.where(taken, 0 * shift, SKIP), shift, -shift], axis=1), INT)
+
+
+def _norms(plan: Plan, b: View) -> View:
+    norms = plan.allocate(real_type(b.dtype), b.batch_count, 1, b.cols)
+    column_norms(plan, norms, plan.null(norms.dtype), b)
+    return norms
 
 
 def _correct(plan: Plan, *arguments: Any) -> dict[str, View]:
-    """Take the columns of the last trial that were better, and make the next."""
-    a, b, stats, info, lu, piv, order, x, last, residual, powers, trans = arguments
+    """Take into x the columns of the last trial that were better, and make the next trial."""
+    b, matrix, stats, info, lu, piv, order, x, last, residual, powers, trans = arguments
     taken, down, up = (powers.row_range(i, i + 1) for i in range(3))
-    scale(plan, x, last, taken)
-    scaled = scale(plan, plan.allocate(lu.dtype, *x.shape), residual, down)
-    correction = getrs(plan, lu, piv, scaled, trans, order, rough=lu.dtype != x.dtype)
-    trial = scale(plan, clone(plan, x), correction, up, add=True)
-    return {"x": trial, **backward_errors(plan, a, b, trial, stats, info)}
+    scaled = scale(plan, plan.allocate(lu.dtype, *b.shape), residual, down)
+    correction = getrs(plan, lu, piv, scaled, trans, order, rough=lu.dtype != b.dtype)
+    trial = clone(plan, scale(plan, x, last, taken)) if x else plan.allocate_like(b)
+    scale(plan, trial, correction, up, add=bool(x))
+    return {"x": trial} | gesvx.measure(plan, matrix, stats, info, b, trial, trans, componentwise=True)

@@ -1,151 +1,78 @@
-"""Solving on the device, and what is done about the outcome.
+"""What follows the plan of a solve, with new factors or with kept ones."""
 
-A checked solve that the status calls inaccurate is refined. What is still inaccurate then is solved again,
-equilibrated, since the pivots may have been chosen by the equations' units, or the numbers have underflowed.
-"""
-
-from typing import Any, NamedTuple
+import dataclasses
 
 import numpy as np
 
-from ..algorithms import geequ
-from ..algorithms.blas.lacpy import Rest, identity
-from ..algorithms.checks import backward_errors, error_limit, invalidate
-from ..algorithms.factors import invert
-from ..algorithms.gesv import gesv, structured
-from ..arrays.layouts import download
-from ..runtime.bindings import Builder
-from ..runtime.plan import Plan
+from ..algorithms.checks import Stat
+from ..algorithms.gesvx import Keeping, Solving, gesvx
+from ..runtime.status import CLEAR
 from ..runtime.stream import Result, Stream
 from ..runtime.views import INT, View
 from . import mixed
-from .factoring import factor, run_panels
-from .refinement import refine, take_columns
+from .factoring import run_panels
+from .factors import Factors, factor
+from .repair import repair
 
-PER_COLUMN = ("x", "errors", "refinements")  # the arrays that have a column for each of b's
 
-
-class Options(NamedTuple):
-    strategy: str
-    overwrite: bool = False
-    check: bool = True
-    mixed: bool = False
-    structure: tuple[int, int, Rest] | None = None  # the band to read, and what the rest is
-    transposed: bool = False
-    nan_width: int = 0  # for errors="nan": how many of b's columns belong to one member
-    wait: bool = True  # for the status. Refinement has to, so without it a solve works in full precision
-    keep_factors: bool = False
-    equilibrate: bool = False
-    always_refine: bool = False
-    reported: bool = False  # the statistics are wanted even if there is nothing to warn of
-
-    def of_gesv(self, inverting: bool = False) -> tuple[Any, ...]:
-        return (
-            self.strategy,
-            self.overwrite,
-            self.check,
-            inverting,
-            self.keep_factors,
-            self.nan_width,
-            self.reported,
+def after_gesvx(
+    strategy: str, options: Solving, stream: Stream, result: Result, a: View, b: View | None = None
+) -> Result:
+    """Returns `x` and `info`; if checked, also `stats`, `errors` and `refinements`."""
+    arrays, status = result.arrays, result.status
+    if "x" not in arrays:  # the plan chose mixed precision
+        if solved := _in_mixed_precision(stream, strategy, result):
+            return solved
+        arrays.clear()
+        options = options._replace(mixed=False)
+        return after_gesvx(
+            strategy, options, stream, run_panels(stream, gesvx, (a, b), strategy, options), a, b
         )
-
-    @property
-    def prepares(self) -> bool:
-        """Whether anything comes before the plan of `builder`."""
-        return bool(self.structure or self.equilibrate or self.mixed)
-
-    def builder(self, inverting: bool) -> Builder:
-        return invert if inverting else _gesv_transposed if self.transposed else gesv
-
-
-def solve(
-    options: Options,
-    stream: Stream,
-    a: View,
-    b: View | None = None,
-    first: Result | None = None,
-) -> Result:
-    """Returns `x` and `info`; if checked, also `stats`, `errors` and `refinements`. b defaults to I.
-
-    `first` is the result of `options.builder`, if the caller has run it.
-    """
-    if options.structure:
-        filled = stream.run(structured, [a], *options.structure, options.check)
-        result = solve(options._replace(structure=None, overwrite=True), stream, filled["x"], b)
-        result.status = result.status.merged(filled.status)
+    if not options.check:
         return result
-    a = a.transposed() if options.transposed else a
-    if b is None and not options.prepares:
-        first = run_panels(stream, invert, [a], *options.of_gesv(True), wait=options.wait, first=first)
-        if not first.status.inaccurate:
-            return _without_factors(first) if options.check else first
-    b = b or stream.compute(identity, (), a.dtype, a.batch_count, a.rows)
-    if options.equilibrate:
-        return _solve_equilibrated(options, stream, a, b)
-    result = _solve_as_given(options, stream, a, b, first)
-    if result.status.inaccurate:
-        rescue(stream, a, b, result, options.strategy, options.nan_width)
-    return result
+    if status.inaccurate or status.singular:
+        factors = _factors_of(stream, strategy, result)
+        repaired = repair(stream, factors, arrays["b"], arrays["x"], 0, options.nan)
+        repaired.status = repaired.status._replace(not_finite=status.not_finite)
+        return repaired
+    return _unrepaired(result, arrays["info"], arrays["stats"])
 
 
-def rescue(stream: Stream, a: View, b: View, result: Result, strategy: str, nan_width: int) -> None:
-    """Replace the columns of a refined result that are inaccurate, where equilibration does better."""
-    errors = result["errors"]
-    failed = errors >= error_limit(a.dtype, a.rows)
-    if np.isnan(errors).any():  # an overflow perhaps, unless the matrix is singular
-        failed |= np.isnan(errors) & (download(stream, result["info"]) == 0)
-    if not failed.any():
-        return
-    try:
-        again = _solve_equilibrated(Options(strategy, nan_width=nan_width, always_refine=True), stream, a, b)
-    except MemoryError:  # the caller warns of what there is
-        return
-    better = failed & (again["errors"] < np.where(np.isnan(errors), np.inf, errors))
-    take_columns(stream, result["x"], again["x"], better)
-    if nan_width:
-        stream.run(invalidate, (result["x"], result["info"]), nan_width)
-    result.arrays["errors"] = np.where(better, again["errors"], errors)
-    result.arrays["refinements"] += better * (1 + again["refinements"])
-
-
-def _gesv_transposed(plan: Plan, a: View, *rest: Any) -> dict[str, View]:
-    return gesv(plan, a.transposed(), *rest)
-
-
-def _solve_as_given(
-    options: Options, stream: Stream, a: View, b: View, first: Result | None = None
+def after_substituting(
+    trans: int, nan: bool, factors: Factors, stream: Stream, result: Result, b: View
 ) -> Result:
-    strategy, check, wait = options.strategy, options.check, options.wait
-    if options.mixed and wait and (refined := mixed.factor_and_solve(stream, a, b, strategy, check)):
-        return refined
-    result = run_panels(stream, gesv, (a, b), *options.of_gesv(), wait=wait, first=first)
-    if check and (result.status.inaccurate or options.always_refine):
-        factors = result if "lu" in result.arrays else factor(stream, a, strategy)
-        refined = refine(stream, a, b, result["x"], result["stats"], factors, always=options.always_refine)
-        result.arrays |= refined.arrays
-        result.delivered = ()
-    return _without_factors(result) if check else result
+    """Returns the same, for factors that have their matrix. Those in mixed precision have had no plan."""
+    if (x := result.arrays.get("x")) and not (factors.singular or result.status.inaccurate):
+        return _unrepaired(result, factors.info, factors.stats)
+    promoted = factors.promoted(stream, b.dtype)
+    if promoted.is_mixed and not factors.is_mixed:  # a single-precision matrix has met a double b
+        rcond = factors.statistics()[..., Stat.RCOND]
+        promoted = promoted.in_full_precision() if (rcond < np.finfo(rcond.dtype).eps).any() else promoted
+    return repair(stream, promoted, b, x, trans, nan)
 
 
-def _without_factors(checked: Result) -> Result:
-    for name in ("lu", "piv", "order"):
-        checked.arrays.pop(name, None)
-    checked.arrays.setdefault("refinements", np.zeros(checked["errors"].shape, INT))
-    return checked
+def _unrepaired(result: Result, info: View, stats: View) -> Result:
+    found = {
+        "x": result["x"],
+        "errors": result["errors"],
+        "refinements": np.zeros(result["errors"].shape, INT),
+    }
+    return Result(found | {"info": info, "stats": stats}, result.status, result.strategies)
 
 
-def _solve_equilibrated(options: Options, stream: Stream, a: View, b: View) -> Result:
-    """The statistics and the errors are those of the scaled system."""
-    scaled = stream.run(geequ.scale_matrix, [a]).arrays
-    scaled |= stream.run(geequ.scale_right_sides, (b, scaled["row_powers"])).arrays
-    a, b, powers = scaled["a"], scaled["b"], (scaled["col_powers"], scaled["b_powers"])
-    result = _solve_as_given(options._replace(overwrite=True), stream, a, b)
-    unscaled = stream.run(geequ.unscale_solution, (result["x"], *powers), options.check)
-    result.arrays["x"] = unscaled["x"]
-    if unscaled.status.inaccurate:  # x does not fit in its type: judge what is left of it
-        y, stats = stream.compute(geequ.scale_solution, (result["x"], *powers)), result["stats"]
-        measured = stream.run(backward_errors, (a, b, y, stats, result["info"]))
-        result.arrays["errors"] = download(stream, measured["errors"])
-        result.status = result.status.merged(measured.status)
-    return result
+def _in_mixed_precision(stream: Stream, strategy: str, result: Result) -> Result | None:
+    b = result.arrays.pop("b")
+    factors = Factors.of(stream, strategy, result)
+    if not (solution := mixed.solve(stream, factors, result.status, b)):
+        return None
+    arrays = {"x": solution.x, "errors": solution.errors, "refinements": solution.refinements}
+    return Result(arrays | {"info": factors.info, "stats": factors.stats}, CLEAR, result.strategies)
+
+
+def _factors_of(stream: Stream, strategy: str, result: Result) -> Factors:
+    """The kernels that solve in one launch leave no factors, so then the matrix is factored again."""
+    arrays = {name: view for name, view in result.arrays.items() if name not in ("x", "b", "errors")}
+    if "piv" not in arrays:
+        again = factor(stream, arrays["matrix"], strategy, Keeping(estimate=False))
+        arrays |= {"lu": again.lu, "piv": again.piv}
+    return Factors.of(stream, strategy, dataclasses.replace(result, arrays=arrays))

@@ -14,7 +14,7 @@ from ..arrays.layouts import Batch, download, upload
 from ..arrays.placement import Placement
 from ..runtime.stream import Result, Stream
 from ..runtime.views import Array, DType, Shape, View
-from .solving import PER_COLUMN
+from .repair import PER_COLUMN
 
 CHUNK_BYTES = 128 * 2**20  # of input; enough to fill a large GPU
 SHARE = 10  # memory over a chunk's input: room for two chunks, with their workspace and results
@@ -30,7 +30,7 @@ def require_room(placement: Placement, shape: Shape, dtype: DType) -> None:
         if size > (room := psutil.virtual_memory().total + psutil.swap_memory().total):
             raise MemoryError(
                 f"the result is too big for the host: {shape} of {dtype} takes {size / 1e9:,.1f} GB, and "
-                f"there are {room / 1e9:,.1f}. Solve it in parts"
+                f"there are {room / 1e9:,.1f}. Solve it in parts, or use pivotsolve.dask"
             )
 
 
@@ -49,9 +49,8 @@ def over_batch(
     return _Streamer(operation, arrays, dtypes).run(stream, size // len(first))
 
 
-def over_columns(placement: Placement, run: Callable[[Batch], Result], b: Batch, width: int) -> Result:
-    """`run(b)`; or if the device has no room for all the columns of a host b, for each half in turn. A
-    member's `width` columns stay together for as long as they can."""
+def over_columns(placement: Placement, run: Callable[[Batch], Result], b: Batch) -> Result:
+    """`run(b)`; or if the device has no room for all the columns of a host b, for each half in turn."""
     try:
         return run(b)
     except MemoryError:
@@ -59,12 +58,11 @@ def over_columns(placement: Placement, run: Callable[[Batch], Result], b: Batch,
             raise
 
     def on_host(half: Array) -> Result:
-        result = over_columns(placement, run, half, width)
+        result = over_columns(placement, run, half)
         result.arrays = {name: download(placement.stream, batch) for name, batch in result.arrays.items()}
         return result
 
-    step = width if b.shape[2] > width else 1
-    left, right = map(on_host, np.split(b, [b.shape[2] // step // 2 * step], axis=2))
+    left, right = map(on_host, np.split(b, [b.shape[2] // 2], axis=2))
     joined = {name: np.dstack([left[name], right[name]]) for name in PER_COLUMN if name in left.arrays}
     strategies = tuple(dict.fromkeys(left.strategies + right.strategies))
     return Result(left.arrays | joined, left.status.merged(right.status), strategies)

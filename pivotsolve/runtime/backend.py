@@ -84,6 +84,9 @@ class Context(Protocol):
     def open_queue(self) -> Queue: ...
     def pinned(self, size: int) -> Array: ...
 
+    def address(self, buffer: Any) -> int:
+        """Where it starts, on a line on which only buffers that share memory overlap."""
+
     def compile(self, kernels: Iterable[Kernel]) -> None:
         """Side by side, where that is possible. Raises `BuildError`."""
 

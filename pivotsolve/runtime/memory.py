@@ -2,12 +2,12 @@
 
 import math
 import operator
+import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import environment
 from .backend import Pool
 from .device import Device
 
@@ -58,7 +58,7 @@ class Memory:
         self._lock = threading.Lock()
 
     def limit(self) -> int:
-        text = environment.memory_limit()
+        text = os.environ.get("PIVOTSOLVE_MEMORY_LIMIT")
         if not text:
             return self.device.memory
         try:
@@ -91,9 +91,9 @@ class Memory:
             pool.free_held()
 
     def allocate(self, pool: Pool, sizes: Sequence[int]) -> list[Any]:
-        if type(pool) is CallersPool and sum(sizes) <= self.largest_buffer and not environment.memory_limit():
+        limit = self.limit()
+        if type(pool) is CallersPool and sum(sizes, self.in_use()) <= limit:  # it keeps its own accounts
             return self._take(pool, sizes)
-        limit = self.limit() if environment.memory_limit() else self.device.memory
         with self._lock:
             needed, before = sum(sizes, self.in_use()), pool.managed_bytes
             if needed > limit:

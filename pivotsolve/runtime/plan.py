@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 WORK_PER_UNIT = 4e9
 LAUNCHES_AHEAD = 2000
 MEMORY_COST = 50  # operations that take about as long as moving one entry
+LARGEST_PACKED = 2**25  # bytes. A larger output has a buffer to itself, since drivers limit a buffer's size
 
 NULL, STATUS, FIRST_INPUT = range(3)  # slots; after the inputs come the buffers that a plan allocates
 MAIN, SIDE = range(2)  # streams
@@ -82,12 +83,17 @@ class Plan:
 
     def allocate(self, dtype: DType, batch_count: int, rows: int, cols: int, pitch: int = 0) -> View:
         """A new batch with contiguous rows, `pitch` elements apart."""
-        self.sizes.append(max(batch_count * rows * (pitch or cols) * dtype.itemsize, ALIGNMENT))
+        self.sizes.append(batch_count * rows * (pitch or cols) * dtype.itemsize)
         slot = self._first_own + len(self.sizes) - 1
         return contiguous(slot, dtype, batch_count, rows, pitch or cols).col_range(0, cols)
 
     def allocate_like(self, view: View) -> View:
         return self.allocate(view.dtype, *view.shape)
+
+    def is_whole(self, view: View) -> bool:
+        """Whether the view is all of a buffer that this plan allocates, in C order."""
+        index, size = view.data - self._first_own, view.size * view.dtype.itemsize
+        return index >= 0 and self.sizes[index] == size and view.is_contiguous
 
     def reuse(self, name: Hashable, dtype: DType, rows: int, cols: int) -> View:
         """A matrix in the memory of the last one of that name, with which all launches must be done."""
@@ -155,17 +161,20 @@ class Plan:
         groups, job = ceil_div(words.cols, 64), (words, words.cols, word, exception)
         self.launch(kernel("util/fill", WORD, 64), groups, [words], job, work=64 * MEMORY_COST)
 
-    def finish(self, outputs: Mapping[str, View]) -> dict[str, View]:
-        """Leave a buffer for each output, and pack the others that are used into one workspace."""
+    def finish(self, outputs: Mapping[str, View], results: Sequence[str] = ()) -> dict[str, View]:
+        """Leave a buffer for each output, and pack the others that are used into one workspace. If `results`
+        are named, their buffers come first, and the other outputs are packed too unless they are large."""
         own = range(self._first_own, self._first_own + len(self.sizes))
-        kept = sorted({view.data for view in outputs.values() if view.data in own})
+        used = {view.data for view in outputs.values() if view.data in own}
+        apart = [slot for slot in used if not results or self.sizes[slot - own.start] > LARGEST_PACKED]
+        kept = dict.fromkeys([outputs[name].data for name in results] + sorted(apart))
         homes = {slot: (own.start + index, 0) for index, slot in enumerate(kept)}
-        sizes, workspace = [self.sizes[slot - own.start] for slot in kept], 0
-        used = {slot for launch in self.launches for slot in launch.slots}
+        sizes, workspace = [max(self.sizes[slot - own.start], ALIGNMENT) for slot in kept], 0
+        used.update(slot for launch in self.launches for slot in launch.slots)
         for slot, size in zip(own, self.sizes, strict=True):
             if slot in used and slot not in homes:
                 homes[slot] = (own.start + len(kept), workspace)
-                workspace += round_up(size, 256)
+                workspace += round_up(size or 1, 256)
 
         def moved(view: Any) -> Any:
             if not isinstance(view, View) or view.data not in homes:

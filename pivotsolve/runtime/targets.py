@@ -1,5 +1,6 @@
 """A target is a device under one backend. This module finds the stream that `device=` stands for."""
 
+import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable
@@ -8,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import DeviceError, FallbackWarning, warn
-from . import cuda, environment, opencl, trials
+from . import cuda, opencl, trials
 from .backend import Context, Queue
-from .bindings import forget_plans
 from .capabilities import BuildError, Capabilities, plainer
 from .device import NVIDIA, Device
 from .devices import DeviceLike, find_device, refuse_after_fork
 from .memory import Memory
 from .plan import FIRST_INPUT, Launch
+from .programs import forget_plans
 from .source import Kernel
 from .stream import Stream
 from .views import WORD, contiguous
@@ -83,30 +84,31 @@ def target_of(device: Device, backend: str) -> Target:
         return _targets[device, backend]
 
 
-def stream_for(device: DeviceLike, float64: bool = False, preferred: str = "cuda") -> Stream:
+def stream_for(device: DeviceLike, float64: bool = False) -> Stream:
     """The stream of a caller's pyopencl queue, or else the library's own; see `find_device`."""
     refuse_after_fork()
     if isinstance(device, opencl.CommandQueue):
         return stream_on(device)
     if device is not None and not isinstance(device, Device | str | int):
         device = find_device(device)
-    name = (environment.device() if device is None else device, float64, preferred, environment.backend())
+    backend = os.environ.get("PIVOTSOLVE_BACKEND", "")
+    name = (os.environ.get("PIVOTSOLVE_DEVICE") if device is None else device, float64, backend)
     if (stream := _named.get(name)) is None:
         found = find_device(device, float64)
-        stream = _named[name] = target_of(found, _backend_for(found, preferred)).stream()
+        stream = _named[name] = target_of(found, _backend_for(found, backend)).stream()
     return stream
 
 
-def _backend_for(device: Device, preferred: str) -> str:
-    """PIVOTSOLVE_BACKEND decides for NVIDIA's cards. Other devices have only OpenCL."""
-    named, present = environment.backend(), device.backends
+def _backend_for(device: Device, named: str) -> str:
+    """For NVIDIA's cards, the one that is `named`, or else CUDA. Other devices have only OpenCL."""
+    present = device.backends
     if named and named not in BACKENDS:
         raise ValueError(f"PIVOTSOLVE_BACKEND must be opencl or cuda, not {named!r}")
     if named == "opencl" and named not in present:
         raise DeviceError(f"PIVOTSOLVE_BACKEND=opencl, but no OpenCL driver offers {device.name}")
     if named == "cuda" and named not in present and (device.platform == NVIDIA or not cuda.cards().usable):
         raise DeviceError(f"PIVOTSOLVE_BACKEND=cuda, but {cuda.cards().trouble}")
-    return next(backend for backend in (named, preferred, *present) if backend in present)
+    return next(backend for backend in (named, "cuda", *present) if backend in present)
 
 
 def stream_on(handle: Any) -> Stream:

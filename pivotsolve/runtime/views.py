@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -82,12 +81,6 @@ class View(NamedTuple):
         """Whether every row is contiguous and starts on a multiple of ALIGNMENT."""
         starts = self.offset | self.row_stride | (self.batch_stride if self.batch_count > 1 else 0)
         return self.col_stride == 1 and starts * self.dtype.itemsize % ALIGNMENT == 0
-
-
-Layout: TypeAlias = tuple[Any, ...]  # a View without its buffer and offset
-
-# View(*fields), without a Python frame.
-new_view: Callable[[tuple[Any, ...]], View] = functools.partial(tuple.__new__, View)
 
 
 @functools.lru_cache(maxsize=512)

@@ -1,11 +1,11 @@
 """The three ways for work-groups to agree on a pivot, behind one interface: factor this panel."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Protocol, TypeAlias
 
-from ..runtime import environment
 from ..runtime.plan import Plan, require_int32
 from ..runtime.targets import Target
 from ..runtime.views import DType, View, ceil_div
@@ -38,7 +38,7 @@ def resolve(strategy: Strategy, shape: tuple[int, ...], dtype: DType) -> str:
     """The name that a `strategy=` argument stands for."""
     name: object
     if strategy is None:
-        if not (name := environment.strategy()):
+        if not (name := os.environ.get("PIVOTSOLVE_STRATEGY")):
             return "auto"
         origin = " in PIVOTSOLVE_STRATEGY"
     elif callable(strategy):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 import platformdirs
 
 from ..errors import warn
-from ..runtime.bindings import forget_plans
 from ..runtime.capabilities import Capabilities
 from ..runtime.device import Device
+from ..runtime.programs import forget_plans
 from ..runtime.views import DType
 
 FORMAT, VERSION = "pivotsolve-profile", 1

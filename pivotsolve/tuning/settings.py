@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..runtime.bindings import overrides
 from ..runtime.capabilities import Capabilities
 from ..runtime.plan import Plan
+from ..runtime.programs import overrides
 from ..runtime.targets import Target
 from ..runtime.views import DType, View, ceil_div
 from .profiles import Profile, profile_for

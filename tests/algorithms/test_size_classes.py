@@ -21,8 +21,8 @@ from pivotsolve.algorithms.fused import small
 from pivotsolve.algorithms.fused.small import tile_groups_for
 from pivotsolve.algorithms.getrf import getrf
 from pivotsolve.arrays.layouts import download, upload
-from pivotsolve.runtime.bindings import forget_plans
 from pivotsolve.runtime.devices import find_device
+from pivotsolve.runtime.programs import forget_plans
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, backward_error, matrices, random_matrix, wilkinson
 from pivotsolve.tuning.settings import override, settings_for

@@ -160,8 +160,9 @@ def test_factors_that_would_overflow(slogdet):
 def test_kept_factors_are_right_or_warn():
     for a, message in [(OVERFLOWING, "factors overflowed"), (FAR_APART, "underflow.*equilibrate")]:
         with pytest.warns(LinAlgWarning, match=message):
-            ps.factor(a).slogdet()
-    for options in ({"equilibrate": True}, {"precision": "mixed"}):
+            ps.factor(a, check=False).slogdet()
+        assert ps.factor(a).slogdet() == ps.slogdet(a)
+    for options in ({"check": False, "equilibrate": True}, {"equilibrate": True}, {"precision": "mixed"}):
         assert_allclose(ps.factor(FAR_APART, **options).slogdet(), (1, 0), atol=1e-15)
 
 

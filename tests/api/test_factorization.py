@@ -11,6 +11,7 @@ from scipy.linalg import LinAlgWarning
 from support import BLOCKED, SINGULAR, M, V, X, held_back
 
 import pivotsolve as ps
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
 
 
@@ -67,26 +68,50 @@ def test_singularity_is_recorded_and_raised_when_solving(strategy, check):
             f.solve(b)
 
 
-@pytest.mark.parametrize(
-    ("a", "message"), [(np.diag([1, 1e-20, 1]), "ill-conditioned"), (wilkinson(BLOCKED), "pivot growth")]
-)
-def test_solving_warns_about_doubtful_factors(a, message):
-    f, b = ps.factor(a), np.ones(len(a))
-    with pytest.warns(LinAlgWarning, match=message):
-        x = f.solve(b)
-    assert_array_equal(ps.factor(a, check=False).solve(b), x)
+def test_solving_warns_about_an_ill_conditioned_matrix():
+    f = ps.factor(a := np.diag([1, 1e-20, 1]))
+    with pytest.warns(LinAlgWarning, match="ill-conditioned"):
+        x = f.solve(V)
+    assert_array_equal(ps.factor(a, check=False).solve(V), x)
 
 
-def test_solving_on_the_host_warns_about_overflow():
+@pytest.mark.parametrize("place", [np.array, ps.to_device], ids=["host", "device"])
+def test_solving_warns_about_the_ends_of_the_range_and_refuses_nan(place):
     with pytest.warns(LinAlgWarning, match="overflow"):
-        ps.factor(M * 1e-200).solve(V * 1e200)
-
-
-def test_solving_on_the_host_warns_about_underflow():
+        ps.factor(M * 1e-200).solve(place(V * 1e200))
     f = ps.factor(M * 1e200)
     with pytest.warns(LinAlgWarning, match="underflow"):
-        f.solve(np.column_stack([V, V * 1e-200]))
+        f.solve(place(np.column_stack([V, V * 1e-200])))
     assert_allclose(f.solve(np.column_stack([V, V * 0]))[:, 0], X * 1e-200)
+    with pytest.raises(ValueError, match=r"b\[1\] is nan"):
+        f.solve(place(V * [1, np.nan, 1]))
+
+
+@pytest.mark.parametrize("trans", [0, 1, 2])
+def test_every_solve_is_repaired(trans):
+    a, x = wilkinson(40, np.complex128) * 1j, np.cos(np.arange(40)) + 0j
+    matrix = [a, a.T, a.conj().T][trans]
+    with pytest.raises(AssertionError):
+        assert_solves(matrix, ps.factor(a, check=False).solve(matrix @ x, trans), matrix @ x)
+    assert_solves(matrix, ps.factor(a).solve(matrix @ x, trans), matrix @ x)
+
+
+@pytest.mark.parametrize("cond", [10, 1e9])
+def test_single_factors_give_a_double_b_the_accuracy_of_double(cond):
+    a, b = random_matrix(BLOCKED, np.float32, cond=cond), random_matrix((BLOCKED, 1), seed=1)
+    f = ps.factor(a)
+    assert_solves(a.astype(float), f.solve(b), b)
+    assert f.lu.dtype == np.float32
+
+
+def test_unchecked_factors_keep_no_matrix():
+    a, memory = random_matrix(BLOCKED), stream_for(None).memory
+    before = memory.in_use()
+    unchecked = ps.factor(a, check=False)
+    between = memory.in_use()
+    checked = ps.factor(a)
+    assert between - before < 1.5 * a.nbytes < 2 * a.nbytes <= memory.in_use() - between
+    assert_array_equal(checked.solve(a[0]), unchecked.solve(a[0]))
 
 
 def test_the_inverse_as_a_preconditioner():
@@ -119,7 +144,7 @@ def test_an_empty_matrix():
 
 @pytest.mark.opencl
 def test_a_pending_solve_keeps_b_from_another_queues_pool():
-    f = ps.factor(M)
+    f = ps.factor(M, check=False)
     queue = f.lu.queue
     other = cl.CommandQueue(queue.context)
     f.solve(ps.to_device(V)).get()  # builds the kernels

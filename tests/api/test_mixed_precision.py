@@ -180,7 +180,7 @@ def test_single_precision_input_is_solved_as_usual():
 def test_a_nan_in_a_device_b_does_not_cost_the_single_factors():
     a, b = random_matrix(N), np.ones((N, 2))
     b[3, 0] = np.nan
-    f = ps.factor(a, precision="mixed")
+    f = ps.factor(a, precision="mixed", errors="nan")
     x = f.solve(ps.to_device(b)).get()
     assert np.isnan(x[:, 0]).all() and f.lu.dtype == np.float32
     assert_solves(a, x[:, 1], b[:, 1])

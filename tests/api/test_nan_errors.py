@@ -120,7 +120,7 @@ def test_a_solved_member_is_still_warned_of(route):
 def test_an_unchecked_device_call_never_waits(route, n):
     route(*map(ps.to_device, batch(n, 2)), False)  # a first call may run the self-test
     a, b = map(ps.to_device, batch(n, 2))
-    queue = type(ps.factor(a, check=False)._stream.queue)
+    queue = type(ps.factor(a, check=False)._placement.stream.queue)
     waiting = dict.fromkeys(("read", "write", "finish"), mock.Mock(side_effect=AssertionError))
     with mock.patch.multiple(queue, **waiting):
         x = route(a, b, False)

@@ -148,9 +148,8 @@ def test_a_residual_that_underflows_passes_nothing(strategy, dtype, of_a, of_b):
     a, b = (SMALL * of_a).astype(dtype), np.full(2, of_b, dtype)
     x = np.array([0.2, 0.4]) * (float(b[0]) / of_a)
     assert_allclose(ps.solve(a, b, strategy=strategy), x, rtol=4 * np.finfo(dtype).eps)
-    assert_allclose(ps.factor(a, equilibrate=True).solve(b), x, rtol=4 * np.finfo(dtype).eps)
-    with pytest.warns(LinAlgWarning, match="underflow"):
-        ps.factor(a, strategy=strategy).solve(b)
+    for options in ({"equilibrate": True}, {"strategy": strategy}):
+        assert_allclose(ps.factor(a, **options).solve(b), x, rtol=4 * np.finfo(dtype).eps)
 
 
 def _without_subnormals():

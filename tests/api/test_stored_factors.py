@@ -3,6 +3,7 @@
 import copy
 import pickle
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,8 +13,9 @@ from scipy.linalg import LinAlgWarning
 from support import BLOCKED, SINGULAR, M, V, X
 
 import pivotsolve as ps
-from pivotsolve.api import factorization
-from pivotsolve.testing import random_matrix
+from pivotsolve.api import storage
+from pivotsolve.drivers import mixed
+from pivotsolve.testing import assert_solves, random_matrix, wilkinson
 
 DATA = Path(__file__).parents[1] / "data"
 COPIES = {"pickle": lambda f: pickle.loads(pickle.dumps(f)), "copy": copy.copy, "deepcopy": copy.deepcopy}
@@ -49,8 +51,10 @@ def test_a_copy_raises_and_warns_as_the_original(duplicate):
 
 @each_copy
 def test_a_copy_falls_back_to_double_on_its_own(duplicate):
-    f = ps.factor(M, precision="mixed")
-    (g := duplicate(f)).slogdet()
+    a = random_matrix(3, cond=1e9)
+    with mock.patch.object(mixed, "is_worth_keeping", return_value=True):
+        f = ps.factor(a, precision="mixed")
+    assert_solves(a, (g := duplicate(f)).solve(V), V)
     assert (f.lu.dtype, g.lu.dtype, duplicate(g).lu.dtype) == (np.float32, np.float64, np.float64)
 
 
@@ -69,9 +73,41 @@ def test_a_stored_file_of_version_1():
     assert_allclose(f.slogdet(), np.linalg.slogdet([M, M * 2.0**600]))
 
 
+def test_checked_factors_that_were_stored_without_their_matrix():
+    """Version 1 allows that."""
+    state = ps.factor([np.eye(BLOCKED), wilkinson(BLOCKED)]).__getstate__()
+    del state["arrays"]["matrix"]
+    (f := object.__new__(ps.Factorization)).__setstate__(state)
+    with pytest.warns(LinAlgWarning, match="member 1.*pivot growth"):
+        assert_array_equal(f.solve(np.ones(BLOCKED))[0], np.ones(BLOCKED))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda state: state.update(shape=(2, 4, 4)),
+        lambda state: state.update(shape=(3, 3)),
+        lambda state: state.update(dtype="complex128"),
+        lambda state: state.update(dtype="int64"),
+        lambda state: state.pop("arrays"),
+        lambda state: state["arrays"].pop("col_powers"),
+        lambda state: state["arrays"]["piv"].fill(3),
+        lambda state: state["arrays"]["piv"].fill(-1),
+        lambda state: state["arrays"].update(piv=state["arrays"]["piv"].astype(np.int64)),
+        lambda state: state["arrays"].update(matrix=state["arrays"]["matrix"][:1]),
+    ],
+)
+def test_damaged_factors_are_refused(damage):
+    damage(state := ps.factor([M, M], equilibrate=True).__getstate__())
+    with mock.patch.object(ps.Factorization, "__getstate__", return_value=state):
+        stored = pickle.dumps(ps.factor(M))
+    with pytest.raises(ValueError, match="damaged"):
+        pickle.loads(stored)
+
+
 def test_a_newer_version_is_refused(monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(factorization, "VERSION", 99)
+        newer.setattr(storage, "VERSION", 99)
         stored = pickle.dumps(ps.factor(M))
     with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
         pickle.loads(stored)
@@ -79,4 +115,4 @@ def test_a_newer_version_is_refused(monkeypatch):
 
 if __name__ == "__main__":
     example = ps.factor([M, M * 2.0**600], precision="mixed", equilibrate=True)
-    (DATA / f"factors-v{factorization.VERSION}.pickle").write_bytes(pickle.dumps(example, protocol=4))
+    (DATA / f"factors-v{storage.VERSION}.pickle").write_bytes(pickle.dumps(example, protocol=4))

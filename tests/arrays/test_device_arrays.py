@@ -159,7 +159,7 @@ def test_overwriting_touches_nothing_around_the_matrix(strategy, layout):
 def test_overwriting_reuses_the_buffer():
     a = random_matrix(BLOCKED)
     resident = ps.to_device(a)
-    f = ps.factor(resident, overwrite_a=True, strategy="relaunch")
+    f = ps.factor(resident, overwrite_a=True, check=False, strategy="relaunch")
     assert f.lu.base_data == resident.base_data
     assert_lu(a, resident, f.piv)
 
@@ -225,9 +225,9 @@ def test_work_waits_for_whatever_produces_an_operand(context, properties, known_
     assert_allclose(x.get(), X)
 
 
-def test_solving_with_factors_does_not_wait_for_a_device_b(context):
+def test_solving_with_unchecked_factors_does_not_wait_for_a_device_b(context):
     queue = cl.CommandQueue(context)
-    f, b = ps.factor(M, device=queue), cl.array.to_device(queue, V)
+    f, b = ps.factor(M, check=False, device=queue), cl.array.to_device(queue, V)
     f.solve(b).finish()
     gate = cl.UserEvent(context)
     b.add_event(gate)

@@ -6,10 +6,10 @@ from unittest import mock
 import numpy as np
 
 from pivotsolve.algorithms import checks, determinant, echelon, geequ, getrs
+from pivotsolve.algorithms.blas import lacpy
 from pivotsolve.algorithms.gesv import gesv
 from pivotsolve.algorithms.getrf import getrf
 from pivotsolve.algorithms.getrs import solve_unpivoted
-from pivotsolve.arrays import layouts
 from pivotsolve.runtime.capabilities import Capabilities
 from pivotsolve.runtime.device import Device
 from pivotsolve.runtime.plan import FIRST_INPUT, Plan
@@ -103,7 +103,7 @@ def other_kernels(able, dtype):
     checks.judge_last_pivot(plan, a, piv)
     geequ.scale_matrix(plan, a)
     echelon.take(plan, a, 3, 3)
-    layouts._gather(plan, a, [(9, 8)], np.dtype(np.int64), dtype, a.shape)
+    lacpy.gather(plan, a, [(9, 8)], np.dtype(np.int64), dtype, a.shape)
     barriers = ["counter"] + ["cluster"] * (able.cluster > 0)
     tests = [selftest._kernel(settings_for(plan.target, selftest.FLOAT), barrier) for barrier in barriers]
     trial = kernel("util/trial#try_local_memory", dtype, 256, WORDS=able.local_memory // 4, PTX=able.ptx)

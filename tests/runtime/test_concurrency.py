@@ -15,7 +15,7 @@ from teams import BARRIERS, DEADLINE, in_new_processes
 
 import pivotsolve as ps
 from pivotsolve.runtime import plan
-from pivotsolve.runtime.bindings import forget_plans
+from pivotsolve.runtime.programs import forget_plans
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 

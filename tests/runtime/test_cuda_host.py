@@ -59,19 +59,20 @@ def test_everything_works_without_opencl(driver, monkeypatch, run):
         ps.solve(M, V)
 
 
-def test_a_card_that_both_see_is_listed_once_and_keeps_its_types(driver, monkeypatch):
+def test_a_card_that_both_see_is_listed_once_and_has_one_backend(driver, monkeypatch):
     monkeypatch.setattr(opencl, "discover", lambda: [driver.cpu.device])
     monkeypatch.setattr(opencl, "pci_address", lambda device: (0, 1))
     monkeypatch.setenv("PIVOTSOLVE_DEVICE", "1")
     assert [(d.cuda_ordinal, d.backends) for d in ps.devices()] == [(0, ["cuda"]), (1, ["opencl", "cuda"])]
     factors = ps.factor(M)
-    assert type(factors.lu) is type(ps.to_device(M)) is not adapter.CudaArray
-    assert not driver.launched_on
-    ps.solve(M, V)
+    assert type(factors.lu) is type(ps.to_device(M)) is adapter.CudaArray
+    assert_allclose(factors.solve(ps.to_device(V)).get(), ps.solve(M, V))
     assert {card for card, _ in driver.launched_on} == {1}
-    monkeypatch.setenv("PIVOTSOLVE_BACKEND", "cuda")
-    assert type(ps.to_device(V)) is adapter.CudaArray
-    assert_allclose(factors.solve(ps.to_device(V)).get(), X)
+    driver.launched_on.clear()
+    monkeypatch.setenv("PIVOTSOLVE_BACKEND", "opencl")
+    assert type(ps.factor(M).lu) is type(ps.to_device(M)) is not adapter.CudaArray
+    assert_allclose(ps.solve(M, V), X)
+    assert not driver.launched_on
 
 
 def test_operands_on_two_cards_or_of_two_kinds(driver):

@@ -9,8 +9,8 @@ from hazards import Region, hazards
 
 from pivotsolve.algorithms import echelon
 from pivotsolve.algorithms.blas.gemm import gemm
-from pivotsolve.algorithms.factors import invert
 from pivotsolve.algorithms.gesv import gesv
+from pivotsolve.algorithms.gesvx import Solving, invert
 from pivotsolve.algorithms.getrf import getrf
 from pivotsolve.runtime.plan import MAIN, SIDE
 from pivotsolve.runtime.views import contiguous
@@ -26,7 +26,7 @@ def solving(able, dtype, n, columns=1, check=True, strategy="auto", members=1):
 
 
 def inverting(able, dtype, n):
-    return cards.record(able, invert, dtype, [(1, n, n)], "auto", False, True, True)
+    return cards.record(able, invert, dtype, [(1, n, n)], "auto", Solving())
 
 
 def factoring(able, dtype, m, n, rounded=None):

@@ -11,11 +11,10 @@ from numpy.linalg import LinAlgError
 from support import BLOCKED, SINGULAR, V
 
 import pivotsolve as ps
-from pivotsolve.api.decompositions import lu_factor_task
-from pivotsolve.arrays.layouts import download
-from pivotsolve.drivers.tasks import run
-from pivotsolve.runtime.bindings import PLANS_KEPT, bindings_of, forget_plans
+from pivotsolve.api.decompositions import lu_factor_call
+from pivotsolve.drivers.calls import perform
 from pivotsolve.runtime.memory import CallersPool
+from pivotsolve.runtime.programs import ENTRY_WEIGHT, LAUNCHES_KEPT, forget_plans
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import random_matrix
 
@@ -30,14 +29,14 @@ def test_memory_stays_flat_over_ten_thousand_solves():
             a = small[: rng.integers(1, 40 if turn % rarely else len(small))]
             a = a if turn % 100 else large[:n, :n]
             ps.solve(a if turn % 3 else ps.to_device(a), a[0, 0] if a.ndim == 3 else a[0])
-        assert len(bindings_of(stream_for(None).context)) <= PLANS_KEPT
+        assert len(stream_for(None).programs) <= LAUNCHES_KEPT / ENTRY_WEIGHT
         forget_plans()  # their size depends on which ones happen to be kept
         gc.collect()
         return np.array(
             [memory.in_use(), memory.held(), sys.getallocatedblocks(), psutil.Process().memory_info().rss]
         )
 
-    early = use_after(4000, 1)  # fills the caches of tasks and buffers
+    early = use_after(4000, 1)  # fills the caches of calls and buffers
     in_use, held, objects, resident = use_after(6000, 10) - early
     assert in_use == 0
     assert held < 8e6
@@ -62,9 +61,9 @@ def test_nothing_stays_in_use():
 
 
 def test_news_in_the_streams_scratch_outlives_the_next_call():
-    stream, first = run(lu_factor_task, (SINGULAR,), None, None, check=False, nan=False)
+    _, findings = perform(lu_factor_call, {"a": SINGULAR}, check=False, errors="raise")
     ps.lu_factor(np.eye(len(SINGULAR)), check_finite=False)
-    assert download(stream, first["info"]).item() == ps.factor(SINGULAR, errors="nan").info > 0
+    assert findings.get("info").item() == ps.factor(SINGULAR, errors="nan").info > 0
 
 
 def test_no_copy_of_the_scratch_is_left_running(monkeypatch):
@@ -73,7 +72,7 @@ def test_no_copy_of_the_scratch_is_left_running(monkeypatch):
         spy = mock.create_autospec(getattr(kind, name), side_effect=getattr(kind, name))
         commands.attach_mock(spy, name)
         monkeypatch.setattr(kind, name, spy)
-    run(lu_factor_task, (SINGULAR,), None, None, check=False, nan=False)
+    perform(lu_factor_call, {"a": SINGULAR}, check=False, errors="raise")
     assert [name for name, *_ in commands.mock_calls][-2:] == ["copy", "finish"]
 
 

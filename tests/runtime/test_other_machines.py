@@ -13,10 +13,10 @@ from teams import BARRIERS, current_settings
 
 import pivotsolve as ps
 from pivotsolve.runtime import source, trials
-from pivotsolve.runtime.bindings import forget_plans
 from pivotsolve.runtime.capabilities import BuildError, Capabilities, plainer
 from pivotsolve.runtime.devices import find_device
 from pivotsolve.runtime.opencl import quirks
+from pivotsolve.runtime.programs import forget_plans
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.strategies import selftest
 from pivotsolve.testing import assert_solves, random_matrix

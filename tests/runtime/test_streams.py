@@ -18,10 +18,10 @@ from pivotsolve.testing import assert_solves, random_matrix
 
 @pytest.fixture
 def recorded(monkeypatch):
-    """The builder of each plan that is recorded."""
-    builders, bind = [], stream.bind
-    monkeypatch.setattr(stream, "bind", lambda *arguments: builders.append(arguments[2]) or bind(*arguments))
-    return builders
+    """The recipe of each plan that is recorded."""
+    recipes, compiled = [], stream.compiled
+    monkeypatch.setattr(stream, "compiled", lambda *given: recipes.append(given[0]) or compiled(*given))
+    return recipes
 
 
 def new_queue():
@@ -42,7 +42,7 @@ def test_slices_of_one_array_share_a_plan(recorded, dtype, alignments):
 def test_a_slice_is_factored_where_it_lies():
     a = random_matrix((3, BLOCKED, BLOCKED))
     resident = ps.to_device(a)
-    f = ps.factor(resident[2], overwrite_a=True, strategy="relaunch")
+    f = ps.factor(resident[2], overwrite_a=True, check=False, strategy="relaunch")
     assert (f.lu.base_data, f.lu.offset) == (resident.base_data, resident[2].offset)
     assert_solves(a[2], f.solve(np.ones(BLOCKED)), np.ones(BLOCKED))
     np.testing.assert_array_equal(resident.get()[:2], a[:2])
@@ -104,7 +104,7 @@ def test_a_singular_system_is_solved_once_and_leaves_no_trace(monkeypatch):
 @pytest.mark.opencl
 def test_pending_solves_do_not_rescan_each_other(monkeypatch):
     queue = new_queue()
-    f, b = ps.factor(M, device=queue), ps.to_device(V, queue)
+    f, b = ps.factor(M, check=False, device=queue), ps.to_device(V, queue)
     f.solve(b).finish()
     own, asked = stream_for(queue).queue, []
     monkeypatch.setattr(own, "has_ended", lambda event, ask=own.has_ended: asked.append(event) or ask(event))
@@ -120,7 +120,7 @@ def test_new_buffers_may_wait_behind_a_user_event():
     """NVIDIA's driver crashes here if a new buffer is touched by a migration instead of a fill."""
     for _ in range(10):
         queue = new_queue()
-        f, b = ps.factor(M, device=queue), ps.to_device(V, queue)
+        f, b = ps.factor(M, check=False, device=queue), ps.to_device(V, queue)
         f.solve(b).finish()
         with held_back(queue):
             solutions = [f.solve(b) for _ in range(100)]

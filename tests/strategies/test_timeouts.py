@@ -10,7 +10,7 @@ from teams import current_settings, each_barrier, exchange_by_team, factor_once,
 
 import pivotsolve as ps
 from pivotsolve.runtime import plan, source
-from pivotsolve.runtime.bindings import forget_plans
+from pivotsolve.runtime.programs import forget_plans
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix
 from pivotsolve.tuning.settings import override

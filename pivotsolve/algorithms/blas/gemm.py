@@ -106,9 +106,17 @@ def _on_cpu(plan: Plan, c: View) -> tuple[Kernel, int]:
 
 
 def gemv(
-    plan: Plan, out: View, y: View, a: View, x: View, conjugate: bool = False, peaks: View | None = None
+    plan: Plan,
+    out: View,
+    y: View,
+    a: View,
+    x: View,
+    conjugate: bool = False,
+    peaks: View | None = None,
+    terms: View | None = None,
 ) -> None:
-    """out = y - a @ x for a few columns, in any layout. `peaks` receives each row's largest entry."""
+    """out = y - a @ x for a few columns, in any layout. `peaks` receives each row's largest entry, and
+    `terms` |a| @ |x|."""
     settings = settings_of(plan, out)
     threads = 16 if settings.cpu else settings.tall_threads or settings.threads
     lines, slices = out.batch_count * out.rows, 1
@@ -117,9 +125,8 @@ def gemv(
         if a.rows_are_dense:  # neighbours must read along a row
             slices = max(slices, min(power_of_two(a.cols // 4), 64 // a.dtype.itemsize))
     groups = ceil_div(lines, threads // slices) * out.cols
-    views = (out, y, a, x, peaks or plan.null(real_type(a.dtype)))
+    views = (out, y, a, x, peaks or plan.null(real_type(a.dtype)), terms or plan.null(a.dtype))
     job = (views, out.batch_count, out.rows, a.cols, out.cols, conjugate, slices)
     work = MEMORY_COST * a.cols * threads // slices
-    plan.launch(
-        kernel("update/gemv", out.dtype, threads, PEAKS=peaks is not None), groups, views, job, work=work
-    )
+    function = kernel("update/gemv", out.dtype, threads, PEAKS=peaks is not None, TERMS=terms is not None)
+    plan.launch(function, groups, views, job, work=work)

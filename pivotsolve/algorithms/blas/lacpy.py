@@ -1,15 +1,18 @@
-"""Copies, entry by entry: see kernels/util/copy.cl."""
+"""Copies, entry by entry: see kernels/util/copy.cl and gather.cl."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
 
 from ...runtime.plan import MEMORY_COST, NULL, STATUS, Field, Plan
 from ...runtime.source import kernel
-from ...runtime.views import WORD, DType, View, ceil_div, power_of_two, round_up
+from ...runtime.views import BYTE, WORD, DType, Shape, View, ceil_div, is_double, power_of_two, round_up
 from ...tuning.settings import settings_of
 
 C_TYPES = {"f": "float", "d": "double", "F": "float2", "D": "double2"}
+INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
+MAX_AXES = 24
 
 
 class Rest(IntEnum):
@@ -19,7 +22,6 @@ class Rest(IntEnum):
     UNIT_DIAGONAL = 1
     SYMMETRIC = 2
     HERMITIAN = 3
-    ADJOINT = 4  # as HERMITIAN, but the diagonal need not be real
 
 
 def allocate_padded(plan: Plan, dtype: DType, batch_count: int, rows: int, cols: int) -> View:
@@ -60,6 +62,41 @@ def compact(plan: Plan, view: View) -> View:
     return view if view.is_contiguous else clone(plan, view)
 
 
+def converted(plan: Plan, view: View, dtype: DType) -> View:
+    if view.dtype.kind == dtype.kind:
+        return view if view.dtype == dtype else copy(plan, plan.allocate(dtype, *view.shape), view)
+    size = view.dtype.itemsize
+    axes = [(length, step * size) for length, step in zip(view.shape, view[-3:], strict=True)]
+    return gather(
+        plan,
+        View(view.data, view.offset * size, BYTE, 0, 0, 0, 0, 0, 1),
+        axes[::-1],
+        view.dtype,
+        dtype,
+        view.shape,
+    )
+
+
+def gather(
+    plan: Plan, x: View, axes: Sequence[tuple[int, int]], old: DType, new: DType, shape: Shape
+) -> View:
+    """A contiguous batch from the bytes at x, along axes of (length, stride in bytes), the fastest first."""
+    out = plan.allocate(new, *shape)
+    macros: dict[str, int | str] = {"MAX_AXES": MAX_AXES}
+    for role, dtype in (("SOURCE", old), ("TARGET", new)):
+        macros |= {role: _component_type(dtype), f"{role}_PARTS": 2 if dtype.kind == "c" else 1}
+    sizes, strides = zip(*axes, *[(1, 0)] * (MAX_AXES - len(axes)), strict=True)
+    function, job = kernel("util/gather", WORD, 64, **macros), (out, x, out.size, len(axes), sizes, strides)
+    plan.launch(function, ceil_div(out.size, 64), (out, x), job, work=64 * 4 * MEMORY_COST)
+    return out
+
+
+def _component_type(dtype: DType) -> str:
+    if dtype.kind in "fc":
+        return "double" if is_double(dtype) else "float"
+    return ("signed " if dtype.kind == "i" else "unsigned ") + INTEGERS[dtype.itemsize]
+
+
 def permute(plan: Plan, out: View, source: View, order: View, inverse: bool = False) -> View:
     """out[i] = source[order[i]], or for the inverse, out[order[i]] = source[i]."""
     _sweep(plan, "permute", (out, source, order), inverse)
@@ -87,9 +124,10 @@ def band(plan: Plan, out: View, source: View, below: int, above: int, rest: Rest
     return out
 
 
-def adjoint(plan: Plan, a: View) -> View:
-    """The conjugate transpose of square matrices."""
-    return band(plan, plan.allocate_like(a), a, -a.rows, -a.rows, Rest.ADJOINT)
+def magnitudes(plan: Plan, a: View) -> View:
+    """|re| + |im| of each entry, in a's dtype."""
+    _sweep(plan, "magnitudes", (out := plan.allocate_like(a), a))
+    return out
 
 
 def identity(plan: Plan, dtype: DType, batch_count: int, n: int) -> View:

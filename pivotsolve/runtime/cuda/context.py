@@ -89,6 +89,9 @@ class Context:
         weakref.finalize(memory, self._unpin, address).atexit = False
         return np.ctypeslib.as_array(memory)
 
+    def address(self, buffer: Any) -> int:
+        return int(buffer[0])
+
     def compile(self, kernels: Iterable[Kernel]) -> None:
         if not (wanted := set(kernels) - self.functions.keys()):
             return

@@ -44,6 +44,9 @@ class Context:
             cl.enqueue_map_buffer(self.open_queue().handle, buffer, flags, 0, (size,), np.dtype(np.uint8))[0]
         )
 
+    def address(self, buffer: Any) -> int:
+        return int(getattr(buffer, "int_ptr", 0)) << 64
+
     def compile(self, kernels: Iterable[Kernel]) -> None:
         self.programs.compile(kernels)
 

@@ -1,0 +1,137 @@
+"""Solving and factoring with all their options, each as one plan: structure, scaling, precision, checks.
+
+An output named `matrix` is the matrix that was factored. If it was scaled, `row_powers` and `col_powers`
+come with it: see geequ.py.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..runtime.plan import Plan
+from ..runtime.views import DType, View, real_type
+from ..tuning.settings import settings_of
+from . import geequ
+from .blas.lacpy import Rest, clone, converted, identity
+from .checks import allocate_stats, backward_errors, norms
+from .gesv import gesv, structured
+from .getrf import getrf
+from .getrs import getrs, row_order
+
+
+class Solving(NamedTuple):
+    overwrite: bool = False
+    check: bool = True
+    mixed: bool = False
+    equilibrate: bool = False
+    structure: tuple[int, int, Rest] | None = None  # the band to read, and what the rest is
+    transposed: bool = False
+    nan: bool = False  # what is no solution becomes NaN
+    also: tuple[str, ...] = ()  # which of info, lu and piv are wanted beside x
+    pivot_base: int = 0
+    with_info: bool = True  # a call that raises nothing may do without
+    reported: bool = False  # the statistics are wanted even if there is nothing to warn of
+
+
+class Keeping(NamedTuple):
+    mixed: bool = False
+    equilibrate: bool = False
+    matrix: bool = True  # it is kept too
+    borrowed: bool = False  # a is the caller's, who may change it later
+    overwrite: bool = False
+    estimate: bool = True  # rcond
+    wait: bool = True
+
+
+def gesvx(plan: Plan, a: View, b: View | None, strategy: str, options: Solving) -> dict[str, View]:
+    """Returns what `gesv` does, and if checked also the `matrix` and `b`, which by default is the identity.
+
+    Where mixed precision pays there is no x yet, only factors in single precision for the host to refine.
+    """
+    check, overwrite, inverting = options.check, options.overwrite, b is None and not options.equilibrate
+    if options.structure:
+        a, overwrite = structured(plan, a, *options.structure, check), True
+    a = a.transposed() if options.transposed else a
+    b = b or identity(plan, a.dtype, a.batch_count, a.rows)
+    if options.mixed and _gains_from_mixed(plan, a, b):
+        return factor(plan, a, strategy, Keeping(True, options.equilibrate, estimate=check)) | {"b": b}
+    system, right = {"matrix": a, "b": b}, b
+    if options.equilibrate:
+        system |= geequ.scale_matrix(plan, a)
+        a, overwrite = system["matrix"], True
+        right, b_powers = geequ.scale_right_sides(plan, b, system["row_powers"]).values()
+    flags = overwrite, check, inverting, "lu" in options.also, options.nan, options.reported
+    solved = gesv(plan, a, right, strategy, *flags, options.pivot_base, options.with_info)
+    if options.equilibrate:
+        if check:
+            measure(plan, a, solved["stats"], solved["info"], right, solved["x"], 0, componentwise=True)
+        solved["x"] = geequ.unscale_solution(plan, solved["x"], system["col_powers"], b_powers, check)
+    return solved | system if check else {name: solved[name] for name in ("x", "info", *options.also)}
+
+
+def invert(plan: Plan, a: View, strategy: str, options: Solving) -> dict[str, View]:
+    return gesvx(plan, a, None, strategy, options)
+
+
+def factor(plan: Plan, a: View, strategy: str, options: Keeping) -> dict[str, View]:
+    """Returns `lu`, `piv`, `info`, `stats`, the rows' `order`, and perhaps the `matrix`."""
+    kept, overwrite = {"matrix": a}, options.overwrite
+    if options.equilibrate:
+        kept, overwrite = geequ.scale_matrix(plan, a), True
+    elif options.matrix and options.borrowed:
+        kept["matrix"] = clone(plan, a)
+    a = kept["matrix"] if options.matrix else kept.pop("matrix")
+    dtype = single_type(a.dtype) if options.mixed else a.dtype
+    kept |= getrf(
+        plan, a, strategy, dtype, overwrite and not options.matrix, True, options.estimate, options.wait
+    )
+    kept["stats"] = converted(plan, kept["stats"], real_type(a.dtype))
+    return kept | {"order": row_order(plan, kept["piv"], a.rows)}
+
+
+def substitute(
+    plan: Plan,
+    lu: View,
+    piv: View,
+    order: View,
+    info: View,
+    stats: View,
+    matrix: View | None,
+    row_powers: View | None,
+    col_powers: View | None,
+    b: View,
+    trans: int,
+    nan: bool,
+) -> dict[str, View]:
+    """A solve with the outputs of `factor`. Returns `x`, and if there is a matrix, its `errors`."""
+    of_equations, of_unknowns = (col_powers, row_powers) if trans else (row_powers, col_powers)
+    if of_equations:
+        b, b_powers = geequ.scale_right_sides(plan, b, of_equations).values()
+    x = getrs(plan, converted(plan, lu, b.dtype), piv, b, trans, order, info, nan)
+    errors = plan.null(stats.dtype)
+    if matrix:
+        matrix = converted(plan, matrix, b.dtype)
+        errors = measure(plan, matrix, stats, info, b, x, trans, bool(of_equations))["errors"]
+    if of_unknowns:
+        x = geequ.unscale_solution(plan, x, of_unknowns, b_powers, bool(matrix))
+    return {"x": x, "errors": errors}
+
+
+def measure(
+    plan: Plan, matrix: View, stats: View, info: View, b: View, x: View, trans: int, componentwise: bool
+) -> dict[str, View]:
+    """`backward_errors` of the system that `trans` stands for."""
+    if trans:
+        matrix = matrix.transposed()
+        stats = norms(plan, matrix, allocate_stats(plan, matrix))
+    return backward_errors(plan, matrix, b, x, stats, info, None, trans == 2, componentwise)
+
+
+def single_type(dtype: DType) -> DType:
+    return np.dtype("F" if dtype.kind == "c" else "f")
+
+
+def _gains_from_mixed(plan: Plan, a: View, b: View) -> bool:
+    least = settings_of(plan, a).mixed_from
+    many_columns = 64 * b.cols > a.rows  # refining them takes longer than factoring
+    return a.rows >= least and not (least and many_columns)

@@ -1,0 +1,91 @@
+"""A matrix with its factors and its scaling: all that solving and repairing need."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ..algorithms import geequ, gesvx
+from ..algorithms.blas.lacpy import converted
+from ..algorithms.gecon import assess
+from ..algorithms.gesvx import Keeping
+from ..algorithms.getrs import row_order
+from ..arrays.layouts import download
+from ..runtime.stream import Result, Stream, in_slots
+from ..runtime.views import Array, DType, View, is_double, real_type
+from .factoring import run_panels
+
+
+@dataclass
+class Factors:
+    """The views are the outputs of `gesvx.factor`. Without a matrix, solves cannot be checked."""
+
+    stream: Stream  # whose memory they lie in
+    strategy: str  # for factoring again
+    ran: tuple[str, ...]
+    singular: bool  # some member is
+    estimated: bool  # the statistics hold rcond
+    lu: View
+    piv: View
+    info: View
+    stats: View
+    order: View | None = None
+    matrix: View | None = None
+    row_powers: View | None = None
+    col_powers: View | None = None
+    successor: "Factors | None" = None  # the factors in full precision, once these have not sufficed
+
+    def __post_init__(self) -> None:
+        self.order = self.order or self.stream.compute(row_order, [self.piv], self.lu.rows)
+        scaling = self.row_powers, self.col_powers
+        self.views = self.lu, self.piv, self.order, self.info, self.stats, self.matrix, *scaling
+        self.layouts, self.buffers, self.shifts = in_slots(self.views)  # as `gesvx.substitute` takes them
+
+    @classmethod
+    def of(cls, stream: Stream, strategy: str, result: Result, estimated: bool = True) -> "Factors":
+        return cls(
+            stream, strategy, result.strategies, bool(result.status.singular), estimated, **result.arrays
+        )
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether the factors have less precision than the matrix."""
+        return self.matrix is not None and self.matrix.dtype != self.lu.dtype
+
+    def statistics(self) -> Array:
+        """A row of `Stat` for each member. rcond is estimated when it is first needed."""
+        if not self.estimated:
+            self.stream.run(assess, (self.lu, self.info, self.stats))
+            self.estimated = True
+        return download(self.stream, self.stats)
+
+    def promoted(self, stream: Stream, dtype: DType) -> "Factors":
+        """For a b of this dtype. Single-precision factors stay so, and are then mixed."""
+        assert self.matrix
+        if dtype == self.matrix.dtype:
+            return self
+        of_lu = dtype if is_double(self.lu.dtype) else gesvx.single_type(dtype)
+        wanted = (self.lu, of_lu), (self.stats, real_type(dtype)), (self.matrix, dtype)
+        lu, stats, matrix = (stream.compute(converted, [view], to) for view, to in wanted)
+        return replace(self, stream=stream, lu=lu, stats=stats, matrix=matrix)
+
+    def in_full_precision(self) -> "Factors":
+        assert self.matrix
+        full = factor(self.stream, self.matrix, self.strategy, Keeping())
+        self.successor = replace(full, row_powers=self.row_powers, col_powers=self.col_powers)
+        return self.successor
+
+    def as_given(self) -> View:
+        """The matrix without its scaling."""
+        assert self.matrix
+        scaled = self.matrix, self.row_powers, self.col_powers
+        return self.stream.compute(geequ.unscale_matrix, scaled) if self.row_powers else self.matrix
+
+    @cached_property
+    def otherwise_scaled(self) -> "Factors":
+        """The factors of the equilibrated matrix; or if these are, of the matrix as it was given."""
+        return factor(self.stream, self.as_given(), self.strategy, Keeping(equilibrate=not self.row_powers))
+
+
+def factor(stream: Stream, a: View, strategy: str, options: Keeping) -> Factors:
+    return Factors.of(
+        stream, strategy, run_panels(stream, gesvx.factor, [a], strategy, options), options.estimate
+    )

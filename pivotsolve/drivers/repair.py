@@ -1,0 +1,91 @@
+"""The one repair of a solution, for every function that has the matrix.
+
+    refine with the factors at hand
+    -> if they are in single precision and that fails, factor in double and start again
+    -> for what still fails, factor with the other scaling, and take the columns that come out better
+
+Pivots may have been chosen by the equations' units, or numbers may have underflowed, which equilibration
+cures. It can also hide an equation that the matrix as given shows, so that step goes both ways.
+"""
+
+import contextlib
+from collections.abc import Callable
+
+import numpy as np
+
+from ..algorithms import geequ
+from ..algorithms.checks import Stat, error_limit, invalidate
+from ..arrays.layouts import download, upload
+from ..runtime.status import Status
+from ..runtime.stream import Result, Stream
+from ..runtime.views import INT, Array, View
+from .factors import Factors
+from .refinement import Solution, measure, refine, take_columns
+
+Refine = Callable[[Stream, Factors, View, View | None, int, float], Solution]
+PER_COLUMN = ("x", "errors", "refinements")  # the arrays of a result that have a column for each of b's
+
+
+def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int, nan: bool) -> Result:
+    """Improve x, or without one find it. No column comes out worse than it went in.
+
+    Returns the arrays `PER_COLUMN`, and `info` and `stats` of the factors that served each member. The status
+    is always `inaccurate`, which asks the caller to judge them.
+    """
+    info, stats = download(stream, factors.info), factors.statistics()
+    finite = download(stream, stream.compute(geequ.column_powers, [b])) != geequ.VOID_POWER
+    finite &= np.isfinite(stats[..., Stat.LARGEST_IN_A, None])
+    # A column that passed its plan's checks is left alone. Without scaling, those fail from a score of 1.
+    least = 0 if not x else error_limit(b.dtype, b.rows) if factors.row_powers else 1
+    solution = refined(stream, factors, b, x, trans, least)
+    passed = solution.converged | ((solution.scores < least) & (solution.refinements == 0))
+    if (failed := finite & ~passed).any():
+        if factors.is_mixed:
+            return repair(stream, factors.in_full_precision(), b, None, trans, nan)
+        with contextlib.suppress(MemoryError):  # the caller warns of what there is
+            other = factors.otherwise_scaled
+            # Units made a pivot zero if the other matrix is too far from singular for rounding to explain.
+            rcond = (other_stats := other.statistics())[..., Stat.RCOND, None]
+            regular = (info != 0) & (rcond > b.rows * error_limit(b.dtype, b.rows))
+            if (failed := failed & ((info == 0) | regular)).any():
+                _take_better(stream, solution, refined(stream, other, b, None, trans, 0), failed, regular)
+                info, stats = np.where(regular, 0, info), np.where(regular, other_stats, stats)
+    if nan:
+        stream.run(invalidate, (solution.x, upload(stream, info, INT)), nan)
+    arrays = {name: getattr(solution, name) for name in PER_COLUMN} | {"info": info, "stats": stats}
+    return Result(arrays, Status(int(info.any()), int(not finite.all()), inaccurate=1), factors.ran)
+
+
+def refined(
+    stream: Stream,
+    factors: Factors,
+    b: View,
+    x: View | None,
+    trans: int,
+    least: float,
+    refine: Refine = refine,
+) -> Solution:
+    """`refine`, for a b and an x in the caller's units. The errors are those of the scaled system."""
+    if not factors.row_powers:
+        return refine(stream, factors, b, x, trans, least)
+    of_equations, of_unknowns = (factors.row_powers, factors.col_powers)[:: -1 if trans else 1]
+    b, b_powers = stream.run(geequ.scale_right_sides, (b, of_equations)).arrays.values()
+    y = x and stream.compute(geequ.scale_solution, (x, of_unknowns, b_powers))
+    solution = refine(stream, factors, b, y, trans, least)
+    unscaled = stream.run(geequ.unscale_solution, (solution.x, of_unknowns, b_powers), True)
+    solution.x = unscaled["x"]
+    if unscaled.status.inaccurate:  # x does not fit in its type: judge what is left of it
+        y = stream.compute(geequ.scale_solution, (solution.x, of_unknowns, b_powers))
+        measures = download(stream, measure(stream, factors, b, y, trans)["measures"])
+        solution.errors, solution.scores, _ = measures[:, :, None]
+    return solution
+
+
+def _take_better(stream: Stream, solution: Solution, again: Solution, failed: Array, singular: Array) -> None:
+    """Scores under two scalings compare only as passed or not, so otherwise the errors decide."""
+    errors = np.where(np.isnan(solution.errors), np.inf, solution.errors)
+    smaller = (errors >= error_limit(again.x.dtype, again.x.rows)) & (again.errors < errors)
+    better = failed & (singular | again.converged | smaller)
+    take_columns(stream, solution.x, again.x, better)
+    solution.errors = np.where(better, again.errors, solution.errors)
+    solution.refinements += better * (1 + again.refinements)
