@@ -28,7 +28,7 @@ class Det(Operator):
     @staticmethod
     def backward(ctx: Any, grad: Tensor | None) -> Any:
         return (
-            None if grad is None else grad[..., None, None] * _gradient(*ctx.saved_tensors, False).conj(),
+            None if grad is None else grad[..., None, None] * _gradient(ctx.saved_tensors[0], False).conj(),
         )
 
     @staticmethod
