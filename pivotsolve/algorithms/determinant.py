@@ -32,8 +32,7 @@ class Balanced(NamedTuple):
 
 
 def determinant(plan: Plan, a: View, strategy: str, wide: bool = True) -> dict[str, View]:
-    """Returns the `sign`, the `log` of the modulus, and the `value` in double precision, or unless it is
-    `wide`, the `narrow` one in a's.
+    """Returns the `sign`, the `log` of the modulus, and the `value`, in double precision if it is `wide`.
 
     Reports NaN and inf in a or its factors, and as inaccurate, that the search for the powers gave up.
     A time-out leaves NaN.
@@ -84,8 +83,8 @@ def _apart(powers: View) -> tuple[View, View]:
 def _multiply(
     plan: Plan, lu: View, piv: View, rows: View, cols: View, spans: View, wide: bool
 ) -> dict[str, View]:
-    value = {"value": np.promote_types(lu.dtype, np.float64)} if wide else {"narrow": lu.dtype}
-    dtypes = {"sign": lu.dtype, "log": real_type(lu.dtype)} | value
+    of_value = np.promote_types(lu.dtype, np.float64) if wide else lu.dtype
+    dtypes = {"sign": lu.dtype, "log": real_type(lu.dtype), "value": of_value}
     parts = {name: plan.allocate(dtype, lu.batch_count, 1, 1) for name, dtype in dtypes.items()}
     _on_pivots(plan, "determinant", (*parts.values(), spans), (lu, piv, rows, cols), (STATUS,), wide)
     return parts

@@ -76,7 +76,7 @@ _lu_solve_call = functools.partial(solvers.lu_solve_call, check=False, errors="n
 
 def _det_call(a: Strided, strategy: str) -> Call:
     one, zero = Output(a.shape[:-2], a.dtype, 1), Output(a.shape[:-2], real_type(a.dtype))
-    results = {"sign": one, "log": zero, "narrow": one}
+    results = {"sign": one, "log": zero, "value": one}
     return Call(
         determinant.determinant, (strategy, False), (a.dtype,), results, wait=False, is_empty=a.size == 0
     )

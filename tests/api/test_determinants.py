@@ -8,7 +8,7 @@ import rational
 import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import LinAlgWarning
-from support import BLOCKED, SINGULAR, M, gpu_kernels, on_gpu
+from support import BLOCKED, SINGULAR, M, gpu_kernels, numerical_warnings, on_gpu
 
 import pivotsolve as ps
 from pivotsolve.algorithms import determinant
@@ -42,7 +42,9 @@ def test_hard_matrices_through_every_door(dtype, n):
     a = rational.hard_matrices(120, n, dtype)
     on_device, values = [x.get() for x in ps.slogdet(ps.to_device(a))], ps.det(a)
     results = ps.slogdet(a), ps.slogdet(a, strategy="relaunch"), nonblocking.det(a)[:2]
-    rational.assert_slogdets(a, on_device, *results)
+    with numerical_warnings():  # of singular members
+        kept = ps.factor(a)
+    rational.assert_slogdets(a, on_device, kept.slogdet(), *results)
     with np.errstate(over="ignore"):
         expected = on_device[0] * np.exp(on_device[1].astype(float))
     assert_allclose(values, expected, rtol=2000 * np.finfo(dtype).eps, atol=1e-307)
