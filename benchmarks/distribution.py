@@ -14,7 +14,8 @@ import pivotsolve as ps
 from pivotsolve.bench.timing import FEWEST_RUNS, Timing, median_time
 from pivotsolve.testing._solutions import limit_in_eps
 
-FUNCTIONS = ("solve", "inv", "det", "slogdet", "lu_factor", "lu_solve", "kept")
+FUNCTIONS = ("solve", "inv", "det", "slogdet", "lu_factor", "lu_solve", "kept", "solve_triangular")
+WITH_SIDES = ("solve", "lu_solve", "kept", "solve_triangular")
 DTYPES = ("float32", "float64", "complex64", "complex128")
 MOST_ENTRIES, MOST_MEMBERS = 2**27, 10**6
 NOISE = 0.95  # a speed-up from here to 1 is a tie
@@ -55,12 +56,12 @@ def draws(seed: int, count: int, shrink: int = 1) -> Iterator[Draw]:
         function, dtype, order = (str(random.choice(list(each))) for each in (FUNCTIONS, DTYPES, "CF"))
         n = up_to(4096 // shrink, 2)
         batch = up_to(min(room // n**2, MOST_MEMBERS))
-        columns = up_to(min(max(n, 64), room // (batch * n))) * (function in ("solve", "lu_solve", "kept"))
+        columns = up_to(min(max(n, 64), room // (batch * n))) * (function in WITH_SIDES)
         yield Draw(function, bool(random.integers(2)), dtype, order, n, batch, columns)
 
 
 def operands(torch: Any, draw: Draw, seed: int) -> tuple[Any, Any]:
-    """Normal entries, of the size that keeps a determinant in range."""
+    """Normal entries, of the size that keeps a determinant in range. A triangle is a lower one."""
     torch.manual_seed(seed)
     batch, device = (draw.batch,) * (draw.batch > 1), "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -68,7 +69,10 @@ def operands(torch: Any, draw: Draw, seed: int) -> tuple[Any, Any]:
         x = torch.randn(*batch, draw.n, cols, dtype=getattr(torch, draw.dtype), device=device)
         return x if draw.order == "C" else x.mT.contiguous().mT
 
-    return normal(draw.n).mul_(math.sqrt(math.e / draw.n)), normal(max(draw.columns, 1))
+    a = normal(draw.n).mul_(math.sqrt(math.e / draw.n))
+    if draw.function == "solve_triangular":  # with a normal diagonal, its solutions would overflow
+        a.tril_().diagonal(dim1=-2, dim2=-1).fill_(2)
+    return a, normal(max(draw.columns, 1))
 
 
 def ours(draw: Draw, a: Any, b: Any, errors: str = "raise") -> Callable[[], Any]:
@@ -83,6 +87,9 @@ def ours(draw: Draw, a: Any, b: Any, errors: str = "raise") -> Callable[[], Any]
         "solve": lambda: ps.solve(matrix, b, check=False, errors=errors),
         "checked": lambda: ps.solve(matrix, b),
         "mixed": lambda: ps.solve(matrix, b, check=False, precision="mixed"),
+        "solve_triangular": lambda: ps.solve_triangular(
+            matrix, b, lower=not draw.transposed, check_finite=False, errors=errors
+        ),
         "inv": lambda: ps.inv(matrix, check=False, errors=errors),
         "det": lambda: ps.det(matrix, check_finite=False),
         "slogdet": lambda: ps.slogdet(matrix),
@@ -95,6 +102,8 @@ def of_torch(torch: Any, draw: Draw, a: Any, b: Any) -> Calls:
     if draw.function in ("kept", "lu_solve"):
         lu, piv, _ = linalg.lu_factor_ex(a)
         return {"torch": lambda: linalg.lu_solve(lu, piv, b, adjoint=draw.transposed)}
+    if draw.function == "solve_triangular":
+        return {"torch": lambda: linalg.solve_triangular(matrix, b, upper=draw.transposed)}
     function = getattr(linalg, draw.function if "det" in draw.function else f"{draw.peers_function}_ex")
     return {"torch": functools.partial(function, matrix, *[b] * (draw.columns > 0))}
 
@@ -111,6 +120,8 @@ def of_cupy(cupy: Any, draw: Draw, a: Any, b: Any) -> Calls:
         }
     if draw.batch > 1:
         return {}
+    if draw.function == "solve_triangular":
+        return {"cupy": lambda: lapack.solve_triangular(matrix, b, lower=not draw.transposed)}
     if draw.function == "lu_factor":
         return {"cupy": lambda: lapack.lu_factor(matrix, check_finite=False)}
     factors = lapack.lu_factor(a, check_finite=False)
@@ -146,7 +157,7 @@ def race(session: Session, draw: Draw, at_least: float | None = NOISE, fewest: i
     while draw.batch > 1 and torch.linalg.lu_factor_ex(a)[2].any():
         a, b = operands(torch, draw, seed := seed + 1)
     own, peers = {"tensors": ours(draw, a, b)}, of_torch(torch, draw, a, b)
-    if draw.function in ("solve", "inv", "lu_factor", "lu_solve") and draw.n <= 4096:
+    if draw.function in ("solve", "inv", "lu_factor", "lu_solve", "solve_triangular") and draw.n <= 4096:
         own["nan tensors"] = ours(draw, a, b, errors="nan")  # never waits; shown, but not judged
     if "cupy" in session.peers(Case(draw.n)):
         peers |= of_cupy(importlib.import_module("cupy"), draw, a, b)
@@ -191,6 +202,8 @@ def corners(session: Session) -> Iterator[Row]:
     kept = [(1024, 64), (1024, 1024), (2048, 256), (4096, 64), (4096, 512), (4096, 4096)]
     cases += [("kept", transposed, n, 1, k, 1.3) for transposed in (False, True) for n, k in kept]
     cases += [("lu_solve", False, *size, 1, 1.3) for size in batches]
+    triangles = [(16, 10**5, 1, 2.5), (64, 8192, 64, 2.0), (4096, 1, 64, 2.0), (4096, 1, 1, 1.3)]
+    cases += [("solve_triangular", False, *case) for case in triangles]
     cases += [("checked", False, *size, 1, 3.0) for size in [(8, 10**5), (32, 10**5), (128, 2000)]]
     cases += [("solve", False, 32, 10**5, 1, 5.0)]
     cases += [(f, False, n, 1, int(f == "kept"), 1.0) for f in ("inv", "kept", "lu_factor") for n in (4, 32)]
