@@ -62,7 +62,7 @@ def shrunken(**changes):
 
 @contextlib.contextmanager
 def portable_kernels(optimised=True, **changes):
-    """The kernels of a GPU without vendor code. Intel's CPU optimiser mixes up a group's tile groups."""
+    """The kernels of a GPU without vendor code."""
     device = find_device(None)
     if device.kind == "cpu" and matches(device, "pocl"):
         pytest.skip("PoCL needs minutes to compile a GPU's barriers for a CPU, where they are never used")
