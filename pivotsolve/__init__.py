@@ -9,6 +9,7 @@ from .api.diagnostics import Report
 from .api.factorization import Factorization, factor
 from .api.rectangular import echelon, solve_rectangular
 from .api.solvers import inv, lu_solve, solve, solve_report
+from .api.triangular import solve_triangular
 from .arrays.placement import to_device
 from .errors import DeviceError, FallbackWarning
 from .runtime.device import Device
@@ -41,6 +42,7 @@ __all__ = [
     "solve",
     "solve_rectangular",
     "solve_report",
+    "solve_triangular",
     "to_device",
     "tune",
 ]

@@ -105,7 +105,7 @@ def check_factors(plan: Plan, lu: View, piv: View, info: View, pivot_base: int =
     plan.launch(function, groups, (*views, STATUS), views, lu.shape[:2], pivot_base, lanes, work=work)
 
 
-def invalidate(plan: Plan, x: View, info: View | None = None, nan: int = False) -> View:
+def invalidate(plan: Plan, x: View, info: View | None = None, nan: bool = False) -> View:
     """With `nan`, each column of x that is no solution becomes all NaN: see kernels/checks/invalidate.cl.
 
     Without `info`, x holds factors, which become NaN after a time-out.
@@ -113,5 +113,5 @@ def invalidate(plan: Plan, x: View, info: View | None = None, nan: int = False) 
     if nan or (plan.may_time_out and not info):
         function, views = kernel("checks/invalidate", x.dtype, 64), (x, info or plan.null(INT))
         groups, status = ceil_div(x.batch_count * x.cols, 64), STATUS if plan.may_time_out else NULL
-        plan.launch(function, groups, (*views, status), views, x.shape, bool(nan), work=64 * MEMORY_COST)
+        plan.launch(function, groups, (*views, status), views, x.shape, nan, work=64 * MEMORY_COST)
     return x

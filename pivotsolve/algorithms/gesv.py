@@ -23,14 +23,14 @@ def gesv(
     check: bool,
     inverting: bool = False,
     keep_factors: bool = False,
-    nan_width: int = 0,
+    nan: bool = False,
     reported: bool = False,
     pivot_base: int = 0,
     with_info: bool = True,
 ) -> dict[str, View]:
     """Returns `x` and `info`. `check` adds `stats` and `errors`, and `lu` and `piv` if they are at hand.
 
-    For `nan_width`, see `invalidate`. Unless it is `reported`, an rcond above ε may be only a lower bound.
+    For `nan`, see `invalidate`. Unless it is `reported`, an rcond above ε may be only a lower bound.
     `piv` counts rows from `pivot_base`. Unless `with_info`, `info` may be null.
     """
     way, nothing = route(plan, a, b, strategy, overwrite and not check, check), plan.null(a.dtype)
@@ -56,7 +56,7 @@ def gesv(
             judge_last_pivot(plan, lu, info)
         else:
             lu = in_one_launch(plan, way.factoring, a, piv, info, stats, estimate=check)
-        x, spare = getrs(plan, lu, piv, b, info=info, nan_width=nan_width), None
+        x, spare = getrs(plan, lu, piv, b, info=info, nan=nan), None
     else:  # B rides along as further columns, which does the swaps and the forward substitution for free
         if way.factoring == "medium":
             w = medium.solve(plan, a, b, nothing, piv, info, nothing, nothing)
@@ -78,7 +78,7 @@ def gesv(
     if check:
         errors = backward_errors(plan, a, b, x, stats, info, spare)["errors"]
     if way.substitution == "trsm":
-        invalidate(plan, x, info, nan_width)
+        invalidate(plan, x, info, nan)
     factors = {"lu": lu, "piv": count_from(plan, piv, pivot_base)} if check or keep_factors else {}
     return {"x": x, "info": info, "stats": stats, "errors": errors} | factors
 

@@ -18,17 +18,17 @@ def getrs(
     trans: int = 0,
     order: View | None = None,
     info: View | None = None,
-    nan_width: int = 0,
+    nan: bool = False,
     rough: bool = False,
 ) -> View:
     """Returns x, contiguous. The `row_order` of piv may spare a launch. See `invalidate` for the rest."""
     if substitution.suits(settings_of(plan, lu), lu, b.cols):
         x = plan.allocate(lu.dtype, *b.shape)
-        return substitution.with_factors(plan, x, lu, piv, b, plan.null(INT), trans, bool(nan_width))
+        return substitution.with_factors(plan, x, lu, piv, b, plan.null(INT), trans, nan)
     order = order or row_order(plan, piv, lu.rows)
     x = allocate_solution(plan, b._replace(dtype=lu.dtype))
     solve_unpivoted(plan, lu, copy(plan, x, b) if trans else permute(plan, x, b, order), trans, rough)
-    invalidate(plan, x, info, nan_width)
+    invalidate(plan, x, info, nan)
     return unpermuted(plan, x, order) if trans else compact(plan, x)
 
 

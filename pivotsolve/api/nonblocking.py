@@ -18,6 +18,7 @@ from ..drivers.calls import Call, perform
 from ..runtime.views import INT, real_type
 from . import solvers
 from .decompositions import lu_factor_call
+from .triangular import triangular_call
 
 Arrays = tuple[Any, ...]
 
@@ -49,6 +50,16 @@ def lu_solve(lu: Any, piv: Any, b: Any, trans: int = 0, *, pivot_base: int = 0, 
     return perform(_lu_solve_call, given, "auto", None, out, trans=trans, pivot_base=pivot_base)[0]
 
 
+def solve_triangular(
+    a: Any, b: Any, trans: int, lower: bool, unit_diagonal: bool, *, out: Arrays = ()
+) -> Arrays:
+    """x alone. Only the triangle is read. A zero on its diagonal makes x NaN."""
+    given = {"a": a, "b": b}
+    return perform(_triangular_call, given, "auto", None, out, trans=trans, lower=lower, unit=unit_diagonal)[
+        0
+    ]
+
+
 def det(a: Any, *, out: Arrays = ()) -> Arrays:
     """The determinant's sign, the log of its modulus, and its value, all in a's precision."""
     return perform(_det_call, {"a": a}, None, None, out)[0]
@@ -72,6 +83,7 @@ def _solve_call(a: Strided, b: Strided, strategy: str, *, keep: bool, base: int)
 _inv_call = functools.partial(solvers.inv_call, check=False, errors="nan", also=("info",))
 _lu_factor_call = functools.partial(lu_factor_call, check=False, errors="nan", with_info=True)
 _lu_solve_call = functools.partial(solvers.lu_solve_call, check=False, errors="nan")
+_triangular_call = functools.partial(triangular_call, check=False, errors="nan")
 
 
 def _det_call(a: Strided, strategy: str) -> Call:

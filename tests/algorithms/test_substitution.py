@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import scipy.linalg
 from numpy.testing import assert_array_equal
-from support import on_gpu, portable_kernels
+from support import BLOCKED, on_gpu, portable_kernels
 
 import pivotsolve as ps
 from pivotsolve.algorithms.fused.substitution import FEW
+from pivotsolve.api import nonblocking
 from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning.settings import override
 
@@ -75,3 +76,13 @@ def test_few_columns_have_the_same_bits_alone_and_among_many(kernels, trans, col
     b = random_matrix((3, 5, FEW + 1), np.complex64, seed=1)
     among_many = ps.lu_solve(factors, b, trans)[..., :columns]
     assert_array_equal(ps.lu_solve(factors, b[..., :columns], trans), among_many)
+
+
+@pytest.mark.parametrize(
+    ("kernels", "n"), [("own", 5), ("portable", 5), ("own", BLOCKED)], indirect=["kernels"]
+)
+@pytest.mark.parametrize("trans", [0, 1])
+def test_pivots_may_count_from_one(kernels, n, trans):
+    (lu, piv), b = scipy_factors(random_matrix((3, n, n), np.complex64)), np.ones((n, 1), np.complex64)
+    (x,) = nonblocking.lu_solve(lu, piv + 1, b, trans, pivot_base=1)
+    assert_array_equal(x, ps.lu_solve((lu, piv), b, trans))

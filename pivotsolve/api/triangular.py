@@ -1,0 +1,73 @@
+"""scipy.linalg's solver for triangular matrices."""
+
+import functools
+from typing import Any
+
+from ..algorithms.trtrs import trtrs
+from ..arrays.broadcast import pair
+from ..arrays.operands import lapack_type
+from ..arrays.outputs import Output
+from ..arrays.strided import Strided
+from ..drivers.calls import Call, perform
+from ..runtime.devices import DeviceLike
+from . import diagnostics
+from .options import gives_nan, waits
+
+_TRANS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
+
+
+def solve_triangular(
+    a: Any,
+    b: Any,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    *,
+    device: DeviceLike = None,
+    errors: str = "raise",
+    out: Any = None,
+) -> Any:
+    """Solve a @ x = b with the upper or `lower` triangle of a, as `scipy.linalg.solve_triangular` does.
+
+    `trans` 1 or "T" solves with the triangle's transpose, and 2 or "C" with its conjugate transpose.
+    `unit_diagonal` takes the diagonal to be ones. Otherwise a zero on it raises `LinAlgError`, or with
+    `errors="nan"` makes that member's x NaN. x is written into `out` if that is given, which may be b.
+
+    The condition is not estimated. `solve` with a triangular `assume_a` does that.
+    """
+    return perform(
+        triangular_call,
+        {"a": a, "b": b},
+        "auto",
+        device,
+        () if out is None else (out,),
+        trans=trans,
+        lower=bool(lower),
+        unit=bool(unit_diagonal),
+        check=bool(check_finite),
+        errors=errors,
+    )[0][0]
+
+
+def triangular_call(
+    a: Strided, b: Strided, _: str, *, trans: int | str, lower: bool, unit: bool, check: bool, errors: str
+) -> Call:
+    if trans not in _TRANS:
+        raise ValueError(
+            f'trans must be 0 or "N", 1 or "T" (transpose), or 2 or "C" (its conjugate), not {trans!r}'
+        )
+    broadcast, dtype, nan = pair(a.shape, b.shape), lapack_type(a.dtype, b.dtype), gives_nan(errors)
+    if b.shape[-min(b.ndim, 2)] != broadcast.n:  # which only `solve` allows, for a 1 x 1 matrix
+        raise ValueError(f"shapes of a {a.shape} and b {b.shape} are incompatible")
+    return Call(
+        trtrs,
+        (lower, _TRANS[trans], unit, check and not nan, nan),
+        (dtype, dtype),
+        {"x": Output(broadcast.shape, dtype)},
+        judge=functools.partial(diagnostics.judge, a.shape, nan, check),
+        wait=waits(nan or unit, check, a, b),
+        broadcast=broadcast,
+        is_empty=0 in broadcast.shape,
+    )
