@@ -88,13 +88,10 @@ def solve(
             seconds, findings = time.perf_counter() - start, _Findings(x, (), {}, {})
         else:
             mixed = "mixed" if precision is Precision.mixed else None
-            arguments: dict[str, Any] = {"strategy": strategy, "device": target, "precision": mixed}
-            report = solvers.solve_report(a, b, **arguments)
+            report = solvers.solve_report(a, b, strategy=strategy, device=target, precision=mixed)
             seconds, findings = time.perf_counter() - start, _findings(report)
-            if not (report.ok.all() or np.any(report.info)):
-                solvers.solve(
-                    a, b, **arguments
-                )  # a report has only figures; this puts the trouble into words
+            if not np.any(report.info):
+                diagnostics.warn_numerical(report.message)
 
     x = findings.x
     document, fields = summary(a.shape, x.dtype, target, findings.strategies, seconds)
@@ -164,8 +161,11 @@ def _require_square(a: Array, path: Path) -> None:
 
 
 def _times_ones(a: Array) -> Array:
-    with np.errstate(over="ignore"):  # the solve refuses it
-        return _vector_if_one(a.sum(axis=-1, keepdims=True))
+    with np.errstate(over="ignore", invalid="ignore"):
+        b = a.sum(axis=-1, keepdims=True)
+    if not np.isfinite(b).all():
+        raise ValueError(f"no b was given, and A·1 overflows {a.dtype}. Give a b, or scale the matrix")
+    return _vector_if_one(b)
 
 
 def _vector_if_one(b: Array) -> Array:

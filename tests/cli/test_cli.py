@@ -121,6 +121,7 @@ def test_factor_warns_of_a_zero_pivot(run):
         ("solve a.csv slip.csv", "slip.csv: line 1: 'O' is taken as a header"),
         ("factor slip.csv --no-header", "line 1, column 1: 'O'"),
         ("solve nan.csv", "nan.csv: entry (2, 1), counted from 1, is nan"),
+        ("solve largest.csv", "A·1 overflows float64"),
         ("solve large.csv --precision single", "do not fit in float32"),
         (
             "solve a.csv tiny.csv --precision single",
@@ -160,6 +161,7 @@ def test_a_mistake_gives_a_message_and_status_2(run, arguments, message):
     Path("nan.csv").write_text("1,2\nnan,4")
     Path("tiny.csv").write_text("1e-50\n2e-50\n3e-50")
     Path("loop.csv").symlink_to("loop.csv")
+    Path("largest.csv").write_text("1e308,1e308\n1,2")
     Path("large.csv").write_text("1e300")
     Path("huge.mtx").write_text("%%MatrixMarket matrix coordinate real general\n9999999 9999999 1\n1 1 1")
     status, out, err = run(*arguments.split())
