@@ -99,7 +99,7 @@ def memory(session: Session) -> Iterator[Row]:
         "overwrite_a, relaunch": (True, {"overwrite_a": True, "check": False, "strategy": "relaunch"}, 1.2),
     }
     for what, (resident, options, limit) in ways.items():
-        account = stream_for(session.device, preferred="opencl" if resident else "cuda").memory
+        account = stream_for(session.device).memory
         before, account.peak = account.in_use(), 0
         a, b = (ps.to_device(array, session.device) if resident else array for array in problem)
         with override(mixed_from=0):

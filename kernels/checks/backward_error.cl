@@ -5,7 +5,8 @@
 //            Under 1, they pass, and it is the larger of their error and a share of the componentwise one.
 //
 // The componentwise error is the largest |b - A x| / (|A| |x| + |b|), which depends on the units of neither
-// the equations nor the unknowns. It is left out if `terms`, which holds ±|A| |x|, is null.
+// the equations nor the unknowns; with what underflow may hide, as in row_misfit. It is left out if `terms`, which
+// holds ±|A| |x|, is null.
 //
 // `slices` work-items share a right-hand side; those are numbered through the whole batch.
 #include "checks/accuracy.h"
@@ -50,10 +51,8 @@ KERNEL backward_error(global real *errors, global real *scores, global real *nor
         real error = misfit == 0 ? 0 : misfit / peak;
         if (is_small(peak, stats[LARGEST_IN_A], n)) of_small = larger(of_small, error);
         else of_other = larger(of_other, error);
-        if (terms && magnitude(left) > n * SMALLEST_NORMAL) {  // row_misfit judges what underflow may have left
-            real scale = magnitude(terms[at(job.terms, member, i, j)]) + magnitude(given);
-            of_component = larger(of_component, fmin(magnitude(left) / scale, (real)1));
-        }
+        real scale = terms ? magnitude(terms[at(job.terms, member, i, j)]) + magnitude(given) : 0;
+        if (scale != 0) of_component = larger(of_component, fmin((magnitude(left) + n * SMALLEST_NORMAL) / scale, (real)1));
     }
     if (!finite) report(status, NOT_FINITE);
     sums[slice * width + line] = sum;

@@ -48,7 +48,8 @@ def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
             rcond = (other_stats := other.statistics())[..., Stat.RCOND, None]
             regular = (info != 0) & (rcond > b.rows * error_limit(b.dtype, b.rows))
             if (failed := failed & ((info == 0) | regular)).any():
-                _take_better(stream, solution, refined(stream, other, b, None, trans, 0), failed, regular)
+                again = refined(stream, other, b, None, trans, 0)
+                _take(stream, solution, again, failed & (regular | _is_better(again, solution, other)))
                 info, stats = np.where(regular, 0, info), np.where(regular, other_stats, stats)
     if nan:
         stream.run(invalidate, (solution.x, upload(stream, info, INT)), nan)
@@ -81,11 +82,15 @@ def refined(
     return solution
 
 
-def _take_better(stream: Stream, solution: Solution, again: Solution, failed: Array, singular: Array) -> None:
-    """Scores under two scalings compare only as passed or not, so otherwise the errors decide."""
-    errors = np.where(np.isnan(solution.errors), np.inf, solution.errors)
+def _is_better(again: Solution, first: Solution, factors: Factors) -> Array:
+    """Scores under two scalings compare only as passed or not. Equilibrated `factors` also win with a smaller
+    error, but others do not, since their norms may overlook an equation."""
+    errors = np.where(np.isnan(first.errors), np.inf, first.errors)
     smaller = (errors >= error_limit(again.x.dtype, again.x.rows)) & (again.errors < errors)
-    better = failed & (singular | again.converged | smaller)
-    take_columns(stream, solution.x, again.x, better)
-    solution.errors = np.where(better, again.errors, solution.errors)
-    solution.refinements += better * (1 + again.refinements)
+    return again.converged | smaller if factors.row_powers else again.converged
+
+
+def _take(stream: Stream, solution: Solution, again: Solution, wanted: Array) -> None:
+    take_columns(stream, solution.x, again.x, wanted)
+    solution.errors = np.where(wanted, again.errors, solution.errors)
+    solution.refinements += wanted * (1 + again.refinements)

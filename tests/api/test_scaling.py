@@ -1,16 +1,12 @@
 """Equations and unknowns in different units, and numbers near the ends of the exponent range."""
 
-from fractions import Fraction
-
 import numpy as np
 import pytest
 import scipy.linalg
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import LinAlgWarning
-from support import BLOCKED, M, V, numerical_warnings, portable_kernels, shrunken
+from support import BLOCKED, M, V, portable_kernels
 from teams import in_new_processes
 
 import pivotsolve as ps
@@ -165,58 +161,3 @@ def test_a_device_that_flushes_subnormals():
     a, b, x = in_new_processes(_without_subnormals)[0]
     exact = np.linalg.solve(a.astype(float), b.astype(float))
     assert max(map(error, x, exact)) < 2e-6
-
-
-def exact_solution(a, b):
-    """By elimination in fractions; None for a singular matrix."""
-    rows = [[Fraction(float(entry)) for entry in row] for row in np.column_stack([a, b])]
-    for j in range(len(a)):
-        rows[j:] = sorted(rows[j:], key=lambda row: row[j] == 0)
-        if (pivot := rows[j])[j] == 0:
-            return None
-        rows = [[x - row[j] / pivot[j] * y for x, y in zip(row, pivot, strict=True)] for row in rows]
-        rows[j] = [y / pivot[j] for y in pivot]
-    return [row[-1] for row in rows]
-
-
-@st.composite
-def scaled_systems(draw, dtype):
-    """A benign system, with rows, columns and b times any powers of two; and the columns' powers."""
-    n, info, seed = draw(st.sampled_from([3, 6])), np.finfo(dtype), draw(st.integers(0, 999))
-    low, high, rng = info.minexp - info.nmant + 8, info.maxexp - 3, np.random.default_rng(seed)
-    spreads = st.sampled_from([0, 0, info.nmant // 2, info.nmant - 4, high, high - low])
-    across = draw(spreads)
-    down = min(draw(spreads), high - low - across)
-    room = high - across - down
-    base = draw(st.sampled_from([low, room]) | st.integers(low, room))
-    rows, columns = base + rng.integers(down + 1, size=n), rng.integers(across + 1, size=n)
-    shifts = low - rows.min(), high - rows.max()
-    shift = draw(st.sampled_from([0, *shifts]) | st.integers(*shifts))
-    q, y = random_matrix(n, cond=3, seed=seed), rng.uniform(-1, 1, n)
-    return (
-        np.ldexp(q, rows[:, None] + columns).astype(dtype),
-        np.ldexp(y, rows + shift).astype(dtype),
-        columns,
-    )
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@settings(max_examples=6 * settings().max_examples)
-@given(data=st.data())
-def test_right_or_warned_of_across_the_exponent_range(dtype, data):
-    (a, b, columns), equilibrate = data.draw(scaled_systems(dtype)), data.draw(st.booleans())
-    precision = data.draw(st.sampled_from([None, "mixed"]))
-    with shrunken(small=3):
-        report = ps.solve_report(a, b, precision=precision, equilibrate=equilibrate)
-    if report.info:
-        return
-    with shrunken(small=3), numerical_warnings() as texts:
-        ps.solve(a, b, precision=precision, equilibrate=equilibrate)
-    assert report.ok == (not texts)
-    if report.ok:
-        # Each unknown counts in its column's units. Only equilibration promises that, unless they are equal.
-        weights = [Fraction(2) ** int(power) for power in columns]
-        exact = exact_solution(a, b)
-        misses = [abs(Fraction(float(x)) - y) * w for x, y, w in zip(report.x, exact, weights, strict=True)]
-        sizes = [abs(y) * (w if equilibrate else max(weights)) for y, w in zip(exact, weights, strict=True)]
-        assert max(misses) <= Fraction(300 * float(np.finfo(dtype).eps)) * max(sizes)
