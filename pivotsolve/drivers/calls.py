@@ -132,8 +132,8 @@ def perform(
     else:
         operands = operands or _described(given, out)
         placement, buffers, shifts = _placed(call, operands, out, device, kept)
-    if kept and placement.stream is not kept.stream and not kept.stream.queue.pool_is_ordered:
-        kept.stream.queue.finish()  # the one that serves JAX, which the caller cannot wait for
+    if kept and placement.stream is not kept.stream:  # only under CUDA
+        cast(Any, placement.stream.queue).visit(kept.stream.queue)
     if buffers and not (out and _overlap(call, placement.stream, buffers, shifts, len(out))):
         results, result = _launch(call, placement, buffers, shifts, kept)
     else:

@@ -126,7 +126,8 @@ class Stream:
         if len(program.parts) > 1:
             self._enqueue_the_rest(program, buffers, shifts, upload)
         words = queue.read_status(status)
-        self._in_use.clear()
+        if self._in_use:
+            self.keep_alive()
         if words == _ZEROS:
             self._cleared = status
             return CLEAR
@@ -156,7 +157,7 @@ class Stream:
         except MemoryError:
             if self._in_use:
                 self.queue.finish()
-                self._in_use.clear()
+                self.keep_alive()
                 self.memory.release()
         return self.memory.allocate(self.queue.pool, sizes)
 

@@ -296,6 +296,20 @@ def test_another_librarys_streams_and_ours_wait_for_each_other(torch):
         cuda.synchronize()
 
 
+def test_factors_pass_between_our_stream_and_torchs(torch, monkeypatch):
+    monkeypatch.setenv("PIVOTSOLVE_BACKEND", "cuda")
+    a, b, cuda = torch.put(M), torch.put(V), torch.module.cuda
+    for k in (1, 2, 4):
+        ours = ps.to_device(V)
+        cuda._sleep(A_WHILE)
+        assert_allclose(ps.factor(k * a, **NO_WAIT).solve(ours), X / k)
+    factors = ps.factor(ps.to_device(M), **NO_WAIT)
+    with cuda.graph(graph := cuda.CUDAGraph(), **CAPTURE):
+        x = factors.solve(b)
+    graph.replay()
+    assert_allclose(torch.get(x), X)
+
+
 def test_a_result_outlives_its_operands_and_their_stream(cupy):
     with cupy.module.cuda.Stream(non_blocking=True) as stream:
         x = ps.solve(*(foreign(cupy.put(values), stream.ptr, stream) for values in (M, V)), **NO_WAIT)

@@ -169,7 +169,7 @@ class Driver:
                 with self._lock:
                     result = getattr(self, name)(*arguments)
             except Refused as error:
-                return cu.CUresult[f"CUDA_ERROR_{error}"], None
+                return getattr(cu.CUresult, f"CUDA_ERROR_{error}"), None
             return (OK, *result) if type(result) is tuple else (OK, result)
 
         function.__name__ = name

@@ -89,6 +89,15 @@ def test_an_operand_may_be_rewritten_on_its_stream_after_a_call_that_does_not_wa
         assert_allclose(x, X)
 
 
+def test_out_is_ready_on_its_own_stream(driver):
+    for _ in range(2):
+        out = Foreign(0 * X, 79)
+        assert ps.solve(Foreign(M, 77), Foreign(V, 78), out=out, **NO_WAIT) is out
+        copy = driver.read(out.pointer, X, 79)
+        driver.finish(79)
+        assert_allclose(copy, X)
+
+
 def test_a_result_outlives_its_operands_and_their_stream(driver):
     a, b = Foreign(M, stream := driver.cuStreamCreate(0)), Foreign(V, stream)
     weakref.finalize(a, driver.cuStreamDestroy, stream)
@@ -118,6 +127,7 @@ def test_a_pool_that_takes_the_per_thread_streams_for_one_gets_no_workspace_back
     on_a, on_b = (adapter.adopted(Foreign(values, 77), stream) for values in (a, a[0]))
     driver.finish()
     in_a_thread(lambda: ps.solve(on_a, on_b, **NO_WAIT))
+    ps.solve(on_a, on_b)  # which waits for this thread's stream alone
     assert pool.active_bytes > a.nbytes
     driver.finish()
     ps.release_memory()
@@ -231,6 +241,17 @@ def test_a_graph_keeps_its_memory_until_it_is_destroyed(driver, request, library
     for thread in set(threading.enumerate()) - threads:
         thread.join(10)
     assert library.pool.active_bytes == before
+
+
+def test_factors_pass_between_our_stream_and_a_callers(driver, cupy):
+    assert_allclose(ps.factor(ps.to_device(M), **NO_WAIT).solve(cupy.array(V)).get(), X)
+    assert_allclose(ps.factor(cupy.array(2 * M), **NO_WAIT).solve(ps.to_device(V)), X / 2)
+    factors, b = ps.factor(ps.to_device(4 * M), **NO_WAIT), cupy.array(V)
+    driver.begin_capture(cupy.stream)
+    x = factors.solve(b)
+    driver.replay(graph := driver.end_capture(cupy.stream), cupy.stream)
+    assert_allclose(x.get(), X / 4)
+    graph.destroy()
 
 
 KEYS = [

@@ -21,7 +21,6 @@ from ..views import ALIGNMENT, WORD, Array, contiguous
 from . import compiler
 from .driver import attribute, call, capability, cu, failure
 from .executable import Executable
-from .pool import Pool
 from .queue import Queue
 
 
@@ -76,11 +75,7 @@ class Context:
 
     def open_queue(self, stream: int | None = None, pool: backend.Pool | None = None) -> Queue:
         """A caller may bring its stream, its allocator, or both."""
-        ordered = stream is not None or pool is None
-        if stream is None:
-            with self.current():
-                stream = int(call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
-        return Queue(self, stream, pool or Pool(self, stream), ordered)
+        return Queue(self, stream, pool)
 
     def pinned(self, size: int) -> Array:
         with self.current():

@@ -40,9 +40,15 @@ class Event:
 
 
 class Queue:
-    def __init__(self, context: "Context", stream: int, pool: backend.Pool, pool_is_ordered: bool) -> None:
-        self.context, self.handle, self.pool = context, cu.CUstream(stream or LEGACY_STREAM), pool
-        self.pool_is_ordered = pool_is_ordered and stream != PER_THREAD_STREAM  # which is many streams
+    def __init__(self, context: "Context", stream: int | None, pool: backend.Pool | None) -> None:
+        self.is_ours = stream is None
+        # A caller's pool knows nothing of a stream of ours, and may mix up the threads' default streams.
+        self.pool_is_ordered = pool is None or stream not in (None, PER_THREAD_STREAM)
+        if stream is None:
+            with context.current():
+                stream = int(call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        self.context, self.handle = context, cu.CUstream(stream or LEGACY_STREAM)
+        self.pool = pool or Pool(context, stream)
         self.trace: list[tuple[str, Any]] | None = None
 
     @functools.cached_property
@@ -147,7 +153,15 @@ class Queue:
         """Later commands start after those that the other queue has now."""
         if (event := other.record()).handle is not None:
             with self.context.current():
-                call(cu.cuStreamWaitEvent, self.handle, event.handle, 0)
+                if call(cu.cuStreamIsCapturing, self.handle):  # a graph cannot wait for what is outside it
+                    event.wait()
+                else:
+                    call(cu.cuStreamWaitEvent, self.handle, event.handle, 0)
+
+    def visit(self, home: "Queue") -> None:
+        """Before using what `home` has made. A caller orders its own streams, but cannot order ours."""
+        if self.is_ours or home.is_ours:
+            self.follow(home)
 
     def finish(self) -> None:
         with self.context.current():
