@@ -2,10 +2,11 @@
 
 Nothing is checked, and with device arrays nothing waits. `info` is an array of the caller's kind, with the
 matrices' batch shape. A singular member's x is NaN, and so are all results after a barrier's time-out.
-`out` is empty, or has an array for each result.
+`out` is empty, or has an array for each result. With `vectors`, b and x have no axis for columns.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,18 @@ from .triangular import triangular_call
 Arrays = tuple[Any, ...]
 
 
-def solve(a: Any, b: Any, keep_factors: bool = False, *, pivot_base: int = 0, out: Arrays = ()) -> Arrays:
+def solve(
+    a: Any,
+    b: Any,
+    keep_factors: bool = False,
+    *,
+    vectors: bool = False,
+    pivot_base: int = 0,
+    out: Arrays = (),
+) -> Arrays:
     """x and info; with `keep_factors`, also lu and piv. b has a's dtype."""
-    results = perform(_solve_call, {"a": a, "b": b}, None, None, out, keep=keep_factors, base=pivot_base)[0]
+    prepare = _solve_vectors_call if vectors else _solve_call
+    results = perform(prepare, {"a": a, "b": b}, None, None, out, keep=keep_factors, base=pivot_base)[0]
     if 0 in b.shape:  # nothing was solved for, but there may be matrices to factor
         lu_factor(a, pivot_base=pivot_base, out=(*(results[2:] or lu_factor(a)[:2]), results[1]))
     return results
@@ -41,13 +51,15 @@ def lu_factor(a: Any, *, pivot_base: int = 0, out: Arrays = ()) -> Arrays:
     return perform(_lu_factor_call, {"a": a}, None, None, out, pivot_base=pivot_base)[0]
 
 
-def lu_solve(lu: Any, piv: Any, b: Any, trans: int = 0, *, pivot_base: int = 0, out: Arrays = ()) -> Arrays:
+def lu_solve(
+    lu: Any, piv: Any, b: Any, trans: int = 0, *, vectors: bool = False, pivot_base: int = 0, out: Arrays = ()
+) -> Arrays:
     """x alone. The batches of lu and piv broadcast, since vmap may map only one of them."""
     if lu.shape[:-1] != piv.shape:
         shape = (*np.broadcast_shapes(lu.shape[:-1], piv.shape), lu.shape[-1])
         lu = broadcast_to(as_operand(lu, "lu"), shape)
-    given = {"lu": lu, "piv": piv, "b": b}
-    return perform(_lu_solve_call, given, "auto", None, out, trans=trans, pivot_base=pivot_base)[0]
+    prepare, given = _lu_solve_vectors_call if vectors else _lu_solve_call, {"lu": lu, "piv": piv, "b": b}
+    return perform(prepare, given, "auto", None, out, trans=trans, pivot_base=pivot_base)[0]
 
 
 def solve_triangular(
@@ -80,10 +92,20 @@ def _solve_call(a: Strided, b: Strided, strategy: str, *, keep: bool, base: int)
     return solvers.solve_call(a, b, strategy, check=False, errors="nan", also=also, pivot_base=base)
 
 
+def _for_vectors(prepare: Callable[..., Call], *arguments: Any, **options: Any) -> Call:
+    """A vector lies in memory as a column does, so only the result's shape differs."""
+    *matrices, b, strategy = arguments
+    call = prepare(*matrices, b.reshape((*b.shape, 1)), strategy, **options)
+    call.results["x"] = call.results["x"]._replace(shape=call.results["x"].shape[:-1])
+    return call
+
+
 _inv_call = functools.partial(solvers.inv_call, check=False, errors="nan", also=("info",))
 _lu_factor_call = functools.partial(lu_factor_call, check=False, errors="nan", with_info=True)
 _lu_solve_call = functools.partial(solvers.lu_solve_call, check=False, errors="nan")
 _triangular_call = functools.partial(triangular_call, check=False, errors="nan")
+_solve_vectors_call = functools.partial(_for_vectors, _solve_call)
+_lu_solve_vectors_call = functools.partial(_for_vectors, _lu_solve_call)
 
 
 def _det_call(a: Strided, strategy: str) -> Call:

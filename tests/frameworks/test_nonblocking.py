@@ -21,3 +21,14 @@ def test_one_lu_broadcasts_against_many_pivots():
     b = np.ones((1, 3, 1))
     (x,) = nonblocking.lu_solve(*map(ps.to_device, (lu[:1], piv, b)))
     np.testing.assert_allclose(x.get(), ps.lu_solve((lu[[0, 0]], piv), b), strict=True)
+
+
+@pytest.mark.parametrize(("a_batch", "b_batch"), [((3,), (3,)), ((), (3,)), ((2,), ()), ((1,), (0,))])
+def test_stacks_of_vectors(a_batch, b_batch):
+    a, b = random_matrix((*a_batch, 3, 3), np.float64), np.random.default_rng(0).normal(size=(*b_batch, 3))
+    expected = np.linalg.solve(a, b[..., None])[..., 0]
+    x, _, lu, piv = nonblocking.solve(ps.to_device(a), ps.to_device(b), True, vectors=True, pivot_base=1)
+    out = ps.to_device(np.zeros_like(expected))
+    nonblocking.lu_solve(lu, piv, ps.to_device(b), vectors=True, pivot_base=1, out=(out,))
+    for result in (x, out):
+        np.testing.assert_allclose(result.get(), expected, strict=True)
