@@ -25,9 +25,8 @@ DROP_IN = "pivotsolve.torch has torch.linalg's functions, with derivatives, vmap
 
 
 def describe(tensor: torch.Tensor) -> Strided | Array:
-    if (tensor.requires_grad and torch.is_grad_enabled()) or forward_ad.unpack_dual(
-        tensor
-    ).tangent is not None:
+    is_dual = forward_ad._is_fwd_grad_enabled() and forward_ad.unpack_dual(tensor).tangent is not None
+    if is_dual or (tensor.requires_grad and torch.is_grad_enabled()):
         raise TypeError(
             f"a tensor requires gradients, which would be lost. Pass tensor.detach(); or {DROP_IN}"
         )
