@@ -5,13 +5,35 @@ from typing import Any
 try:
     from torch import linalg as _original
 
-    from ._linalg import det, inv, inv_ex, lu_factor, lu_factor_ex, lu_solve, slogdet, solve, solve_ex
+    from ._linalg import (
+        det,
+        inv,
+        inv_ex,
+        lu_factor,
+        lu_factor_ex,
+        lu_solve,
+        slogdet,
+        solve,
+        solve_ex,
+        solve_triangular,
+    )
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"pivotsolve.torch needs PyTorch ({error}). Run `pip install torch`", name=error.name
     ) from error
 
-__all__ = ["det", "inv", "inv_ex", "lu_factor", "lu_factor_ex", "lu_solve", "slogdet", "solve", "solve_ex"]
+__all__ = [
+    "det",
+    "inv",
+    "inv_ex",
+    "lu_factor",
+    "lu_factor_ex",
+    "lu_solve",
+    "slogdet",
+    "solve",
+    "solve_ex",
+    "solve_triangular",
+]
 
 
 def __getattr__(name: str) -> Any:

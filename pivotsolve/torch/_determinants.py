@@ -14,8 +14,12 @@ class Det(Operator):
     schema = "det(Tensor a) -> Tensor"
 
     @staticmethod
-    def compute(a: Tensor) -> Tensors:
-        return as_tensors(nonblocking.det(a)[2:])
+    def compute(a: Tensor, out: nonblocking.Arrays = ()) -> Tensors:
+        return as_tensors(nonblocking.det(a, out=out)[2:])
+
+    @classmethod
+    def write(cls, out: Tensors, *arguments: Any) -> None:
+        super().write((*Slogdet.empty(*arguments), *out), *arguments)
 
     @staticmethod
     def results(a: Tensor) -> Results:
@@ -40,8 +44,12 @@ class Slogdet(Operator):
     schema = "slogdet(Tensor a) -> (Tensor sign, Tensor log)"
 
     @staticmethod
-    def compute(a: Tensor) -> Tensors:
-        return as_tensors(nonblocking.det(a)[:2])
+    def compute(a: Tensor, out: nonblocking.Arrays = ()) -> Tensors:
+        return as_tensors(nonblocking.det(a, out=out)[:2])
+
+    @classmethod
+    def write(cls, out: Tensors, *arguments: Any) -> None:
+        super().write((*out, *Det.empty(*arguments)), *arguments)
 
     @staticmethod
     def results(a: Tensor) -> Results:

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.linalg import solve_triangular
 
 from ..api import nonblocking
 from ._operator import Operator, Results, Tensors, as_tensors, save
+from ._triangles import divide_by_upper, solve_lower
 
 
 def unpack(lu: Tensor, piv: Tensor) -> Any:
@@ -21,12 +21,11 @@ def unpack(lu: Tensor, piv: Tensor) -> Any:
 
 
 class Factor(Operator):
-    schema = "lu_factor(Tensor a) -> (Tensor lu, Tensor piv, Tensor info)"
+    schema = "lu_factor_ex(Tensor a) -> (Tensor lu, Tensor piv, Tensor info)"
 
     @staticmethod
-    def compute(a: Tensor) -> Tensors:
-        lu, piv, info = as_tensors(nonblocking.lu_factor(a))
-        return lu, piv + 1, info
+    def compute(a: Tensor, out: nonblocking.Arrays = ()) -> Tensors:
+        return as_tensors(nonblocking.lu_factor(a, pivot_base=1, out=out))
 
     @staticmethod
     def results(a: Tensor) -> Results:
@@ -48,11 +47,11 @@ class Factor(Operator):
         lower, upper = l1.mH @ g1, g1 @ u1.mH
         if m > n:
             f = lower.tril(-1) + (upper - l2.mH @ g2).triu()
-            d = torch.cat([solve_triangular(l1.mH, f, upper=True, unitriangular=True), g2], -2)
-            return (p @ solve_triangular(u1.mH, d, upper=False, left=False),)
+            d = torch.cat([solve_lower(l1, f, adjoint=True), g2], -2)
+            return (p @ divide_by_upper(d, u1, adjoint=True),)
         f = (lower - g2 @ u2.mH).tril(-1) + upper.triu()
-        d = torch.cat([solve_triangular(u1.mH, f, upper=False, left=False), g2], -1)
-        return (p @ solve_triangular(l1.mH, d, upper=True, unitriangular=True),)
+        d = torch.cat([divide_by_upper(f, u1, adjoint=True), g2], -1)
+        return (p @ solve_lower(l1, d, adjoint=True),)
 
     @staticmethod
     def tangent(ctx: Any, saved: Tensors, da: Tensor) -> Any:
@@ -60,11 +59,11 @@ class Factor(Operator):
         (m, k), n = l.shape[-2:], u.shape[-1]
         (l1, l2), (u1, u2) = l.split([k, m - k], -2), u.split([k, n - k], -1)
         if m > n:
-            d1, d2 = solve_triangular(u1, p.mT @ da, upper=True, left=False).split([k, m - k], -2)
-            f = solve_triangular(l1, d1, upper=False, unitriangular=True)
+            d1, d2 = divide_by_upper(p.mT @ da, u1).split([k, m - k], -2)
+            f = solve_lower(l1, d1)
             rest = d2 - l2 @ f.triu()
         else:
-            d1, d2 = solve_triangular(l1, p.mT @ da, upper=False, unitriangular=True).split([k, n - k], -1)
-            f = solve_triangular(u1, d1, upper=True, left=False)
+            d1, d2 = solve_lower(l1, p.mT @ da).split([k, n - k], -1)
+            f = divide_by_upper(d1, u1)
             rest = d2 - f.tril(-1) @ u2
         return torch.cat([l1 @ f.tril(-1) + f.triu() @ u1, rest], -2 if m > n else -1), None, None

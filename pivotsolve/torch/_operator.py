@@ -28,13 +28,14 @@ Tensors = tuple[Tensor, ...]
 Results = list[tuple[Sequence[int], torch.dtype]]
 
 _library = torch.library.Library("pivotsolve", "DEF")
-_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_PLAIN_TYPES = {Tensor, torch.nn.Parameter}
+_OPTION_TYPES = {bool, str, type(None)}
 
 
 class Operator:
     """A subclass with a `schema` defines an operator, and is called through `run`. It has these methods:
 
-    compute(*arguments)                  the results: a tuple of new tensors, none of them a view
+    compute(*arguments, out=())          a tuple of new tensors, none of them a view, unless `out` has arrays
     results(*arguments)                  the shape and dtype of each
     setup_context(ctx, inputs, outputs)  saves what the derivatives need
     backward(ctx, *grads)                a tuple, with a gradient or None for each argument
@@ -63,7 +64,7 @@ class Operator:
         name = _library.define(cls.schema)
         cls._overload = getattr(torch.ops.pivotsolve, name).default
         cls._count = len(cls._overload._schema.returns)
-        cls._record = _autograd_function(cls.stand_in or cls)
+        cls._record = _autograd_function(cls.stand_in or cls, cls._count)
         for key, kernel in {
             "CPU": cls._on_device,
             "CUDA": cls._on_device,
@@ -79,8 +80,14 @@ class Operator:
         if not are_plain(arguments):
             return cls._dispatch(*arguments)
         if _any_requires_grad(*arguments) and is_grad_enabled():
-            return cls._record(*arguments, (cls.stand_in or cls).compute)[: cls._count]
+            return cls._record(*arguments, (cls.stand_in or cls).compute)
         return cls.compute(*arguments)
+
+    @classmethod
+    def write(cls, out: Tensors, *arguments: Any) -> None:
+        """Compute into a tensor for each result, with any strides. All tensors are plain."""
+        cls.compute(*arguments, out=tuple(x if x.is_cuda else x.numpy() for x in out))
+        torch.autograd.graph.increment_version(out)  # so that a backward pass that saved one is refused
 
     @classmethod
     def empty(cls, *arguments: Any) -> Tensors:
@@ -99,7 +106,7 @@ class Operator:
 
     @classmethod
     def _on_device(cls, *arguments: Any) -> Any:
-        with torch.no_grad():
+        with torch.no_grad(), forward_ad._set_fwd_grad_enabled(False):
             return _returned(cls.compute(*arguments))
 
     @classmethod
@@ -107,21 +114,19 @@ class Operator:
         """Serves autograd, forward mode, and each level of nested `torch.func` transforms in turn."""
         modes = is_grad_enabled(), forward_ad._is_fwd_grad_enabled()
 
-        def below(*arguments: Any) -> Tensors:
+        def below(operator: type[Operator], *arguments: Any) -> Tensors:
             # An autograd function turns both modes off, but the outer transforms have yet to see the call.
             with (
                 torch.set_grad_enabled(modes[0]),
                 forward_ad._set_fwd_grad_enabled(modes[1]),
                 torch._C._AutoDispatchBelowAutograd(),
             ):
-                return cls._dispatch(*arguments)
+                return operator._dispatch(*arguments)
 
-        if not any(isinstance(x, Tensor) and is_differentiated(x) for x in arguments):
-            return _returned(below(*arguments))
-        if cls.stand_in:
-            return _returned(cls.stand_in._dispatch(*arguments)[: cls._count])
+        if not any(isinstance(x, Tensor) and _is_differentiated(x) for x in arguments):
+            return _returned(below(cls, *arguments))
         with enable_single_level_autograd_function():
-            return _returned(cls._record(*arguments, below))
+            return _returned(cls._record(*arguments, functools.partial(below, cls.stand_in or cls)))
 
     @classmethod
     def _on_vmap(cls, info: Any, in_dims: tuple[int | None, ...], *arguments: Any) -> Any:
@@ -136,25 +141,33 @@ class Operator:
         return _returned(results), _returned(dims)
 
 
-def _autograd_function(operator: type[Operator]) -> Callable[..., Tensors]:
-    """A function of the arguments, and then of what computes the results, that records the derivatives."""
+def _autograd_function(operator: type[Operator], count: int) -> Callable[..., Tensors]:
+    """A function that records the derivatives of the first `count` results.
+
+    It takes the operator's arguments, and then the function that computes the results from them.
+    """
 
     def forward(ctx: Any, *arguments: Any) -> Tensors:
-        inputs = arguments[:-1]
-        outputs: Tensors = arguments[-1](*inputs)
+        inputs, compute = arguments[:-1], arguments[-1]
+        outputs: Tensors = compute(*inputs)
         operator.setup_context(ctx, inputs, outputs)
-        return outputs
+        ctx.was_plain = compute is operator.compute
+        return outputs[:count]
 
     # Autocast is off in both derivatives, since the kernels take no half precision.
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
         with torch._C._DisableAutocast():
-            return *operator.backward(ctx, *grads), None
+            if ctx.was_plain:
+                return *operator.backward(ctx, *grads), None
+            # Compiled code may have tangents that `are_plain` cannot see. Under a mode, nothing is plain.
+            with torch.overrides.BaseTorchFunctionMode():
+                return *operator.backward(ctx, *grads), None
 
     def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
         # torch turns forward mode off in here, which would make jacfwd(jacfwd(f)) zero without a word.
         with torch._C._DisableAutocast(), forward_ad._set_fwd_grad_enabled(True):
             saved = [x if x is None else forward_ad.unpack_dual(x, level=0).primal for x in ctx.saved_tensors]
-            return operator.tangent(ctx, saved, *tangents[:-1])
+            return operator.tangent(ctx, saved, *tangents[:-1])[:count]
 
     methods = {method.__name__: staticmethod(method) for method in (forward, backward, jvp)}
     function: Any = type(operator.__name__, (torch.autograd.Function,), methods)
@@ -178,12 +191,12 @@ def are_plain(arguments: tuple[Any, ...]) -> bool:
         if type(x) in _PLAIN_TYPES:
             if not (x.is_cuda or x.is_cpu) or not _has_storage(x) or x._is_zerotensor():
                 return False
-        elif issubclass(type(x), Tensor):
+        elif type(x) not in _OPTION_TYPES:
             return False
     return True
 
 
-def is_differentiated(x: Tensor) -> bool:
+def _is_differentiated(x: Tensor) -> bool:
     # The level is named because compiled code enters forward mode without telling `forward_ad`.
     return (x.requires_grad and is_grad_enabled()) or forward_ad.unpack_dual(x, level=0).tangent is not None
 
@@ -197,7 +210,7 @@ def save(ctx: Any, *tensors: Tensor | None) -> None:
 
 def as_tensors(results: tuple[Any, ...]) -> Tensors:
     """The results of `nonblocking`, which are NumPy's for CPU tensors."""
-    if isinstance(results[0], Tensor):
+    if type(results[0]) is Tensor:
         return results
     return tuple(torch.from_numpy(np.asarray(result)) for result in results)
 

@@ -1,5 +1,6 @@
 """Solves and inverses. Derivatives of every order reuse the first factorization."""
 
+import functools
 from typing import Any
 
 import torch
@@ -8,7 +9,27 @@ from torch import Tensor
 from ..api import nonblocking
 from ._factors import Factor, unpack
 from ._operator import Operator, Results, Tensors, as_tensors, save
-from ._systems import LEFT, RIGHT, System, columns, gradient_factors, in_form, outer, residual, shape_of_x
+from ._systems import (
+    LEFT,
+    RIGHT,
+    VECTORS,
+    System,
+    broadcast,
+    gradient_factors,
+    outer,
+    residual,
+    shape_of_x,
+    substituted,
+    transposed_back,
+)
+
+
+def _solve(
+    a: Tensor, b: Tensor, form: str, out: nonblocking.Arrays = (), keep_factors: bool = False
+) -> Tensors:
+    if form == RIGHT:
+        return transposed_back(nonblocking.solve(a.mT, b.mT, keep_factors, pivot_base=1, out=out))
+    return as_tensors(nonblocking.solve(a, b, keep_factors, vectors=form == VECTORS, pivot_base=1, out=out))
 
 
 class FactorAndSolve(System):
@@ -19,14 +40,12 @@ class FactorAndSolve(System):
     )
 
     @staticmethod
-    def compute(a: Tensor, b: Tensor, form: str) -> Tensors:
-        results = in_form(nonblocking.solve(a.mT if form == RIGHT else a, columns(b, form), True), form)
-        return *results[:3], results[3] + 1
+    def compute(a: Tensor, b: Tensor, form: str, out: nonblocking.Arrays = ()) -> Tensors:
+        return _solve(a, b, form, out, keep_factors=True)
 
     @staticmethod
     def results(a: Tensor, b: Tensor, form: str) -> Results:
-        lu, piv, info = Factor.results(a)
-        return [(shape_of_x(a.shape[:-2], b, form), b.dtype), info, lu, piv]
+        return Solve.results(a, b, form) + Factor.results(a)[:2]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, outputs: Tensors) -> None:
@@ -66,14 +85,11 @@ def _solve_again(a: Tensor, lu: Tensor, piv: Tensor, b: Tensor, form: str, adjoi
 class Solve(System):
     schema = "solve(Tensor a, Tensor b, str form) -> (Tensor x, Tensor info)"
     stand_in = FactorAndSolve
-
-    @staticmethod
-    def compute(a: Tensor, b: Tensor, form: str) -> Tensors:
-        return in_form(nonblocking.solve(a.mT if form == RIGHT else a, columns(b, form)), form)
+    compute = staticmethod(_solve)
 
     @staticmethod
     def results(a: Tensor, b: Tensor, form: str) -> Results:
-        return FactorAndSolve.results(a, b, form)[:2]
+        return [(shape_of_x(a.shape[:-2], b, form), b.dtype), (a.shape[:-2], torch.int32)]
 
 
 def substitute(a: Tensor, lu: Tensor, piv: Tensor, b: Tensor, adjoint: bool = False) -> Tensor:
@@ -87,17 +103,25 @@ class Substitute(System):
     schema = "lu_solve(Tensor lu, Tensor piv, Tensor? a, bool adjoint, Tensor b, str form) -> Tensor"
 
     @staticmethod
-    def compute(lu: Tensor, piv: Tensor, _: Tensor | None, adjoint: bool, b: Tensor, form: str) -> Tensors:
-        if piv.is_cpu:
+    def compute(
+        lu: Tensor,
+        piv: Tensor,
+        a: Tensor | None,
+        adjoint: bool,
+        b: Tensor,
+        form: str,
+        out: nonblocking.Arrays = (),
+    ) -> Tensors:
+        if a is None and piv.is_cpu:
             _require_in_range(piv)
-        if form == RIGHT and adjoint:  # X Aᴴ = B is A Xᴴ = Bᴴ
-            return (in_form(nonblocking.lu_solve(lu, piv - 1, b.mH), form)[0].conj_physical_(),)
-        trans = 1 if form == RIGHT else 2 if adjoint else 0
-        return in_form(nonblocking.lu_solve(lu, piv - 1, columns(b, form), trans), form)
+        solve = functools.partial(
+            nonblocking.lu_solve, lu, piv, vectors=form == VECTORS, pivot_base=1, out=out
+        )
+        return substituted(solve, adjoint, b, form)
 
     @staticmethod
     def results(lu: Tensor, piv: Tensor, _: Tensor | None, adjoint: bool, b: Tensor, form: str) -> Results:
-        return [(shape_of_x(torch.broadcast_shapes(lu.shape[:-2], piv.shape[:-1]), b, form), b.dtype)]
+        return [(shape_of_x(broadcast(lu.shape[:-2], piv.shape[:-1]), b, form), b.dtype)]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, outputs: Tensors) -> None:
@@ -129,7 +153,7 @@ class Substitute(System):
 
 
 def _require_in_range(piv: Tensor) -> None:
-    """Pivots on the host are checked, as torch does."""
+    """A caller's pivots on the host are checked, as torch does."""
     rows, n = piv.numpy(), piv.shape[-1]
     if rows.size and not 1 <= rows.min() <= rows.max() <= n:
         raise RuntimeError(f"pivots must lie between 1 and {n}. If these are SciPy's, add 1")
@@ -139,8 +163,8 @@ class Inverse(Operator):
     schema = "inv(Tensor a) -> (Tensor inverse, Tensor info)"
 
     @staticmethod
-    def compute(a: Tensor) -> Tensors:
-        return as_tensors(nonblocking.inv(a))
+    def compute(a: Tensor, out: nonblocking.Arrays = ()) -> Tensors:
+        return as_tensors(nonblocking.inv(a, out=out))
 
     @staticmethod
     def results(a: Tensor) -> Results:

@@ -5,7 +5,7 @@ Batch axes broadcast. They take the caller's tensors as they are, since a view a
 and loses its tangent in compiled code.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -25,6 +25,10 @@ class System(Operator):
         return x.new_empty(x.mT.shape).mT if arguments[-1] == RIGHT else x, *others
 
     @classmethod
+    def write(cls, out: Tensors, *arguments: Any) -> None:
+        super().write((out[0].mT, *out[1:]) if arguments[-1] == RIGHT else out, *arguments)
+
+    @classmethod
     def run_mapped(cls, *arguments: Any) -> Tensors:
         *matrices, b, form = arguments
         extra = b.ndim + (form == VECTORS) - matrices[0].ndim
@@ -37,31 +41,39 @@ def _widened(x: Any, count: int) -> Any:
     return x[(slice(None), *[None] * count)] if count > 0 and isinstance(x, Tensor) else x
 
 
+def broadcast(first: Sequence[int], second: Sequence[int]) -> Sequence[int]:
+    """Equal shapes are spared torch's function, which takes longer than a small solve."""
+    return first if len(first) == len(second) and first == second else torch.broadcast_shapes(first, second)
+
+
 def shape_of_x(batch: Sequence[int], b: Tensor, form: str) -> tuple[int, ...]:
     split = -1 if form == VECTORS else -2
-    return *torch.broadcast_shapes(batch, b.shape[:split]), *b.shape[split:]
+    return *broadcast(batch, b.shape[:split]), *b.shape[split:]
 
 
-def columns(x: Tensor, form: str) -> Tensor:
-    """b or x, with a column for each system. Those of RIGHT belong to the transposed matrix."""
-    return x if form == LEFT else x.unsqueeze(-1) if form == VECTORS else x.mT
-
-
-def in_form(results: tuple[Any, ...], form: str) -> Tensors:
-    """Undo `columns` on the x that `nonblocking` gave. This is done in place, so that x is not a view."""
+def transposed_back(results: tuple[Any, ...]) -> Tensors:
+    """`nonblocking` solves X A = B as Aᵀ Xᵀ = Bᵀ. x is transposed in place, so that it is not a view."""
     results = as_tensors(results)
-    if form == VECTORS:
-        results[0].squeeze_(-1)
-    elif form == RIGHT:
-        results[0].transpose_(-1, -2)
+    results[0].transpose_(-1, -2)
     return results
+
+
+def substituted(solve: Callable[[Tensor, int], Any], adjoint: bool, b: Tensor, form: str) -> Tensors:
+    """x, from a function of b and LAPACK's `trans`: 0, 1 or 2 for A, Aᵀ or Aᴴ."""
+    if form != RIGHT:
+        return as_tensors(solve(b, 2 if adjoint else 0))
+    if adjoint:  # X Aᴴ = B is A Xᴴ = Bᴴ
+        return (transposed_back(solve(b.mH, 0))[0].conj_physical_(),)
+    return transposed_back(solve(b.mT, 1))
 
 
 def gradient_factors(grad_b: Tensor, x: Tensor, form: str, adjoint: bool = False) -> tuple[Tensor, Tensor]:
     """u and v, such that the gradient in the matrix is u vᴴ."""
-    u, v = columns(-grad_b, form), columns(x, form)
-    if form == RIGHT:
-        u, v = v.conj(), u.conj()
+    u, v = -grad_b, x
+    if form == VECTORS:
+        u, v = u.unsqueeze(-1), v.unsqueeze(-1)
+    elif form == RIGHT:
+        u, v = v.mH, u.mH
     return (v, u) if adjoint else (u, v)
 
 
