@@ -262,7 +262,7 @@ class Driver:
 
     def cuStreamGetCaptureInfo(self, stream):
         graph = self.stream(stream).graph
-        return bool(graph), graph and graph.number, graph
+        return bool(graph), cu.cuuint64_t(graph.number if graph else 0), graph
 
     def cuUserObjectCreate(self, pointer, destroy, references, flags):
         return functools.partial(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(int(destroy)), pointer)

@@ -21,8 +21,8 @@ _held: dict[int, list[object]] = {}  # by the number of the capture
 def keep_if_capturing(stream: int, memory: object) -> None:
     if not cu.cuStreamIsCapturing(stream)[1]:
         return
-    capture, graph = cu.cuStreamGetCaptureInfo(stream)[2:4]
-    if capture not in _held:
+    number, graph = cu.cuStreamGetCaptureInfo(stream)[2:4]
+    if (capture := int(number)) not in _held:
         _acquire(lock := _new_lock(), True)
         unsynchronised = cu.CUuserObject_flags.CU_USER_OBJECT_NO_DESTRUCTOR_SYNC
         signal = call(cu.cuUserObjectCreate, lock, _RELEASE, 1, unsynchronised)
