@@ -41,10 +41,9 @@ class CudaArray:
                 )
         whole = as_strided(np.empty(0, []), self.shape, self.strides)  # of entries that take no bytes
         part = whole[key if ... in key else (*key, ...)]  # an array, also of a single entry
-        offset = self._entries.offset + part.ctypes.data - whole.ctypes.data
-        return CudaArray(
-            self._stream, self._entries._replace(offset=offset, shape=part.shape, strides=part.strides)
-        )
+        entries = self._entries._replace(shape=part.shape, strides=part.strides)
+        offset = entries.offset + part.ctypes.data - whole.ctypes.data
+        return CudaArray(self._stream, entries._replace(offset=offset))
 
     @property
     def T(self) -> "CudaArray":

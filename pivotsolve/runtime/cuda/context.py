@@ -109,10 +109,8 @@ class Context:
 
     def _relay(self, size: int) -> Executable:
         """Copies so many bytes from slot 2 to slot 1."""
-        function, words = (
-            kernel("util/fill#relay", WORD, 64),
-            contiguous(1, WORD, 1, 1, size // WORD.itemsize),
-        )
+        function = kernel("util/fill#relay", WORD, 64)
+        words = contiguous(1, WORD, 1, 1, size // WORD.itemsize)
         self.compile([function])
         return self.instantiate([Launch(function, 1, (1, 2), (0, words, words.cols, 0, 0, 0))])
 
@@ -126,15 +124,8 @@ class Context:
         function = call(cu.cuModuleGetFunction, module, wanted.name.encode())
         absent, _, vectors = cu.cuModuleGetGlobal(module, b"shared_vectors")
         size = 0 if absent else (vectors - 1) * ALIGNMENT
-        attributes = cu.CUfunction_attribute
-        call(
-            cu.cuFuncSetAttribute, function, attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, size
-        )
+        allow, names = functools.partial(call, cu.cuFuncSetAttribute, function), cu.CUfunction_attribute
+        allow(names.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, size)
         if self.reported.cluster:
-            call(
-                cu.cuFuncSetAttribute,
-                function,
-                attributes.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
-                1,
-            )
+            allow(names.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
         return Function(function, size)

@@ -96,13 +96,8 @@ class Queue:
             if pitch:
                 call(cu.cuMemcpy2DAsync, _rows_to(buffer[0] + start, pitch, array), self.handle)
             else:
-                call(
-                    cu.cuMemcpyHtoDAsync,
-                    buffer[0] + start,
-                    array.reshape(-1).view(BYTE),
-                    array.nbytes,
-                    self.handle,
-                )
+                flat = array.reshape(-1).view(BYTE)
+                call(cu.cuMemcpyHtoDAsync, buffer[0] + start, flat, array.nbytes, self.handle)
             if wait:
                 call(cu.cuStreamSynchronize, self.handle)
         if self.trace is not None:
@@ -175,11 +170,7 @@ class Queue:
 
 def _rows_to(address: int, pitch: int, rows: Array) -> Any:
     copy, kinds = cu.CUDA_MEMCPY2D(), cu.CUmemorytype
-    copy.Height, copy.WidthInBytes = len(rows), rows[0].nbytes
-    copy.srcMemoryType, copy.srcHost, copy.srcPitch = (
-        kinds.CU_MEMORYTYPE_HOST,
-        rows.ctypes.data,
-        rows[0].nbytes,
-    )
+    copy.Height, copy.WidthInBytes, copy.srcPitch = len(rows), rows[0].nbytes, rows[0].nbytes
+    copy.srcMemoryType, copy.srcHost = kinds.CU_MEMORYTYPE_HOST, rows.ctypes.data
     copy.dstMemoryType, copy.dstDevice, copy.dstPitch = kinds.CU_MEMORYTYPE_DEVICE, address, pitch
     return copy
