@@ -15,12 +15,24 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "helpers"))
 import cards
 import numpy as np
 
-from pivotsolve.runtime.cuda import compiler
-from pivotsolve.runtime.source import KERNEL_FOLDER, source
+from pivotsolve.runtime.cuda import compiler, entries
+from pivotsolve.runtime.source import KERNEL_FOLDER, Kernel, source
 
 KILOBYTES = {75: 64, 80: 163, 86: 99, 90: 227, 100: 227, 120: 99}
 FEW = [(1, 3000, 1, "auto", False), (1000, 90, 1, "auto", False), (1000, 9, 1, "auto", False)]
 OPENCL_ONLY = {"gemm_cpu"}
+
+
+def check_entry(kernel: Kernel, capability: int) -> None:
+    """The form in which XLA launches a kernel: one entry point, which takes nothing but pointers."""
+    signature = re.search(
+        rf"^KERNEL {kernel.name}\((.*?)\)", source(kernel.file, kernel.defines), re.M | re.S
+    )
+    count = signature[1].count("*") + 1
+    name, ptx, _ = entries.entry(kernel, count, tuple(range(1, count)), capability)
+    ((found, parameters),) = re.findall(r"\.entry (\w+)\((.*?)\)", ptx, re.S)
+    assert (found, re.findall(r"\.param \.(\w+)", parameters)) == (name, ["u64"] * count)
+    assert "griddepcontrol" not in ptx
 
 
 def check(capability: int, dtypes: str, everything: bool) -> set[str]:
@@ -38,6 +50,8 @@ def check(capability: int, dtypes: str, everything: bool) -> set[str]:
         }.values()
         for text in {source(kernel.file, kernel.defines) for kernel in chosen}:
             assert compiler.cubin(text, capability).startswith(b"\x7fELF")
+        for kernel in {kernel.name: kernel for kernel in chosen if everything}.values():
+            check_entry(kernel, capability)
         names |= set(map(cards.variant, chosen))
         print(f"NVRTC {compiler.version()}, sm_{capability}, {dtype}: {len(chosen)} kernels", flush=True)
     return names

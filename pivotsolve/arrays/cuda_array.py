@@ -91,11 +91,6 @@ class CudaArray:
             owner.exported = True
         return int(pointer + self._entries.offset)
 
-    def _copy_to(self, other: "CudaArray") -> None:
-        """Both are contiguous."""
-        to, source = ((x.data[0] + x.offset, x) for x in (other._entries, self._entries))
-        self._stream.queue.copy(to, source, self.nbytes)
-
 
 def wrap(stream: Stream, view: View, shape: Shape) -> CudaArray:
     size = view.dtype.itemsize

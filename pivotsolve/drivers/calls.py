@@ -109,7 +109,8 @@ def perform(
 ) -> Outcome:
     """Perform the call that `prepare(*operands, strategy, **options)` gives for operands without data.
 
-    The operands are `given` by name. `out` is empty, or has an array for each result.
+    The operands are `given` by name. `out` is empty, or has an array for each result. If the operands
+    themselves are without data, nothing runs, and the one result is the call's `Recipe`, if it has one.
     """
     if strategy is not None and type(strategy) is not str:  # a function is asked anew for each call
         blank = _without_data(_described(given, ()))
@@ -131,6 +132,8 @@ def perform(
         shifts: Shifts = {}
     else:
         operands = operands or _described(given, out)
+        if type(first := operands[0]) is Strided and first.data is first.array is None:
+            return (call.recipe,), None
         placement, buffers, shifts = _placed(call, operands, out, device, kept)
     if kept and placement.stream is not kept.stream:  # only under CUDA
         cast(Any, placement.stream.queue).visit(kept.stream.queue)

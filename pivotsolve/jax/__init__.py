@@ -6,13 +6,13 @@ try:
     import jax.numpy.linalg as _numpy
     import jax.scipy.linalg as _scipy
 
-    from ._linalg import det, inv, lu_factor, lu_solve, slogdet, solve
+    from ._linalg import det, inv, lu_factor, lu_solve, slogdet, solve, solve_triangular
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"pivotsolve.jax needs JAX ({error}). Run `pip install jax`", name=error.name
     ) from error
 
-__all__ = ["det", "inv", "lu_factor", "lu_solve", "slogdet", "solve"]
+__all__ = ["det", "inv", "lu_factor", "lu_solve", "slogdet", "solve", "solve_triangular"]
 
 
 def __getattr__(name: str) -> Any:

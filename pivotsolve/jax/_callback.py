@@ -32,19 +32,13 @@ def reserved(context: mlir.LoweringRuleContext, kernel: Kernel) -> Callable[...,
 
 
 def run(kernel: Kernel, context: ExecutionContext, outputs: Sequence[Buffer], *inputs: Buffer) -> None:
-    """XLA calls this from its own threads. The buffers are in C order, and live only until it returns.
-
-    `kernel` gives one array for each output, of that output's shape and dtype. No buffer is empty.
-    """
+    """XLA calls this from its own threads. The buffers are in C order, and live only until it returns."""
     memory, card = inputs[0].__dlpack_device__()
     if memory == _HOST:
-        for output, result in zip(outputs, kernel(*map(np.asarray, inputs)), strict=True):
-            np.asarray(output)[...] = result
+        kernel(*map(np.asarray, inputs), out=tuple(map(np.asarray, outputs)))
     elif memory == cuda.DLPACK_MEMORY:
-        stream = cuda.stream_of(card, context.stream)
-        results = kernel(*[cuda.adopted(buffer, stream) for buffer in inputs])
-        for output, result in zip(outputs, results, strict=True):
-            result._copy_to(cuda.adopted(output, stream))
+        adopted = functools.partial(cuda.adopted, stream=cuda.stream_of(card, context.stream))
+        kernel(*map(adopted, inputs), out=tuple(map(adopted, outputs)))
     else:
         raise NotImplementedError(
             "pivotsolve.jax reads the memory of the CPU and of CUDA's cards, but not this"

@@ -4,7 +4,6 @@ With D = Pᵀ dA, and 1 for the leading square block of each matrix, F = L₁⁻
 L₁⁻¹ dL₁ under the diagonal and dU₁ U₁⁻¹ from it upwards. The rest of a wide U or a tall L follows from F.
 """
 
-import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -20,8 +19,13 @@ def _(operands: Arrays, tangents: Arrays) -> Any:
     lu, piv, _ = results = _ops.lu_factor(*operands)
     (l, u), (m, n), k = triangles(lu), lu.shape[-2:], piv.shape[-1]
     l1, u1, d = l[..., :k, :], u[..., :k], jnp.take_along_axis(tangents[0], row_order(piv, m), -2)
-    undo_l = functools.partial(linalg.triangular_solve, l1, left_side=True, lower=True)
-    undo_u = functools.partial(linalg.triangular_solve, u1, left_side=False, lower=False)
+
+    def undo_l(x: Array) -> Array:
+        return _ops.solve_triangular(l1, x, trans=0, lower=True, unit_diagonal=True)[0]
+
+    def undo_u(x: Array) -> Array:
+        return _ops.solve_triangular(u1, x.mT, trans=1, lower=False, unit_diagonal=False)[0].mT
+
     d = undo_u(d) if m > n else undo_l(d)
     f = undo_l(d[..., :k, :]) if m > n else undo_u(d[..., :k])
     tangent = product(l1, jnp.tril(f, -1)) + product(jnp.triu(f), u1)

@@ -92,9 +92,28 @@ def lu_solve(
     """Solve with the result of `lu_factor`, ours or JAX's, as `jax.scipy.linalg.lu_solve`."""
     x = _result(functools.partial(_scipy.lu_solve, trans=trans), lu_and_piv, b)
     lu, piv = jnp.asarray(lu_and_piv[0], x.dtype), jnp.asarray(lu_and_piv[1], jnp.int32)
-    conjugate = jnp.conj if trans == 2 else lambda y: y
-    b = conjugate(jnp.asarray(b, x.dtype))
-    return conjugate(_solution(_ops.lu_solve, x, lu, piv, b, trans=int(trans != 0)))
+    return _substituted(_ops.lu_solve, x, [lu, piv], jnp.asarray(b, x.dtype), trans)
+
+
+@_jit("trans", "lower", "unit_diagonal", "overwrite_b", "debug", "check_finite")
+def solve_triangular(
+    a: ArrayLike,
+    b: ArrayLike,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    debug: Any = None,
+    check_finite: bool = True,
+) -> Array:
+    """Solve with one triangle of a, as `jax.scipy.linalg.solve_triangular`.
+
+    A member with a zero on its diagonal has an x of NaN.
+    """
+    x = _result(functools.partial(_scipy.solve_triangular, trans=trans), a, b)
+    a, b = jnp.asarray(a, x.dtype), jnp.asarray(b, x.dtype)
+    trans = "NTC".index(trans) if isinstance(trans, str) else trans
+    return _substituted(_ops.solve_triangular, x, [a], b, trans, lower=lower, unit_diagonal=unit_diagonal)
 
 
 def _result(original: Callable[..., Any], *arguments: Any) -> Any:
@@ -115,6 +134,14 @@ def _solution(solver: Operation, x: Any, *operands: Array, **options: Any) -> Ar
     pivots, b = [_with_axes(piv, ndim - 1) for piv in pivots], b[..., None] if vectors else b
     solution = solver(_with_axes(a, ndim), *pivots, _with_axes(b, ndim), **options)[0]
     return solution[..., 0] if vectors else solution
+
+
+def _substituted(
+    solver: Operation, x: Any, matrices: list[Array], b: Array, trans: int, **options: Any
+) -> Array:
+    """The operations only transpose, so for the adjoint, b and x are conjugated."""
+    conjugate = jnp.conj if trans == 2 else lambda y: y
+    return conjugate(_solution(solver, x, *matrices, conjugate(b), trans=int(trans != 0), **options))
 
 
 def _with_axes(x: Array, ndim: int) -> Array:

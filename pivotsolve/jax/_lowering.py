@@ -5,22 +5,27 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 from jax.interpreters import mlir
 
-from . import _callback, _sharding
+from . import _callback, _launches, _sharding
 from ._callback import Kernel
 
 Arrays = tuple[Array, ...]
 
 
 def lower(context: mlir.LoweringRuleContext, operands: Sequence[Any], kernel: Kernel, solver: bool) -> Any:
+    if any(jax.export.is_symbolic_dim(size) for x in context.avals_in for size in x.shape):
+        raise NotImplementedError("pivotsolve.jax plans its launches for fixed shapes, not for symbolic ones")
     axes = context.avals_in[0].ndim - 2
     members = [ShapeDtypeStruct(x.shape[axes:], x.dtype) for x in context.avals_out]
     is_split = _sharding.may_split(context)
     call = _callback.reserved(context, kernel) if is_split else functools.partial(_callback.call, kernel)
-    local = functools.partial(_solved if solver else _mapped, call, members)
+    if card := _launches.card_for(context):
+        call = functools.partial(_launches.call, card, kernel, call)
+    local: Callable[..., Arrays] = functools.partial(_solved if solver else _mapped, call, members)
     if is_split:
         local = _sharding.by_batch(local, context.avals_in, context.avals_out)
     return _sharding.lower_without_mesh(context, *operands, function=local)

@@ -38,5 +38,6 @@ det = Operation("det", nonblocking.det, _determinants)  # the sign, the log of t
 adjugate = Operation("adjugate", nonblocking.adjugate, lambda a, inverse: [Member(a.shape[-2:], a.dtype)])
 near_adjugate = Operation("near_adjugate", nonblocking.near_adjugate, _near_adjugates)
 lu_solve = Operation("lu_solve", nonblocking.lu_solve, solver=True)
+solve_triangular = Operation("solve_triangular", nonblocking.solve_triangular, solver=True)
 # Takes (a, lu, piv, b), where the factors are constants that stand for a.
 solve_factored = Operation("solve_factored", nonblocking.lu_solve, solver=True, unread=1)

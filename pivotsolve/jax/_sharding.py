@@ -34,15 +34,20 @@ mlir.register_lowering(_part, lambda *given, function, results: lower_without_me
 
 
 def may_split(context: mlir.LoweringRuleContext) -> bool:
-    """Whether a batch may be spread over a mesh. Under `shard_map`, it is one device's part already."""
+    """Whether a batch may be spread over a mesh. Under `shard_map`, it is one device's part already.
+
+    Only Shardy takes a rule. Under the deprecated partitioner, GSPMD, the operands are gathered.
+    """
     mesh = getattr(context.module_context.axis_context, "abstract_mesh", None)
     batch = context.avals_out[0].shape[: context.avals_in[0].ndim - 2]
-    return mesh is not None and mesh.size > 1 and math.prod(batch) > 1
+    return (
+        jax.config.jax_use_shardy_partitioner and mesh is not None and mesh.size > 1 and math.prod(batch) > 1
+    )
 
 
 def by_batch(
     local: Callable[..., Any], operands: Sequence[ShapedArray], results: Sequence[ShapedArray]
-) -> Callable[..., Any]:
+) -> Any:
     """Each device runs `local` on its members. XLA has that traced once it has chosen the shardings."""
     batch = results[0].shape[: operands[0].ndim - 2]
 
@@ -59,10 +64,6 @@ def by_batch(
         part = functools.partial(_part.bind, function=local, results=tuple(parts))
         return mesh, part, outputs, shardings(mesh, wanted[0], given)
 
-    def infer(mesh: Mesh, given: Sequence[Any], wanted: Sequence[Any]) -> Any:
-        """For the older partitioner, GSPMD. Shardy reads the rule."""
-        return shardings(mesh, min(given, key=lambda x: x.sharding.is_fully_replicated), wanted)
-
     def factors(x: ShapedArray, name: str) -> str:
         """Only the batch axes that are not broadcast have their names in common."""
         shared = [size == whole > 1 for size, whole in zip(x.shape, batch, strict=False)]
@@ -76,7 +77,7 @@ def by_batch(
         ", ".join(factors(x, f"{side}{i}") for i, x in enumerate(sides[side])) for side in sides
     )
     partitioned = custom_partitioning(blanks)  # traced only for the types of the results
-    partitioned.def_partition(partition, infer, sharding_rule=rule)
+    partitioned.def_partition(partition, sharding_rule=rule)
     return partitioned
 
 

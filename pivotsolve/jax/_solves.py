@@ -3,6 +3,7 @@
 Each is dx = A⁻¹ (db − dA x). JAX finds the reverse derivative by transposing that in b.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from ._lowering import Arrays
 Tangents = Sequence[Any]  # None stands for zero
 
 
-def solve_factored(a: Array, lu: Array, piv: Array, b: Array, trans: int = 0) -> Array:
+def _factored(a: Array, lu: Array, piv: Array, b: Array, trans: int = 0) -> Array:
     """Solve with factors that are constants and stand for a."""
     return _ops.solve_factored(a, lu, piv, b, trans=trans)[0]
 
@@ -35,7 +36,7 @@ def _change(da: Array | None, x: Array, trans: int = 0) -> Array | None:
 def _(operands: Arrays, tangents: Tangents, keep_factors: bool) -> Any:
     (a, _), (da, db) = operands, tangents
     x, _, lu, piv = results = _ops.solve(*operands, keep_factors=True)
-    return results if keep_factors else results[:2], solve_factored(a, lu, piv, _residual(db, _change(da, x)))
+    return results if keep_factors else results[:2], _factored(a, lu, piv, _residual(db, _change(da, x)))
 
 
 @_ops.solve.deftranspose
@@ -45,16 +46,16 @@ def _(a: Array, y: Array, keep_factors: bool) -> Array:
 
 @_ops.solve_factored.defjvp
 def _(operands: Arrays, tangents: Tangents, trans: int) -> Any:
-    (*matrices, _), (da, _, _, db) = operands, tangents
-    x = solve_factored(*operands, trans=trans)
-    return [x], solve_factored(*matrices, _residual(db, _change(da, x, trans)), trans=trans)
+    (a, lu, piv, b), (da, _, _, db) = operands, tangents
+    x = _factored(a, lu, piv, b, trans)
+    return [x], _factored(a, lu, piv, _residual(db, _change(da, x, trans)), trans)
 
 
 @_ops.solve_factored.deftranspose
 def _(a: Array, lu: Array, piv: Array, y: Array, trans: int) -> Array:
     if ad.is_undefined_primal(lu):  # they came out of one call with x, so JAX takes them to depend on b
         lu, piv, _ = _ops.lu_factor(a)
-    return solve_factored(a, lu, piv, y, 1 - trans)
+    return _factored(a, lu, piv, y, 1 - trans)
 
 
 @_ops.lu_solve.defjvp
@@ -76,6 +77,21 @@ def _(operands: Arrays, tangents: Tangents, trans: int) -> Any:
 @_ops.lu_solve.deftranspose
 def _(lu: Array, piv: Array, y: Array, trans: int) -> Array:
     return _ops.lu_solve(lu, piv, y, trans=1 - trans)[0]
+
+
+@_ops.solve_triangular.defjvp
+def _(operands: Arrays, tangents: Tangents, trans: int, lower: bool, unit_diagonal: bool) -> Any:
+    (a, b), (da, db) = operands, tangents
+    solve = functools.partial(_ops.solve_triangular, a, trans=trans, lower=lower, unit_diagonal=unit_diagonal)
+    (x,) = solve(b)
+    if da is not None:
+        da = jnp.tril(da, -int(unit_diagonal)) if lower else jnp.triu(da, int(unit_diagonal))
+    return [x], solve(_residual(db, _change(da, x, trans)))[0]
+
+
+@_ops.solve_triangular.deftranspose
+def _(a: Array, y: Array, trans: int, **triangle: bool) -> Array:
+    return _ops.solve_triangular(a, y, trans=1 - trans, **triangle)[0]
 
 
 @_ops.inv.defjvp

@@ -23,9 +23,10 @@ import pivotsolve.jax as ours  # noqa: E402
 from pivotsolve.jax import _callback  # noqa: E402
 
 theirs = SimpleNamespace(
-    **{name: getattr(jax.scipy.linalg if "lu_" in name else jnp.linalg, name) for name in ours.__all__}
+    **{name: getattr(jax.scipy.linalg if "_" in name else jnp.linalg, name) for name in ours.__all__}
 )
 BATCHES = st.sampled_from([(), (1,), (3,), (2, 1)])
+SYMBOLIC = jax.ShapeDtypeStruct(jax.export.symbolic_shape("members, 3, 3"), np.float32)
 PIVOTS = np.array([2, 2, 2], np.int32)
 
 
@@ -59,6 +60,12 @@ CASES = {
     "lu_factor, wide": (lambda linalg, a: linalg.lu_factor(a)[0], (3, 4)),
     "lu_factor, tall": (lambda linalg, a: linalg.lu_factor(a)[0], (2, 4, 3)),
     "lu_solve": (lu_solve(0), (3, 3), (2, 3, 1)),
+    "triangle": (lambda linalg, a, b: linalg.solve_triangular(a, b), (2, 3, 3), (3,)),
+    "triangle, adjoint": (
+        lambda linalg, a, b: linalg.solve_triangular(a, b, "C", True, True),
+        (3, 3),
+        (2, 3, 2),
+    ),
     "lu_solve, adjoint": (lu_solve(2), (3, 3), (3, 2)),
 }
 
@@ -88,6 +95,9 @@ def test_shapes_follow_jax(a_batch, b_batch, tail, trans):
     for call in (
         lambda linalg: linalg.solve(a, b),
         lambda linalg: linalg.lu_solve(linalg.lu_factor(a), b, trans),
+        lambda linalg: linalg.solve_triangular(
+            a, b, trans, lower=len(a_batch) > 0, unit_diagonal=tail == (3, 1)
+        ),
     ):
         try:
             expected = call(theirs)
@@ -207,6 +217,16 @@ def test_a_matrix_is_factored_once_and_kept_only_for_derivatives():
     assert calls(gradient, a[0], b) == [[(1, 3, 35), (1,), (1, 3, 3), (1, 3)], [(1, 3, 35)]]
 
 
+@pytest.mark.parametrize("columns", [2, 20])
+def test_a_bad_column_spoils_only_itself(columns):
+    a, b = np.triu(np.ones((3, 3), np.float32)) / 1000, np.ones((2, 3, columns), np.float32)
+    b[0, 0, 1], b[1, 2, 0] = np.nan, 1e37
+    for x in (ours.solve(a, b), ours.lu_solve(ours.lu_factor(a), b), ours.solve_triangular(a, b)):
+        spoilt = ~np.isfinite(x).all(1)
+        assert np.argwhere(spoilt).tolist() == [[0, 1], [1, 0]]
+        np.testing.assert_allclose(np.asarray(x).mT[~spoilt], [[0, 0, 1000]] * (2 * columns - 2), atol=1e-3)
+
+
 def test_a_singular_member_raises_nothing():
     a = np.stack([np.eye(3), SINGULAR])
     assert np.isnan(ours.solve(a, np.ones(3))).tolist() == [[False] * 3, [True] * 3]
@@ -226,6 +246,8 @@ def test_the_gradient_of_a_zero_determinant_is_the_cofactors():
         (lambda a: ours.slogdet(a, method="svd"), ValueError, "svd"),
         (lambda a: ours.inv(a.astype(np.float16)), (NotImplementedError, TypeError), "dtype float16"),
         (lambda a: ours.solve(a, a, assume_a="tri"), ValueError, "assume_a"),
+        (lambda a: jax.export.export(ours.inv)(SYMBOLIC), NotImplementedError, "fixed shapes"),
+        (lambda a: ours.solve_triangular(a, a, trans="X"), ValueError, "trans"),
         (lambda a: ours.inv(a[:2]), ValueError, "shape"),
         (lambda a: ours.solve(a[0], a), ValueError, "two dimensional"),
         (lambda a: ours.lu_solve((a, PIVOTS), a, trans=3), ValueError, "trans"),

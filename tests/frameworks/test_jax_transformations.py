@@ -26,6 +26,7 @@ FUNCTIONS = {  # of a module, a 3 x 3 matrix and a 3 x 2 one, or of batches. Eac
     "inv": lambda linalg, a, b: linalg.inv(a) @ b,
     "det": lambda linalg, a, b: linalg.det(a)[..., None, None] * b / 50,
     "slogdet": lambda linalg, a, b: linalg.slogdet(a)[1][..., None, None] * b,
+    "triangle": lambda linalg, a, b: linalg.solve_triangular(a + 3 * np.eye(3), b, "T", lower=True),
     "lu_solve": lambda linalg, a, b: linalg.lu_solve(linalg.lu_factor(a), b),
     "lu_solve, transposed": lambda linalg, a, b: linalg.lu_solve(linalg.lu_factor(a), b, trans=1),
 }

@@ -23,16 +23,23 @@ def capabilities() -> list[int]:
 
 def cubin(text: str, capability: int) -> bytes:
     options = [f"-arch=sm_{capability}".encode(), *OPTIONS]
-    return cache.remembered(lambda: _compile(text, options), "programs", version(), options, text)
+    return cache.remembered(lambda: _compile(text, options, "CUBIN"), "programs", version(), options, text)
 
 
-def _compile(text: str, options: list[bytes]) -> bytes:
+def ptx(text: str, capability: int) -> str:
+    options = [f"-arch=compute_{capability}".encode(), *OPTIONS]
+    code = cache.remembered(lambda: _compile(text, options, "PTX"), "programs", version(), options, text)
+    return code.rstrip(b"\0").decode()
+
+
+def _compile(text: str, options: list[bytes], kind: str) -> bytes:
     program = call(nvrtc.nvrtcCreateProgram, text.encode(), b"kernel.cu", 0, [], [])
     try:
         if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
             call(nvrtc.nvrtcGetProgramLog, program, log := bytes(call(nvrtc.nvrtcGetProgramLogSize, program)))
             raise BuildError(f"NVRTC could not build a kernel: {log[:-1].decode(errors='replace')}")
-        call(nvrtc.nvrtcGetCUBIN, program, code := bytes(call(nvrtc.nvrtcGetCUBINSize, program)))
+        code = bytes(call(getattr(nvrtc, f"nvrtcGet{kind}Size"), program))
+        call(getattr(nvrtc, f"nvrtcGet{kind}"), program, code)
         return code
     finally:
         nvrtc.nvrtcDestroyProgram(program)
