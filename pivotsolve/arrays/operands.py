@@ -23,7 +23,7 @@ _ADAPTERS = {
 }
 
 # An adapter may add a quicker way from a call's arrays to (geometry, placement, buffers), by their class. It
-# returns None for any arrays that need `describe`.
+# returns None for any arrays that need `describe`. The geometry has a tuple for each, with its shape first.
 GLANCES: dict[type, Callable[[Sequence[Any]], tuple[Hashable, Any, list[Any]] | None]] = {}
 
 

@@ -67,7 +67,7 @@ def glance(tensors: Sequence[torch.Tensor]) -> tuple[Hashable, Placement, list[A
             pointer, tracked = tensor.data_ptr(), tensor.requires_grad
             if not pointer or (tracked and torch.is_grad_enabled()):
                 return None
-            geometry += tensor.shape, tensor.stride(), tensor.dtype, pointer % ALIGNMENT, tracked
+            geometry += ((tensor.shape, tensor.stride(), tensor.dtype, pointer % ALIGNMENT, tracked),)
             buffers.append((pointer & -ALIGNMENT, tensor))
     except RuntimeError:  # it has no memory, or no strides
         return None

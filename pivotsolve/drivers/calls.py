@@ -24,7 +24,7 @@ from ..arrays.strided import Strided, geometry_of, mark_written, view_of
 from ..runtime import transfer
 from ..runtime.devices import DeviceLike
 from ..runtime.plan import FIRST_INPUT, Plan
-from ..runtime.programs import Builder, Cache, Recipe, bound, overrides
+from ..runtime.programs import Builder, Cache, Recipe, overrides
 from ..runtime.status import CLEAR, Status
 from ..runtime.stream import Result, Shifts, Stream, Upload, in_slots
 from ..runtime.views import ALIGNMENT, BYTE, Array, DType, View, contiguous
@@ -57,6 +57,16 @@ class Call:
     is_one_plan: bool = True  # with a clear status, the builder's results are final, and new arrays
     recipe: Recipe | None = field(default=None, init=False)  # if the operands can be used as they lie
     spans: Sequence[tuple[int, int]] = field(default=(), init=False)  # of those operands and `out`, in bytes
+    is_resizable: bool = field(default=False, init=False)  # `resized` has been seen to be right
+    is_resized: bool = field(default=False, init=False)
+
+    def resized(self, old: int, new: int) -> "Call":
+        """For operands whose first axis has a new length. It is enough to launch, but not to follow up."""
+        results = {name: Output((new, *x.shape[1:]), *x[1:]) for name, x in self.results.items()}
+        call, recipe = Call(None, (), self.dtypes, results), cast(Recipe, self.recipe)
+        views = tuple([view and view.of_batch(view.batch_count // old * new) for view in recipe.inputs])
+        call.recipe, call.is_resized = Recipe(recipe.builder, views, *recipe[2:]), True
+        return call
 
     def forms(self, operands: Sequence[Operand]) -> list[tuple[Operand, DType, int]]:
         """The arguments of `matrices` for each operand."""
@@ -95,6 +105,9 @@ class Findings(NamedTuple):
 
 Outcome = tuple[tuple[Any, ...], Findings | None]  # the results, and findings unless all is well
 _calls: Cache[Call] = Cache()
+_alike: Cache[tuple[int, Call]] = (
+    Cache()
+)  # by key less the length of the first axis: such a length, and its call
 
 
 def perform(
@@ -123,9 +136,8 @@ def perform(
     named = os.environ.get("PIVOTSOLVE_STRATEGY") if strategy is None else strategy
     key = (prepare, geometry, named, *options, *options.values())
     if (call := _calls.get(key)) is None:
-        call = _calls.add(
-            key, _prepared(prepare, operands or _described(given, out), out, strategy, options, kept)
-        )
+        exact = functools.partial(_prepared, prepare, given, out, strategy, options, kept)
+        call = _calls.add(key, _like_another(key, exact) if seen and not (out or kept) else exact())
 
     if seen and call.recipe and (not kept or kept.stream.context is seen[1].stream.context):
         _, placement, buffers = seen
@@ -138,7 +150,11 @@ def perform(
     if kept and placement.stream is not kept.stream:  # only under CUDA
         cast(Any, placement.stream.queue).visit(kept.stream.queue)
     if buffers and not (out and _overlap(call, placement.stream, buffers, shifts, len(out))):
-        results, result = _launch(call, placement, buffers, shifts, kept)
+        results, result, views = _launch(call, placement, buffers, shifts, kept)
+        if result:
+            if call.is_resized:
+                call = _calls.add(key, _prepared(prepare, given, out, strategy, options, kept))
+            result = call.finish(kept, placement.stream, result, views)
     else:
         operands = operands or _described(given, out)
         results, result = [], _run_in_form(call, placement, operands[: len(given)], kept)
@@ -167,15 +183,34 @@ def _without_data(operands: Sequence[Operand]) -> list[Strided]:
     return [Strided(None, *geometry_of(x)) for x in operands]
 
 
+def _like_another(key: tuple[Any, ...], exact: Callable[[], Call]) -> Call:
+    """Once two calls have differed only in the length of their operands' first axis, others are resized."""
+    prepare, geometry, *options = key
+    lengths = {shape[0] if shape else 0 for shape, *_ in geometry}
+    if (new := lengths.pop()) < 2 or lengths:
+        return exact()
+    family = prepare, *[(x[0][1:], x[1:]) for x in geometry], *options
+    old, like = _alike.get(family) or (0, None)
+    if like and like.is_resizable:
+        return like.resized(old, new)
+    if (call := exact()).recipe:
+        guess = like.resized(old, new) if like and old != new else None
+        call.is_resizable = (
+            guess is not None and guess.recipe == call.recipe and guess.results == call.results
+        )
+        _alike.add(family, (new, call))
+    return call
+
+
 def _prepared(
     prepare: Callable[..., Call],
-    operands: Sequence[Operand],
+    given: Mapping[str, Any],
     out: Sequence[Any],
     strategy: Strategy,
     options: Mapping[str, Any],
     kept: Factors | None,
 ) -> Call:
-    described = _without_data(operands)
+    described = _without_data(operands := _described(given, out))
     inputs, given_out = described[: len(described) - len(out)], described[len(described) - len(out) :]
     call = prepare(*inputs, resolve(strategy, (), BYTE), **options)
     if out:
@@ -228,8 +263,8 @@ def _overlap(call: Call, stream: Stream, buffers: Sequence[Any], shifts: Shifts,
 
 def _launch(
     call: Call, placement: Placement, buffers: list[Any], shifts: Shifts, kept: Factors | None
-) -> tuple[list[Any], Result | None]:
-    """With a clear status, the results that were not given as `out`; or else the follow-up's result."""
+) -> tuple[list[Any], Result | None, list[View]]:
+    """With a clear status, the results that were not given as `out`; or else the arguments of `finish`."""
     stream, recipe = placement.stream, cast(Recipe, call.recipe)
     if (program := stream.programs.get(key := (call, overrides.get()))) is None:
         program = stream.programs.add(key, stream.program(recipe))
@@ -242,14 +277,14 @@ def _launch(
     results = placement.empty(call.results.values(), slots) if placement.empty and not has_out else []
     status = stream.launch(program, slots, moved)
     if status is not CLEAR:
-        views = [bound(cast(View, view), slots, moved) for view in recipe.inputs[first - FIRST_INPUT :]]
-        return [], call.finish(
-            kept, stream, Result(program.views(slots, moved), status, program.strategies), views
-        )
+        views = [
+            program.bound(cast(View, view), slots, moved) for view in recipe.inputs[first - FIRST_INPUT :]
+        ]
+        return [], Result(program.views(slots, moved), status, program.strategies), views
     if not (results or has_out):
         for buffer, (shape, dtype, _) in zip(slots[first_result:], call.results.values(), strict=False):
             results.append(placement.deliver(contiguous(buffer, dtype, 1, 1, math.prod(shape)), shape))
-    return results, None
+    return results, None, []
 
 
 def _run_in_form(call: Call, placement: Placement, operands: Sequence[Any], kept: Factors | None) -> Result:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from .capabilities import Capabilities
-from .plan import Launch
+from .plan import Launch, Patch
 from .source import Kernel
 from .views import Array
 
@@ -68,8 +68,11 @@ class Queue(Protocol):
 
 
 class Executable(Protocol):
-    def enqueue(self, queue: Any, buffers: Sequence[Any], shifts: Mapping[int, int]) -> None:
-        """Never allocates and never waits. Both are by slot; a shift moves its buffer's start, in bytes."""
+    def enqueue(
+        self, queue: Any, buffers: Sequence[Any], shifts: Mapping[int, int], patch: Patch | None = None
+    ) -> None:
+        """Never allocates and never waits. Both are by slot; a shift moves its buffer's start, in bytes.
+        A `patch` has other groups and another job for its only launch."""
 
 
 class Context(Protocol):

@@ -9,10 +9,10 @@ The first input may still be arriving from the host. Each launch then waits for 
 """
 
 import contextlib
-import math
 import struct
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 from .source import Kernel, kernel
 from .views import ALIGNMENT, WORD, DType, View, ceil_div, contiguous, round_up
@@ -31,6 +31,9 @@ NULL, STATUS, FIRST_INPUT = range(3)  # slots; after the inputs come the buffers
 MAIN, SIDE = range(2)  # streams
 
 Field: TypeAlias = "int | View | tuple[Field, ...] | list[View]"
+Homes: TypeAlias = Mapping[
+    int, tuple[int, int]
+]  # where `finish` puts a plan's buffers: slot, and bytes into it
 
 
 class Launch(NamedTuple):
@@ -42,6 +45,7 @@ class Launch(NamedTuple):
     stream: int = MAIN
     waits: tuple[int, ...] = ()  # before it, each of these streams in turn waits for what the other has
     early: bool = True  # it may take its place on the device while the one before it runs
+    homes: Homes = MappingProxyType({})  # of the views in its job
 
     def packed(self, shifts: Mapping[int, int]) -> bytes:
         """The kernel's Job struct, for slots whose buffers start `shifts` bytes later."""
@@ -49,11 +53,26 @@ class Launch(NamedTuple):
         for field in self.job:
             if type(field) is View:
                 slot, offset, dtype, _, _, _, batch_stride, row_stride, col_stride = field
-                offset += shifts[slot] // dtype.itemsize if slot in shifts else 0
-                words += offset, batch_stride, row_stride, col_stride
+                slot, start = self.homes.get(slot) or (slot, 0)
+                if slot in shifts:
+                    start += shifts[slot]
+                words += offset + start // dtype.itemsize, batch_stride, row_stride, col_stride
             else:
                 words.append(field)
         return struct.pack(f"{len(words)}q", *words)
+
+
+Patch: TypeAlias = tuple[Launch, bytes]  # a launch for another batch size, and its packed job
+
+
+class Spread(NamedTuple):
+    """How a launch shares out a batch. A plan that has no other launch can be `resized`."""
+
+    batch_count: int
+    counts: range  # all those for which builders would record this launch, but for its groups and that count
+    place: int | None  # of the count among the job's fields, if it is there
+    members: int  # so many members take
+    groups: int = 1  # so many groups
 
 
 class Plan:
@@ -67,6 +86,8 @@ class Plan:
         self.settings: dict[DType, Any] = {}  # see `settings_of`
         self.may_time_out = False  # its kernels then read the status too
         self.counts = False  # its kernels add to the status, which is slower than setting a word
+        self.spread: Spread | None = None  # of its only launch
+        self.homes: Homes = {}
         self._first_own = FIRST_INPUT + inputs
         self.budget = WORK_PER_UNIT * self.device.compute_units
         self._queued = 0.0
@@ -79,13 +100,13 @@ class Plan:
         return [launch for part in self.parts for launch in part]
 
     def null(self, dtype: DType) -> View:
-        return contiguous(NULL, dtype, 0, 0, 0)
+        return View(NULL, 0, dtype, 0, 0, 0, 0, 0, 1)
 
     def allocate(self, dtype: DType, batch_count: int, rows: int, cols: int, pitch: int = 0) -> View:
         """A new batch with contiguous rows, `pitch` elements apart."""
         self.sizes.append(batch_count * rows * (pitch or cols) * dtype.itemsize)
         slot = self._first_own + len(self.sizes) - 1
-        return contiguous(slot, dtype, batch_count, rows, pitch or cols).col_range(0, cols)
+        return View(slot, 0, dtype, batch_count, rows, cols, rows * (pitch or cols), pitch or cols, 1)
 
     def allocate_like(self, view: View) -> View:
         return self.allocate(view.dtype, *view.shape)
@@ -126,6 +147,7 @@ class Plan:
         work: float,
         team: int = 1,
         cluster: int = 0,
+        spread: Spread | None = None,
     ) -> None:
         """Run `groups` groups of about `work` operations each. `job` is the kernel's Job struct without its
         first field; it needs a View of every buffer but STATUS. A long launch is cut between `team`s."""
@@ -134,7 +156,11 @@ class Plan:
         if self.arriving:
             self._await_columns(self.arriving, buffers)
         most = max(int(min(self.budget / max(work, 1), 2**30 // kernel.threads)) // team, 1) * team
-        each = math.ceil(groups / team / max(math.ceil(groups / most), 1)) * team
+        each = groups if groups <= most else ceil_div(groups, team * ceil_div(groups, most)) * team
+        self.spread = None
+        if spread and groups <= most and not self._queued:  # it serves the batches that need no cut
+            stop = min(spread.counts.stop, most * spread.members // spread.groups + 1)
+            self.spread = spread._replace(counts=range(spread.counts.start, stop))
         for first in range(0, groups, each or 1):
             if self._queued >= self.budget and (not self._forked or self._waits[-2:] == [MAIN, SIDE]):
                 self.parts.append([])  # the end of a part joins the streams
@@ -161,33 +187,47 @@ class Plan:
         groups, job = ceil_div(words.cols, 64), (words, words.cols, word, exception)
         self.launch(kernel("util/fill", WORD, 64), groups, [words], job, work=64 * MEMORY_COST)
 
-    def finish(self, outputs: Mapping[str, View], results: Sequence[str] = ()) -> dict[str, View]:
+    def finish(self, outputs: Mapping[str, View], results: Sequence[str] = ()) -> None:
         """Leave a buffer for each output, and pack the others that are used into one workspace. If `results`
         are named, their buffers come first, and the other outputs are packed too unless they are large."""
-        own = range(self._first_own, self._first_own + len(self.sizes))
+        own = dict(enumerate(self.sizes, self._first_own))
         used = {view.data for view in outputs.values() if view.data in own}
-        apart = [slot for slot in used if not results or self.sizes[slot - own.start] > LARGEST_PACKED]
-        kept = dict.fromkeys([outputs[name].data for name in results] + sorted(apart))
-        homes = {slot: (own.start + index, 0) for index, slot in enumerate(kept)}
-        sizes, workspace = [max(self.sizes[slot - own.start], ALIGNMENT) for slot in kept], 0
-        used.update(slot for launch in self.launches for slot in launch.slots)
-        for slot, size in zip(own, self.sizes, strict=True):
-            if slot in used and slot not in homes:
-                homes[slot] = (own.start + len(kept), workspace)
-                workspace += round_up(size or 1, 256)
-
-        def moved(view: Any) -> Any:
-            if not isinstance(view, View) or view.data not in homes:
-                return view
-            slot, start = homes[view.data]
-            return View(slot, view.offset + start // view.dtype.itemsize, *view[2:])
-
+        apart = [slot for slot in used if not results or own[slot] > LARGEST_PACKED]
+        self._kept = {slot: own[slot] for slot in [outputs[name].data for name in results] + sorted(apart)}
+        used.update(*[launch.slots for launch in self.launches])
+        self._packed = {slot: size for slot, size in own.items() if slot in used and slot not in self._kept}
+        homes, self.sizes, self.workspace = self._laid_out(1, 1)
         for part in self.parts:
-            for index, launch in enumerate(part):
-                slots = tuple(homes.get(slot, (slot,))[0] for slot in launch.slots)
-                part[index] = launch._replace(slots=slots, job=tuple(map(moved, launch.job)))
-        self.sizes, self.workspace = sizes, workspace
-        return {name: moved(view) for name, view in outputs.items()}
+            for index, (function, groups, slots, *rest, _) in enumerate(part):
+                slots = tuple([homes[slot][0] if slot in homes else slot for slot in slots])
+                part[index] = Launch._make((function, groups, slots, *rest, homes))
+        self.homes = homes
+
+    def resized(self, count: int) -> tuple[Launch, list[int], int]:
+        """The launch, `sizes` and `workspace` of a finished plan with a `spread`, for another batch size."""
+        (function, _, slots, job, *rest, _), (old, _, place, members, groups) = (
+            self.parts[0][0],
+            cast(Spread, self.spread),
+        )
+        homes, sizes, workspace = self._laid_out(count, old)
+        job = job if place is None else (*job[: 1 + place], count, *job[2 + place :])
+        return (
+            Launch._make((function, ceil_div(count * groups, members), slots, job, *rest, homes)),
+            sizes,
+            workspace,
+        )
+
+    def _laid_out(self, new: int, old: int) -> tuple[Homes, list[int], int]:
+        """The homes, `sizes` and `workspace`, with all buffers new / old times as large as recorded."""
+        sizes: list[int] = []
+        homes, workspace = {}, 0
+        for slot, size in self._kept.items():
+            homes[slot] = self._first_own + len(sizes), 0
+            sizes.append(max(size * new // old, ALIGNMENT))
+        for slot, size in self._packed.items():
+            homes[slot] = self._first_own + len(sizes), workspace
+            workspace += round_up(size * new // old or 1, 256)
+        return homes, sizes, workspace
 
 
 def _flattened(fields: Sequence[Any], flat: list[int | View]) -> list[int | View]:

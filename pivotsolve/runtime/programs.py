@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from .backend import Context
 from .capabilities import BuildError
-from .plan import FIRST_INPUT, STATUS, Plan
+from .plan import FIRST_INPUT, STATUS, Patch, Plan
 from .status import CLEAR
 from .views import WORD, View, contiguous
 
@@ -41,40 +41,68 @@ class Recipe(NamedTuple):
         plan = Plan(target, len(self.inputs), self.inputs[0] if self.arriving else None)
         built = self.builder(plan, *self.inputs, *self.parameters)
         outputs = {"x": built} if isinstance(built, View) else built or {}
-        return plan, plan.finish({name: view for name, view in outputs.items() if view.data}, self.results)
+        plan.finish(outputs := {name: view for name, view in outputs.items() if view.data}, self.results)
+        return plan, outputs
+
+    def without_batch(self) -> tuple[int, Hashable]:
+        """The inputs' batch size, or 0 unless they have one in common; and all the rest."""
+        counts = {view.batch_count for view in self.inputs if view}
+        layouts = [view and view[:3] + view[4:] for view in self.inputs]
+        return counts.pop() if len(counts) == 1 else 0, (self.builder, self[2:], *layouts)
 
 
 class Program:
     """A recipe's launches, ready to enqueue. Where its status and its workspace lie is decided here, once."""
 
+    patch: Patch | None = None  # these two are set by `resized`
+    _batch_count = 0
+
     def __init__(self, recipe: Recipe, target: "Target", context: Context) -> None:
-        plan, self.outputs = recipe.record(target)
+        plan, self._outputs = recipe.record(target)
         launches, clearing = plan.launches, Plan(target, 0)
-        reporters = sum(each.groups * each.kernel.threads for each in launches if STATUS in each.slots)
+        reporters = sum([each.groups * each.kernel.threads for each in launches if STATUS in each.slots])
         self.waits = recipe.arriving or (recipe.wait and reporters > 0)
         self.may_time_out = plan.may_time_out
         if self.waits or self.may_time_out:
             clearing.fill(contiguous(STATUS, WORD, 1, 1, len(CLEAR)), 0)
-        context.compile(launch.kernel for launch in launches + clearing.launches)
+        context.compile([launch.kernel for launch in launches + clearing.launches])
 
         self.clear = [context.instantiate(part) for part in clearing.parts if part]
         self.parts = [context.instantiate(part) for part in plan.parts]
-        few = FEW_COUNTERS if plan.counts else FEW_REPORTERS
-        self.status_on_host = not plan.may_time_out and reporters <= few
-        borrows = self.waits and bool(recipe.results) and plan.workspace <= LARGEST_SCRATCH
-        self.scratch = plan.workspace * borrows  # bytes of the stream's, which then is the last buffer
-        workspace = [plan.workspace] if plan.workspace and not borrows else []
-        self.sizes = [0] * (FIRST_INPUT + len(recipe.inputs)) + plan.sizes + workspace  # by slot
+        self._plan, self._recipe, self._homes = plan, recipe, plan.homes
+        spread = (
+            plan.spread if plan.spread and 1 < plan.spread.batch_count == recipe.without_batch()[0] else None
+        )
+        self.counts = spread.counts if spread else range(0)  # the batch sizes that it can be resized to
         self.strategies, self.launches, self.awaited = tuple(plan.strategies), len(launches), plan.awaited
+        self._place(reporters, plan.sizes, plan.workspace)
+
+    def _place(self, reporters: int, sizes: list[int], workspace: int) -> None:
+        few = FEW_COUNTERS if self._plan.counts else FEW_REPORTERS
+        self.status_on_host = not self.may_time_out and reporters <= few
+        borrows = self.waits and bool(self._recipe.results) and workspace <= LARGEST_SCRATCH
+        self.scratch = workspace * borrows  # bytes of the stream's, which then is the last buffer
+        own = [*sizes, workspace] if workspace and not borrows else sizes
+        self.sizes = [0] * (FIRST_INPUT + len(self._recipe.inputs)) + own  # by slot
+
+    def resized(self, count: int) -> "Program":
+        """For another of its `counts`. The same executable runs, with a patch."""
+        launch, sizes, workspace = self._plan.resized(count)
+        program = object.__new__(Program)  # `copy.copy` would take a tenth of such a call's time
+        vars(program).update(vars(self))
+        program.patch, program._homes, program._batch_count = (launch, launch.packed({})), launch.homes, count
+        program._place(launch.groups * launch.kernel.threads, sizes, workspace)
+        return program
 
     def views(self, buffers: Sequence[Any], shifts: Mapping[int, int]) -> dict[str, View]:
         """The outputs of a launch with these buffers."""
-        return {name: bound(view, buffers, shifts) for name, view in self.outputs.items()}
+        return {name: self.bound(view, buffers, shifts) for name, view in self._outputs.items()}
 
-
-def bound(view: View, buffers: Sequence[Any], shifts: Mapping[int, int]) -> View:
-    """A view of a slot, as a view of the buffer that is in it."""
-    return View(buffers[view.data], view.offset + shifts.get(view.data, 0) // view.dtype.itemsize, *view[2:])
+    def bound(self, view: View, buffers: Sequence[Any], shifts: Mapping[int, int]) -> View:
+        """A view of a slot, as a view of the buffer that is in it."""
+        slot, start = self._homes.get(view.data) or (view.data, 0)
+        offset = view.offset + (start + shifts.get(slot, 0)) // view.dtype.itemsize
+        return View(buffers[slot], offset, view.dtype, self._batch_count or view.batch_count, *view[4:])
 
 
 def compiled(recipe: Recipe, target: "Target", context: Context) -> Program:

@@ -22,8 +22,8 @@ Wrap: TypeAlias = Callable[[View, Shape], Any]  # makes the caller's kind of arr
 Upload: TypeAlias = Callable[[Iterable[int]], list[Callable[[], None]]]
 Shifts: TypeAlias = dict[int, int]  # by slot: the bytes by which its buffer's start is moved
 
-# What a context's streams share: its programs, and a status for the calls that never read theirs.
-_shared: weakref.WeakKeyDictionary[Context, tuple[Cache[Program], Any]] = weakref.WeakKeyDictionary()
+# What a context's streams share: its programs, those that can be resized, and a status that nobody reads.
+_shared = weakref.WeakKeyDictionary[Context, tuple[Cache[Program], Cache[list[Program]], Any]]()
 _ZEROS = bytes(STATUS_BYTES)
 
 
@@ -51,8 +51,8 @@ class Stream:
         self.memory.track(self._scratch, self)
         self.lock = threading.RLock()
         if self.context not in _shared:
-            _shared[self.context] = Cache(), queue.new_buffer(STATUS_BYTES)
-        self.programs, self._unread = _shared[self.context]
+            _shared[self.context] = Cache(), Cache(), queue.new_buffer(STATUS_BYTES)
+        self.programs, self._resizable, self._unread = _shared[self.context]
         self._in_use: deque[tuple[Event, object]] = deque()
         self._cleared: Any = None  # the one of the queue's status buffers that is known to be clear
 
@@ -88,10 +88,17 @@ class Stream:
         return x
 
     def program(self, recipe: Recipe) -> Program:
-        if (program := self.programs.get(key := (recipe, overrides.get()))) is None:
-            program = compiled(recipe, self.target, self.context)
-            self.programs.add(key, program, program.launches)
-        return program
+        """A plan of one launch is recorded once for a whole range of batch sizes."""
+        if program := self.programs.get(key := (recipe, changes := overrides.get())):
+            return program
+        count, rest = recipe.without_batch()
+        for program in (known := self._resizable.get((rest, changes), [])):
+            if count in program.counts:
+                return self.programs.add(key, program.resized(count))
+        program = compiled(recipe, self.target, self.context)
+        if count in program.counts:
+            self._resizable.add((rest, changes), [*known, program])
+        return self.programs.add(key, program, program.launches)
 
     def launch(
         self, program: Program, buffers: list[Any], shifts: Shifts, upload: Upload | None = None
@@ -106,7 +113,7 @@ class Stream:
             # Kernels that may time out read the status, and a graph may replay them beside other calls.
             buffers[STATUS] = self.allocate(STATUS_BYTES) if program.may_time_out else self._unread
             for part in program.clear + program.parts:
-                part.enqueue(queue, buffers, shifts)
+                part.enqueue(queue, buffers, shifts, program.patch)
             if not queue.pool_is_ordered:
                 self.keep_alive(buffers)
         return CLEAR
@@ -122,7 +129,7 @@ class Stream:
         if status is not self._cleared:
             program.clear[0].enqueue(queue, buffers, shifts)
         self._cleared = None
-        program.parts[0].enqueue(queue, buffers, shifts)
+        program.parts[0].enqueue(queue, buffers, shifts, program.patch)
         if len(program.parts) > 1:
             self._enqueue_the_rest(program, buffers, shifts, upload)
         words = queue.read_status(status)

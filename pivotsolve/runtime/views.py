@@ -1,7 +1,6 @@
 """A batch of matrices inside a device buffer, and the arithmetic of sizes and dtypes."""
 
 import functools
-import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -42,6 +41,10 @@ class View(NamedTuple):
         rows, cols = (rows if bottom is None else bottom) - top, (cols if right is None else right) - left
         offset += top * row_stride + left * col_stride
         return View(data, offset, dtype, batch_count, rows, cols, batch_stride, row_stride, col_stride)
+
+    def of_batch(self, batch_count: int) -> "View":
+        data, offset, dtype, _, *rest = self
+        return View(data, offset, dtype, batch_count, *rest)
 
     def transposed(self) -> "View":
         return View(*self[:4], self.cols, self.rows, self.batch_stride, self.col_stride, self.row_stride)
@@ -85,7 +88,11 @@ class View(NamedTuple):
 
 @functools.lru_cache(maxsize=512)
 def c_strides(shape: Shape, itemsize: int) -> Shape:
-    return tuple(itemsize * math.prod(size or 1 for size in shape[axis + 1 :]) for axis in range(len(shape)))
+    strides = []
+    for size in reversed(shape):
+        strides.append(itemsize)
+        itemsize *= size or 1
+    return tuple(strides[::-1])
 
 
 def contiguous(data: Any, dtype: DType, batch_count: int, rows: int, cols: int) -> View:

@@ -129,6 +129,14 @@ class Settings:
         """From this many matrices, a batch gains more from throughput than from a short path."""
         return 4 * self.resident + 1
 
+    def alike(self, batch_count: int) -> range:
+        """The batch sizes around this one that take the same route, and the same one-launch kernels."""
+        edges = 0, 2, self.solo_members, self.resident, self.resident + 1, self.crowd, 2**63
+        return range(
+            max(edge for edge in edges if edge <= batch_count),
+            min(edge for edge in edges if edge > batch_count),
+        )
+
     @property
     def primitives(self) -> dict[str, Any]:
         """The macros of kernels/common/pivot.h."""

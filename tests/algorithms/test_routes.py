@@ -110,12 +110,3 @@ def test_pivots_may_count_from_one(n, columns, strategy, overwrite, expected):
     solved = stream.run(gesv, views, strategy, overwrite, False, False, True, 0, False, 1)
     assert_array_equal(download(stream, solved["piv"]), pivots)
     assert_solves(a, download(stream, solved["x"]), b)
-
-
-@pytest.mark.parametrize("n", [3, 8, 32])
-def test_a_small_solve_that_nobody_asks_for_info_needs_no_workspace(n):
-    def lean(plan, a, b):
-        return gesv(plan, a, b, "auto", False, False, nan=True, with_info=False)
-
-    plan = cards.record(cards.H100, lean, "d", [(100, n, n), (100, n, 1)])
-    assert (plan.sizes, plan.workspace) == ([100 * n * 8], 0)

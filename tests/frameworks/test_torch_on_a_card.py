@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import SINGULAR, M, V, X
 
 import pivotsolve as ps
+from pivotsolve.runtime.programs import Recipe
+from pivotsolve.testing import assert_lu, random_matrix
 
 torch = pytest.importorskip("torch")
 imitation = pytest.importorskip("imitation", reason="needs cuda-bindings", exc_type=ImportError)
@@ -123,3 +125,29 @@ def test_the_drop_in_layer_and_its_gradients(driver, card, monkeypatch):
             torch.testing.assert_close(ours, theirs)
         assert set(driver.launched_on) == {(0, 77)}
     assert_array_equal(linalg.solve_ex(torch.tensor(SINGULAR), b.detach()).info, 3)
+
+
+@pytest.mark.parametrize("inner", [(), (2,)], ids=["one batch axis", "two"])
+def test_new_batch_sizes_are_neither_described_nor_recorded(driver, card, monkeypatch, inner):
+    scales = torch.arange(1.0, 801, dtype=torch.float64).view(-1, *[1] * len(inner), 1, 1)
+    a = (scales * torch.tensor(M)).expand(-1, *inner, 3, 3).contiguous()
+    b = torch.tensor(V)[:, None].expand(800, *inner, 3, 1).contiguous()
+    a[790, ..., 1] = 0
+    for members in (600, 601):
+        ps.solve(a[:members], b[:members])
+    with monkeypatch.context() as patch:
+        patch.setattr(card.adapter, "describe", None)
+        patch.setattr(Recipe, "record", None)
+        found = [ps.solve(a[:members], b[:members]) for members in (700, 602, 600, 700)]
+    for x, members in zip(found, (700, 602, 600, 700), strict=True):
+        assert_allclose(x * scales[:members], np.broadcast_to(X[:, None], (members, *inner, 3, 1)))
+    with pytest.raises(np.linalg.LinAlgError, match=r"member \(?790"):
+        ps.solve(a, b)
+    with pytest.raises(ValueError, match="do not broadcast"):
+        ps.solve(a[:700], b[:701])
+
+
+def test_a_first_axis_that_is_no_batch_is_not_resized(driver, card):
+    tall = torch.tensor(random_matrix((7, 3)))
+    for rows in range(2, 8):
+        assert_lu(tall[:rows].numpy(), *(part.numpy() for part in ps.lu_factor(tall[:rows])))

@@ -71,7 +71,7 @@ def _pointers(file, name):
 
 def _regions(launch):
     """Those that it uses, and those that it writes. A job has the pointers' views first, in their order."""
-    views = [field for field in launch.job if isinstance(field, View)]
+    views = [_at_home(field, launch) for field in launch.job if isinstance(field, View)]
     pointers = zip(_pointers(launch.kernel.file, launch.kernel.name), launch.slots, strict=True)
     named, writable = {}, {}
     for (name, writes), slot in pointers:
@@ -81,6 +81,11 @@ def _regions(launch):
     named |= _narrowed(launch.kernel.name, named)
     written = [view for name, view in named.items() if writable.get(name)] + views
     return [[Region.of(view) for view in each if view.size] for each in ([*named.values(), *views], written)]
+
+
+def _at_home(view, launch):
+    slot, start = launch.homes.get(view.data, (view.data, 0))
+    return view._replace(data=slot, offset=view.offset + start // view.dtype.itemsize)
 
 
 def _narrowed(kernel, views):

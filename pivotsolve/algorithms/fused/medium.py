@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...runtime.plan import STATUS, Plan
+from ...runtime.plan import STATUS, Plan, Spread
 from ...runtime.source import kernel
 from ...runtime.views import DType, View, is_double, round_up
 from ...tuning.settings import Settings, settings_of
@@ -62,8 +62,7 @@ def solve(
     macros = settings.primitives | {"SIZE": group.size, "WIDTH": group.width, "TENSOR": tensor}
     function = kernel("fused/medium_solve", a.dtype, group.threads, CHECK=stats.size > 0, **macros, **MACROS)
     plan.counts |= stats.size > 0 and estimate != Estimate.NONE
-    work = n * n * (n + b.cols + 100) * 10
-    plan.launch(
-        function, a.batch_count, [*views, STATUS], views, n, b.cols, lu.cols, estimate, pivot_base, work=work
-    )
+    job, work = (views, n, b.cols, lu.cols, estimate, pivot_base), n * n * (n + b.cols + 100) * 10
+    spread = Spread(a.batch_count, settings.alike(a.batch_count), None, 1)
+    plan.launch(function, a.batch_count, [*views, STATUS], job, work=work, spread=spread)
     return lu

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from ...runtime.plan import STATUS, Plan
+from ...runtime.plan import STATUS, Plan, Spread
 from ...runtime.source import kernel
 from ...runtime.views import DType, View, ceil_div, power_of_two, round_up
 from ...tuning.settings import Settings, settings_of
@@ -90,4 +90,5 @@ def solve(
     each = threads // lanes
     job = (views, a.shape[:2], b.cols, estimate, pivot_base)
     work = each * a.rows**2 * (a.rows + b.cols + 10) * 10
-    plan.launch(function, ceil_div(a.batch_count, each), [*views, STATUS], job, work=work)
+    spread = Spread(a.batch_count, settings.alike(a.batch_count), len(views), each)
+    plan.launch(function, ceil_div(a.batch_count, each), [*views, STATUS], job, work=work, spread=spread)

@@ -1,9 +1,9 @@
 """Solving with factors or a triangle that fit in local memory; see kernels/fused/substitution_job.h."""
 
 import itertools
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from ...runtime.plan import NULL, STATUS, Field, Plan, product_work
+from ...runtime.plan import NULL, STATUS, Field, Plan, Spread, product_work
 from ...runtime.source import Kernel, kernel
 from ...runtime.views import ALIGNMENT, INT, View, ceil_div, power_of_two, round_up
 from ...tuning.settings import Settings, settings_of
@@ -14,6 +14,8 @@ STEP = 4
 SPACE = 44 * 1024  # bytes. With fewer groups to a compute unit, the blocked path is faster
 FEW = 3  # columns that are taken one after another. With four, strips are as fast
 NARROW, WIDE = 8, 64  # columns in a strip
+
+Shares: TypeAlias = tuple[int, int]  # so many members take so many groups
 
 
 class Form(NamedTuple):
@@ -53,20 +55,22 @@ def with_triangle(
 
 
 def _substitute(plan: Plan, x: View, lu: View, b: View, piv: View, info: View, form: Form) -> View:
-    settings = settings_of(plan, x)
+    settings, count = settings_of(plan, x), x.batch_count
+    least = power_of_two(count + 1) // 2  # batches from there to twice as many share a launch
     tiling: Field = ()
     if x.cols <= FEW and lu.rows > TINY and not settings.cpu:
-        function, groups = _by_rows(settings, x, form.transposed, flipped=not lu.rows_are_dense)
+        function, shares = _by_rows(settings, x, form.transposed, flipped=not lu.rows_are_dense)
         lu = lu if lu.rows_are_dense else lu.transposed()
     else:
-        function, groups, tiling = _by_strips(plan, x, lu)
-    views = (x, lu, b, piv, info)
+        function, shares, tiling = _by_strips(plan, x.of_batch(least), lu)
+    views, groups = (x, lu, b, piv, info), ceil_div(count * shares[1], shares[0])
+    spread = Spread(count, range(least, 2 * least), len(views), *shares)
     buffers, work = (*views, STATUS if info.size else NULL), 10 * product_work(x, lu.rows) / groups
-    plan.launch(function, groups, buffers, views, x.shape, tuple(form), tiling, work=work)
+    plan.launch(function, groups, buffers, views, x.shape, tuple(form), tiling, work=work, spread=spread)
     return x
 
 
-def _by_rows(settings: Settings, x: View, transposed: bool, flipped: bool) -> tuple[Kernel, int]:
+def _by_rows(settings: Settings, x: View, transposed: bool, flipped: bool) -> tuple[Kernel, Shares]:
     """Up to 32 work-items share the rows of a matrix. Their tile is smaller than a strip's."""
     n = x.rows
     size, lanes = n if n <= 32 else round_up(n, STEP), min(power_of_two(n), 32)
@@ -74,10 +78,10 @@ def _by_rows(settings: Settings, x: View, transposed: bool, flipped: bool) -> tu
     macros = {"SIZE": size, "CORE": size if n <= 32 else size - STEP + 1, "LANES": lanes, "SOLVE_ONLY": 0}
     macros |= {"TRANS": transposed, "FLIPPED": flipped}
     function = kernel("fused/small_lu_solve", x.dtype, threads, **macros, **settings.primitives)
-    return function, ceil_div(x.batch_count * lanes, threads)
+    return function, (threads // lanes, 1)
 
 
-def _by_strips(plan: Plan, x: View, lu: View) -> tuple[Kernel, int, Field]:
+def _by_strips(plan: Plan, x: View, lu: View) -> tuple[Kernel, Shares, Field]:
     settings, enough = settings_of(plan, x), 2 * plan.device.compute_units
     space = min(SPACE, settings.local_memory)
     widest = WIDE if _tile(lu, min(x.cols, WIDE))[-1] <= space else WIDE // 2
@@ -86,7 +90,7 @@ def _by_strips(plan: Plan, x: View, lu: View) -> tuple[Kernel, int, Field]:
     tile = _tile(lu, strip)
     tiles = max(min(space // tile[-1], settings.threads // strip, count // enough), 1)
     function = kernel("fused/substitute", x.dtype, settings.threads, SPACE=space, PTX=settings.ptx)
-    return function, ceil_div(count, tiles), (strip, tiles, tile)
+    return function, (tiles, strips), (strip, tiles, tile)
 
 
 def _tile(lu: View, strip: int) -> tuple[int, ...]:

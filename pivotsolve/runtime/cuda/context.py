@@ -88,7 +88,7 @@ class Context:
         return int(buffer[0])
 
     def compile(self, kernels: Iterable[Kernel]) -> None:
-        if not (wanted := set(kernels) - self.functions.keys()):
+        if not (wanted := set(kernels).difference(self.functions)):
             return
         with self._building, ThreadPoolExecutor(os.cpu_count()) as threads, self.current():
             texts = {

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..plan import MAIN, NULL, SIDE, Launch
+from ..plan import MAIN, NULL, SIDE, Launch, Patch
 from .driver import cu, failure
 from .queue import Queue
 
@@ -27,7 +27,8 @@ class Executable:
         self._stream: Any = None  # that the configurations name
         self._sides = [launch.stream == SIDE for launch in launches]
         self._forks = any(self._sides)
-        self._steps, self._arguments = [], []
+        self._steps, self._arguments, self._first = [], [], launches[:1]
+        self._patch: Patch | None = None  # that the first step holds
         table = ctypes.addressof(self._pointers)
         for launch in launches:
             job = ctypes.create_string_buffer(launch.packed({}))
@@ -39,7 +40,9 @@ class Executable:
             self._steps.append((configuration, function, arguments.buffer_info()[0], launch.waits))
             self._arguments.append((arguments, job))
 
-    def enqueue(self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int]) -> None:
+    def enqueue(
+        self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int], patch: Patch | None = None
+    ) -> None:
         pointers, launch = self._pointers, cu.cuLaunchKernelEx
         with self._lock:
             for slot in self._slots:
@@ -47,6 +50,9 @@ class Executable:
             for slot in shifts:
                 if slot in self._slots:
                     pointers[slot] += shifts[slot]
+            if patch is not self._patch:
+                first, job = patch or (self._first[0], self._first[0].packed({}))
+                self._steps[0][0].gridDimX, self._arguments[0][1].raw, self._patch = first.groups, job, patch
             if self._stream is not queue.handle:
                 for (configuration, *_), side in zip(self._steps, self._sides, strict=True):
                     configuration.hStream = queue.streams[SIDE] if side else queue.handle

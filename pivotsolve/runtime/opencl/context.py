@@ -13,7 +13,7 @@ import pyopencl as cl
 from ...errors import DeviceError
 from .. import backend
 from ..device import Device
-from ..plan import MAIN, NULL, SIDE, Launch
+from ..plan import MAIN, NULL, SIDE, Launch, Patch
 from ..source import Kernel
 from ..status import STATUS_BYTES
 from ..views import BYTE, Array
@@ -163,11 +163,13 @@ class Executable:
                 (context.programs.kernels[kernel], nulls, given, launch.packed({}), *grid, launch)
             )
 
-    def enqueue(self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int]) -> None:
+    def enqueue(
+        self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int], patch: Patch | None = None
+    ) -> None:
         try:
             with self._lock:
                 try:
-                    self._enqueue(queue, buffers, shifts)
+                    self._enqueue(queue, buffers, shifts, patch)
                 finally:
                     if self._forks:
                         queue.await_other(MAIN)
@@ -175,10 +177,14 @@ class Executable:
         except cl.Error as error:
             raise queue.failure(error) from error
 
-    def _enqueue(self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int]) -> None:
+    def _enqueue(
+        self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int], patch: Patch | None
+    ) -> None:
         """A buffer argument cannot carry an offset, so a shift goes into the views of the job."""
         streams = queue.streams if self._forks else (queue.handle,)
         for kernel, nulls, given, job, grid, group, launch in self._steps:
+            if patch:
+                (launch, job), grid = patch, (patch[0].groups * group[0],)
             if shifts and not shifts.keys().isdisjoint(launch.slots):
                 job = launch.packed(shifts)
             if kernel.last_job is not job:

@@ -30,7 +30,7 @@ class Programs:
         self._built: dict[tuple[str, Defines], cl.Program] = {}
 
     def compile(self, kernels: Iterable[Kernel]) -> None:
-        if not (wanted := set(kernels) - self.kernels.keys()):
+        if not (wanted := set(kernels).difference(self.kernels)):
             return
         with _building, quirks.without_pyopencl_caches(), warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)  # drivers log their successes too
