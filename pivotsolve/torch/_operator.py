@@ -210,7 +210,7 @@ def save(ctx: Any, *tensors: Tensor | None) -> None:
 
 def as_tensors(results: tuple[Any, ...]) -> Tensors:
     """The results of `nonblocking`, which are NumPy's for CPU tensors."""
-    if type(results[0]) is Tensor:
+    if isinstance(results[0], Tensor):
         return results
     return tuple(torch.from_numpy(np.asarray(result)) for result in results)
 
