@@ -9,6 +9,7 @@ import time
 import numpy as np
 
 import pivotsolve as ps
+from pivotsolve.runtime.devices import find_device
 
 PER_EDGE = 16
 
@@ -25,11 +26,11 @@ def cube_system(per_edge: int) -> np.ndarray:
 
 
 def main() -> None:
-    device = ps.to_device(np.zeros(1, np.float32)).queue.device  # the default one
-    a = cube_system(PER_EDGE).astype(np.float64 if device.double_fp_config else np.float32)
+    device = find_device(None)  # the first, or the one that PIVOTSOLVE_DEVICE names
+    a = cube_system(PER_EDGE).astype(np.float64 if device.float64 else np.float32)
     b = np.ones(len(a), a.dtype)
     print(f"A unit cube in {len(a)} boundary elements: a dense {len(a)} x {len(a)} system in {a.dtype}")
-    print(f"Device: {device.name} ({device.platform.name})")
+    print(f"Device: {device.name} ({device.platform})")
     print("Each strategy compiles its kernels first; the second solve is timed.\n")
     print(f"{'strategy':<12}{'time':>10}{'|b-Ax|/|b|':>13}{'capacitance':>13}   ran")
     for strategy in ("relaunch", "persistent", "workgroup", "auto"):

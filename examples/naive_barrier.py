@@ -1,5 +1,6 @@
 """Why there are strategies: the obvious kernel is right in one work-group and silently wrong in several."""
 
+import os
 import warnings
 from pathlib import Path
 
@@ -31,6 +32,7 @@ def is_right(label: str, x: np.ndarray) -> bool:
 
 
 def main() -> None:
+    os.environ["PIVOTSOLVE_BACKEND"] = "opencl"  # so that `to_device` gives pyopencl arrays on any card
     warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers log their successes
     print("7 equations")
     assert is_right("naive kernel, one work-group", naive_solve(*system(7), group_size=56))

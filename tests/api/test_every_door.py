@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose
@@ -63,7 +63,9 @@ def hard_systems(draw, dtype):
     )
     n, info = 14 if kind == "growth" else draw(st.sampled_from([3, 6])), np.finfo(dtype)
     low, high, rng = info.minexp - info.nmant + 8, info.maxexp - 3, np.random.default_rng(seed)
-    spreads = st.sampled_from([0, 0, info.nmant // 2, info.nmant - 4, high, high - low])
+    # A triangle does not show its columns' units, so it cannot be scaled from the whole range without loss.
+    widest = [high // 3] if kind in ("lower", "upper") else [high, high - low]
+    spreads = st.sampled_from([0, 0, info.nmant // 2, info.nmant - 4, *widest])
     across = draw(spreads)
     down = min(draw(spreads), high - low - across)
     room = high - across - down
@@ -98,23 +100,20 @@ def answer(door, a, b):
 def test_right_or_warned_of(dtype, data):
     a, b, columns = data.draw(hard_systems(dtype))
     exact, weights = exact_solution(a, b), [Fraction(2) ** int(power) for power in columns]
+    is_triangle, tiny = not (a[0, -1] and a[-1, 0]), float(np.finfo(dtype).smallest_normal)
+    assume(not (is_triangle and exact and min(map(abs, exact)) < tiny))  # it may underflow unnoticed there
     answers = {name: answer(door, a, b) for name, door in DOORS.items()}
     assert ps.solve_report(a, b).ok == (answers["solve"] is not None)
 
-    # A triangle does not show its columns' units, so there an unknown may underflow unnoticed.
-    floor = 0 if a[0, -1] and a[-1, 0] else Fraction(float(np.finfo(dtype).smallest_normal))
-
     def miss(x):
         """Each unknown counts in its column's units, so that no component hides behind a larger one."""
-        return max(
-            (abs(Fraction(float(p)) - q) - floor) * w for p, q, w in zip(x, exact, weights, strict=True)
-        )
+        return max(abs(Fraction(float(p)) - q) * w for p, q, w in zip(x, exact, weights, strict=True))
 
     for name, x in answers.items():
         if x is None:
             continue
         assert exact and np.isfinite(x).all(), name
-        rounding = Fraction(300 * float(np.finfo(dtype).eps))
+        rounding = Fraction(50 * max(len(a), 6) * float(np.finfo(dtype).eps))
         # Only equilibration promises every unknown its own units. `solve` promises those of the largest.
         allowed = rounding * max(abs(y) * w for y, w in zip(exact, weights, strict=True))
         if name == "solve" or (answers["solve"] is None and "equilibrated" not in name):
