@@ -120,6 +120,20 @@ def triangles(device: ps.Device, dtype: DType) -> None:
                     assert_solves(matrix, ps.lu_solve(factors, b, trans, device=device), b)
 
 
+def lone_triangles(device: ps.Device, dtype: DType) -> None:
+    """By rows, in strips and blocked, with a singular member; and a lower one that `solve` has to notice."""
+    for n, columns in ((9, 2), (9, 6), (35, 2), (57, 1), (57, 6)):
+        a = random_matrix((2, n, n), dtype) / n + np.eye(n, dtype=dtype)
+        a[1, 2, 2], b = 0, random_matrix((n, columns), dtype, seed=1)
+        for lower, part in ((True, np.tril), (False, np.triu)):
+            x = ps.solve_triangular(a, b, lower=lower, errors="nan", device=device)
+            assert_solves(part(a[0]), x[0], b)
+            assert np.isnan(x[1]).all()
+    a[0, 1, 0] = 3
+    for n in (9, 37):
+        assert ps.solve(np.tril(a[0, :n, :n]), np.eye(n, dtype=dtype)[1], device=device)[0] == 0
+
+
 def large_products(device: ps.Device, dtype: DType) -> None:
     """Tiles drawn by ticket beside the next block's panels; and in mixed precision, split operands."""
     if device.kind == "gpu":
@@ -210,6 +224,7 @@ def main(cache: str) -> int:
             for case in (
                 large_solves,
                 triangles,
+                lone_triangles,
                 large_products,
                 small_solves,
                 medium_solves,

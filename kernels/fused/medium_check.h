@@ -3,6 +3,7 @@
 #include "fused/medium_substitute.h"
 
 INLINE scalar pivot_of(const Factors *f, int i) { return *entry_at(f, i, i); }
+INLINE bool is_swapped(const Factors *f, int i) { return f->tile->order[i] != i; }
 
 #include "fused/tile_group_check.h"
 

@@ -66,6 +66,7 @@ KERNEL medium_solve(global scalar *a, global scalar *b, global scalar *solution,
     if (job.estimate) {
         real rcond = rcond_of(sizes.norm, estimate_inverse(&f, sizes.norm, search), info);
         if (ITEM == 0) record_rcond(stats + at(job.stats, member, 0, 0), rcond, status, member);
+        judge_triangle(&f, in.a, job.a, n, status);
     }
     if (!sizes.finite) report(status, NOT_FINITE);
 #endif

@@ -2,6 +2,7 @@
 #include "fused/small_substitute.h"
 
 INLINE scalar pivot_of(const Factors *f, int i) { return ENTRIES(f->tile)[i * (PITCH + 1)]; }
+INLINE bool is_swapped(const Factors *f, int i) { return pivot_row(f->tile, i) != i; }
 
 #include "fused/tile_group_check.h"
 

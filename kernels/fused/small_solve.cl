@@ -85,6 +85,7 @@ KERNEL small_solve(global const scalar *a, global const scalar *b, global scalar
     if (leader) record_rcond(stats + at(job.stats, member, 0, 0), rcond, status, member);
     bool finite = true;
     load_tile(tile, a, job.a, n, left);
+    judge_triangle(&f, a, job.a, rows, status);
     ROLLED for (int c = 0; c < job.columns; c++) {
         scalar residual[OWNED] = {ZERO};
         Peak peaks[OWNED] = {0}, in_b = 0;

@@ -1,6 +1,8 @@
 // The condition estimate of checks/accuracy.h by a tile group. Follows a header that defines a Tile with room for
-// a `partial` from each work-item, and Factors with `solve_factored`, `solve_transposed` and `pivot_of`.
+// a `partial` from each work-item, and Factors with `solve_factored`, `solve_transposed`, `pivot_of`
+// and `is_swapped`.
 #include "checks/accuracy.h"
+#include "checks/triangle.h"
 #include "fused/tile_group.h"
 
 // The sum, or the largest, of one number from each work-item of the tile group. After the first `count`, they are 0.
@@ -62,6 +64,14 @@ INLINE Sizes tile_group_sizes(local Tile *tile, Sizes a, int count) {
     a.grown = tile_group_reduce(tile, a.grown, count, false);
     if (!COMPLEX) a.finite = isfinite(a.largest);
     return a;
+}
+
+// See checks/triangle.h. As a rule, one entry settles it. `rows` is 0 for a spare tile group.
+INLINE void judge_triangle(const Factors *f, global const scalar *a, View v, int rows, global uint *status) {
+    if (!tile_group_joins(rows > 1 && !key_of(a[v.col_stride]))) return;
+    int hint = UNSWAPPED;
+    ROLLED for (int i = LANE; i < rows; i += LANES) hint = max(hint, triangle_hint(a, v, rows, i, is_swapped(f, i)));
+    if (tile_group_reduce(f->tile, hint, f->n, false) == SWAPPED && LANE == 0) report(status, INACCURATE);
 }
 
 INLINE void record_sizes(global real *stats, Sizes a) {

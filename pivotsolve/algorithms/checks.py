@@ -97,6 +97,12 @@ def judge_last_pivot(plan: Plan, lu: View, info: View) -> None:
         plan.launch(function, groups, (*views, STATUS), views, lu.shape[:2], work=64 * MEMORY_COST)
 
 
+def suspect_triangle(plan: Plan, a: View, piv: View) -> None:
+    """Report a matrix as inaccurate if it may be a lower triangle whose rows were swapped."""
+    function = kernel("checks/suspect_triangle", a.dtype, settings_of(plan, a).threads)
+    plan.launch(function, a.batch_count, (a, piv, STATUS), a, piv, a.rows, work=4 * a.rows * MEMORY_COST)
+
+
 def check_factors(plan: Plan, lu: View, piv: View, info: View, pivot_base: int = 0) -> None:
     """Report a zero on the diagonal and pivots out of range, and fill in `info`. `piv` may be null."""
     views, lanes = (lu, piv, info), min(power_of_two(lu.rows), 64)

@@ -5,7 +5,15 @@ from ..runtime.views import View
 from ..tuning.settings import settings_of
 from .blas.lacpy import Rest, allocate_padded, band, clone, copy
 from .blas.trsm import trsm
-from .checks import allocate_stats, backward_errors, check_finite, invalidate, judge_last_pivot, norms
+from .checks import (
+    allocate_stats,
+    backward_errors,
+    check_finite,
+    invalidate,
+    judge_last_pivot,
+    norms,
+    suspect_triangle,
+)
 from .fused import medium, small
 from .fused.small import Estimate
 from .gecon import gecon, largest_in_u
@@ -66,6 +74,7 @@ def gesv(
         judge_last_pivot(plan, lu := w.col_range(0, a.cols), info)
         if check:
             norms(plan, a, stats)
+            suspect_triangle(plan, a, piv)
         if check and not inverting:
             with plan.aside(settings_of(plan, a).concurrent):
                 gecon(plan, lu, info, stats)

@@ -17,6 +17,7 @@ from .checks import allocate_stats, backward_errors, norms
 from .gesv import gesv, structured
 from .getrf import getrf
 from .getrs import getrs, row_order
+from .trtrs import solve_filled
 
 
 class Solving(NamedTuple):
@@ -31,6 +32,14 @@ class Solving(NamedTuple):
     pivot_base: int = 0
     with_info: bool = True  # a call that raises nothing may do without
     reported: bool = False  # the statistics are wanted even if there is nothing to warn of
+
+    @property
+    def triangle(self) -> str:
+        """Which triangle holds the whole matrix of the system: "lower", "upper", or neither."""
+        below, above, rest = self.structure or (1, 1, Rest.ZEROS)
+        if rest != Rest.ZEROS or (below and above):
+            return ""
+        return "lower" if bool(below) != self.transposed else "upper"
 
 
 class Keeping(NamedTuple):
@@ -53,15 +62,18 @@ def gesvx(plan: Plan, a: View, b: View | None, strategy: str, options: Solving) 
         a, overwrite = structured(plan, a, *options.structure, check), True
     a = a.transposed() if options.transposed else a
     b = b or identity(plan, a.dtype, a.batch_count, a.rows)
-    if options.mixed and _gains_from_mixed(plan, a, b):
+    if options.mixed and not options.triangle and _gains_from_mixed(plan, a, b):
         return factor(plan, a, strategy, Keeping(True, options.equilibrate, estimate=check)) | {"b": b}
     system, right = {"matrix": a, "b": b}, b
     if options.equilibrate:
         system |= geequ.scale_matrix(plan, a)
         a, overwrite = system["matrix"], True
         right, b_powers = geequ.scale_right_sides(plan, b, system["row_powers"]).values()
-    flags = overwrite, check, inverting, "lu" in options.also, options.nan, options.reported
-    solved = gesv(plan, a, right, strategy, *flags, options.pivot_base, options.with_info)
+    if options.triangle:
+        solved = solve_filled(plan, a, right, options.triangle == "lower", check, options.nan)
+    else:
+        flags = overwrite, check, inverting, "lu" in options.also, options.nan, options.reported
+        solved = gesv(plan, a, right, strategy, *flags, options.pivot_base, options.with_info)
     if options.equilibrate:
         if check:
             measure(plan, a, solved["stats"], solved["info"], right, solved["x"], 0, componentwise=True)

@@ -25,7 +25,7 @@ from ..tuning.settings import Settings, settings_of
 from .blas.gemm import gemm, shared_gemm
 from .blas.lacpy import allocate_padded, copy
 from .blas.trsm import apply_update, laswp_trsm, trsm
-from .checks import allocate_stats, invalidate, judge_last_pivot, norms
+from .checks import allocate_stats, invalidate, judge_last_pivot, norms, suspect_triangle
 from .fused import medium, small
 from .fused.small import Estimate
 from .gecon import assess
@@ -72,6 +72,8 @@ def getrf(
         invalidate(plan, w)
     if estimate:
         assess(plan, w, info, stats)
+    if estimate and w is not a:
+        suspect_triangle(plan, a, piv)
     return {"lu": w, "piv": count_from(plan, piv, pivot_base), "info": info, "stats": stats}
 
 

@@ -1,12 +1,16 @@
-"""Solving with one triangle."""
+"""Solving with one triangle, and the checks of such a solve."""
 
 from ..runtime.plan import Plan
-from ..runtime.views import INT, View
+from ..runtime.views import INT, View, real_type
 from ..tuning.settings import settings_of
 from .blas.lacpy import compact
+from .blas.lange import column_norms
 from .blas.trsm import allocate_solution, trsm
-from .checks import check_factors, check_finite, invalidate
+from .checks import allocate_stats, backward_errors, check_factors, check_finite, invalidate, norms
 from .fused import substitution
+from .gecon import assess
+from .getrf import getrf
+from .routing import route
 
 
 def trtrs(
@@ -33,3 +37,39 @@ def trtrs(
     trsm(plan, t, b, lower, unit, conjugate, out=x)
     invalidate(plan, x.upside_down() if lower else x, info, nan)
     return {"x": compact(plan, x), "info": info}
+
+
+def solve_filled(plan: Plan, t: View, b: View, lower: bool, check: bool, nan: bool) -> dict[str, View]:
+    """What `gesv` returns, without the factors, for a matrix that has zeros outside its triangle."""
+    solved = trtrs(plan, t, b, lower, 0, False, nan=nan)
+    if check:
+        stats = solved["stats"] = _statistics(plan, t, lower, solved["info"])
+        solved["errors"] = backward_errors(plan, t, b, solved["x"], stats, solved["info"])["errors"]
+    return solved
+
+
+def above_diagonal(plan: Plan, a: View) -> View:
+    """The largest modulus above each member's diagonal."""
+    real = real_type(a.dtype)
+    peaks, largest = (
+        plan.allocate(real, a.batch_count, 1, a.cols - 1),
+        plan.allocate(real, a.batch_count, 1, 1),
+    )
+    column_norms(plan, plan.null(real), peaks, a.col_range(1), upper=True)
+    column_norms(plan, plan.null(real), largest, peaks.transposed())
+    return largest
+
+
+def assess_lower(plan: Plan, t: View) -> dict[str, View]:
+    """`info` and `stats` of the members that are lower triangular."""
+    check_factors(plan, t, plan.null(INT), info := plan.allocate(INT, t.batch_count, 1, 1))
+    return {"info": info, "stats": _statistics(plan, t, True, info)}
+
+
+def _statistics(plan: Plan, t: View, lower: bool, info: View) -> View:
+    """An upper triangle is its own factors, and a lower one turns into one without a change of norms."""
+    u = t.half_turned() if lower else t
+    if route(plan, u, plan.null(u.dtype), "workgroup", False).factoring in ("small", "medium"):  # one launch
+        return getrf(plan, u, "workgroup", u.dtype, overwrite=False, check=True, estimate=True)["stats"]
+    assess(plan, u, info, stats := norms(plan, u, allocate_stats(plan, u)))
+    return stats

@@ -209,7 +209,7 @@ class Factorization:
         (*batch, m, n), layouts = self.shape, factors.layouts if factors else (None,) * 6
         self._factors, self._warning = factors, ""
         self._kind = _kind(
-            self.shape, self.dtype, self._check, self._nan, bool(factors and factors.singular), layouts
+            self.shape, self.dtype, self._check, self._nan, bool(factors and factors.need_repair), layouts
         )
         if factors and self._check and m == n:
             stats = diagnostics.without_void(download(factors.stream, factors.info), factors.statistics())
@@ -230,7 +230,7 @@ class _Kind:
     dtype: DType
     check: bool
     nan: bool
-    singular: bool
+    need_repair: bool
     layouts: tuple[View | None, ...]
 
 
@@ -269,5 +269,5 @@ def _solve_call(b: Strided, strategy: str, *, trans: int, kind: _Kind) -> Call:
         wait=matrix is not None,
         broadcast=broadcast,
         is_empty=0 in broadcast.shape,
-        is_one_plan=not (in_single or (kind.singular and matrix)),
+        is_one_plan=not (in_single or kind.need_repair),
     )

@@ -31,6 +31,8 @@ def restored(stream: Stream, state: dict[str, Any]) -> Factors:
     views: dict[str, Any] = {name: upload(stream, array, array.dtype) for name, array in arrays.items()}
     singular = bool(state["arrays"]["info"].any())
     factors = Factors(stream, state["strategy"], state["ran"], singular, state["estimated"], **views)
+    piv = state["arrays"]["piv"][..., 0]
+    factors.may_be_lower = bool((piv != np.arange(piv.shape[-1])).any())
     stream.queue.finish()  # callers cannot order their own streams after this one
     return factors
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
-from ..algorithms import geequ, gesvx
+from ..algorithms import geequ, gesvx, trtrs
 from ..algorithms.blas.lacpy import converted
 from ..algorithms.gecon import assess
 from ..algorithms.gesvx import Keeping
@@ -12,6 +13,14 @@ from ..arrays.layouts import download
 from ..runtime.stream import Result, Stream, in_slots
 from ..runtime.views import Array, DType, View, is_double, real_type
 from .factoring import run_panels
+
+
+class Triangles(NamedTuple):
+    """The `members` of a batch that are lower triangular, and the findings that hold for those."""
+
+    members: Array
+    info: Array
+    stats: Array
 
 
 @dataclass
@@ -31,6 +40,7 @@ class Factors:
     matrix: View | None = None
     row_powers: View | None = None
     col_powers: View | None = None
+    may_be_lower: bool = False  # some member may be a lower triangle whose rows were swapped
     successor: "Factors | None" = None  # the factors in full precision, once these have not sufficed
 
     def __post_init__(self) -> None:
@@ -41,9 +51,21 @@ class Factors:
 
     @classmethod
     def of(cls, stream: Stream, strategy: str, result: Result, estimated: bool = True) -> "Factors":
+        singular, may_be_lower = bool(result.status.singular), bool(result.status.inaccurate)
         return cls(
-            stream, strategy, result.strategies, bool(result.status.singular), estimated, **result.arrays
+            stream,
+            strategy,
+            result.strategies,
+            singular,
+            estimated,
+            **result.arrays,
+            may_be_lower=may_be_lower,
         )
+
+    @property
+    def need_repair(self) -> bool:
+        """Whether every solve is repaired, whatever its residual."""
+        return self.matrix is not None and (self.singular or (self.may_be_lower and bool(self.triangles)))
 
     @property
     def is_mixed(self) -> bool:
@@ -78,6 +100,18 @@ class Factors:
         assert self.matrix
         scaled = self.matrix, self.row_powers, self.col_powers
         return self.stream.compute(geequ.unscale_matrix, scaled) if self.row_powers else self.matrix
+
+    @cached_property
+    def triangles(self) -> Triangles | None:
+        stream, a = self.stream, self.matrix
+        assert a
+        if (
+            a.rows == 1
+            or not (members := download(stream, stream.compute(trtrs.above_diagonal, [a])) == 0).any()
+        ):
+            return None
+        found = stream.run(trtrs.assess_lower, [a])
+        return Triangles(members, download(stream, found["info"]), download(stream, found["stats"]))
 
     @cached_property
     def otherwise_scaled(self) -> "Factors":

@@ -1,20 +1,25 @@
 """The one repair of a solution, for every function that has the matrix.
 
     refine with the factors at hand
+    -> solve the members that are lower triangles by substitution instead
     -> if they are in single precision and that fails, factor in double and start again
     -> for what still fails, factor with the other scaling, and take the columns that come out better
+
+Row swaps cost a lower triangle digits that no residual shows: see kernels/checks/triangle.h.
 
 Pivots may have been chosen by the equations' units, or numbers may have underflowed, which equilibration
 cures. It can also hide an equation that the matrix as given shows, so that step goes both ways.
 """
 
 import contextlib
+import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 
 from ..algorithms import geequ
 from ..algorithms.checks import Stat, error_limit, invalidate
+from ..algorithms.trtrs import trtrs
 from ..arrays.layouts import download, upload
 from ..runtime.status import Status
 from ..runtime.stream import Result, Stream
@@ -39,6 +44,11 @@ def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
     least = 0 if not x else error_limit(b.dtype, b.rows) if factors.row_powers else 1
     solution = refined(stream, factors, b, x, trans, least)
     passed = solution.converged | ((solution.scores < least) & (solution.refinements == 0))
+    if triangles := factors.triangles:
+        again, lower = _substituted(stream, factors, triangles.info, b, trans), triangles.members
+        _take(stream, solution, again, np.broadcast_to(lower, passed.shape))
+        passed = np.where(lower, again.errors < error_limit(b.dtype, b.rows), passed)
+        info, stats = np.where(lower, triangles.info, info), np.where(lower, triangles.stats, stats)
     if (failed := finite & ~passed).any():
         if factors.is_mixed:
             return repair(stream, factors.in_full_precision(), b, None, trans, nan)
@@ -80,6 +90,12 @@ def refined(
         measures = download(stream, measure(stream, factors, b, y, trans)["measures"])
         solution.errors, solution.scores, _ = measures[:, :, None]
     return solution
+
+
+def _substituted(stream: Stream, factors: Factors, info: Array, b: View, trans: int) -> Solution:
+    """With the lower triangles. It is measured but not refined: only overflow and underflow can spoil it."""
+    x = stream.run(trtrs, (factors.as_given(), b), True, trans, False)["x"]
+    return refined(stream, dataclasses.replace(factors, info=upload(stream, info, INT)), b, x, trans, np.inf)
 
 
 def _is_better(again: Solution, first: Solution, factors: Factors) -> Array:

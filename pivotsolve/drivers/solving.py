@@ -42,7 +42,7 @@ def after_substituting(
     trans: int, nan: bool, factors: Factors, stream: Stream, result: Result, b: View
 ) -> Result:
     """Returns the same, for factors that have their matrix. Those in mixed precision have had no plan."""
-    if (x := result.arrays.get("x")) and not (factors.singular or result.status.inaccurate):
+    if (x := result.arrays.get("x")) and not (factors.need_repair or result.status.inaccurate):
         return _unrepaired(result, factors.info, factors.stats)
     promoted = factors.promoted(stream, b.dtype)
     if promoted.is_mixed and not factors.is_mixed:  # a single-precision matrix has met a double b
