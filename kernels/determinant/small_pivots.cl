@@ -16,6 +16,25 @@ typedef struct {
     long batch_count, n, fill;
 } Job;
 
+// The powers to start from, as `column_powers` finds them for larger matrices. Returns whether a row has one.
+INLINE bool equilibrate(Matching m, Matrix a, int n, local Candidate *space) {
+    FOR_OWN(j, 0, a.n) {
+        Key largest = 0;
+        for (int i = 0; i < n; i++)
+            largest = max(largest, max(bits_of(real_part(entry_of(a, i, j))), bits_of(imaginary_part(entry_of(a, i, j)))));
+        m.col_powers[j] = largest ? power_of(from_real(as_real(largest))) : 0;
+    }
+    tile_group_barrier();  // the columns' powers, to the rows' owners
+    bool scaled = false;
+    FOR_LINES(i, a.n) {
+        int gap = m.col_powers[i] - exponent_of(entry_of(a, i, i));
+        ROLLED for (int j = 0; j < n && gap > SLACK; j++) gap = min(gap, m.col_powers[j] - exponent_of(entry_of(a, i, j)));
+        m.row_powers[i] = gap > SLACK ? -gap : 0;
+        scaled |= gap > SLACK;
+    }
+    return agree_on(candidate(scaled, 0), space).key;
+}
+
 KERNEL small_pivots(global scalar *lu, global int *pivots, global int *powers, global const scalar *a, Job job) {
     SHARED Candidate search[TILE_GROUP_SEARCH_SPACE];
     SHARED int lists[TILE_GROUPS * LISTS];
@@ -30,16 +49,10 @@ KERNEL small_pivots(global scalar *lu, global int *pivots, global int *powers, g
     load_tile(tile, a, job.a, n, left);
 
     Matching m = matching_in(lists + ITEM / LANES * LISTS, lists + ITEM / LANES * LISTS + 2 * SIZE, SIZE);
-    FOR_OWN(j, 0, rows) {
-        Key largest = 0;
-        for (int i = 0; i < n; i++)
-            largest = max(largest, max(bits_of(real_part(t[i * PITCH + j])), bits_of(imaginary_part(t[i * PITCH + j]))));
-        m.row_powers[j] = 0;
-        m.col_powers[j] = largest ? power_of(from_real(as_real(largest))) : 0;
-    }
     Matrix matrix = {t, PITCH, 1, rows};
     int steps = INT_MAX;
-    bool changed = match(m, matrix, WHOLE, &steps, search);
+    bool changed = equilibrate(m, matrix, n, search);
+    changed |= match(m, matrix, WHOLE, &steps, search);
     FOR_LINES(j, rows) {
         // A column's power changes no pivot and no rounding, so one that is far from the range's ends may be dropped.
         if (!WHOLE && !changed && abs(m.col_powers[j]) < EXPONENT_BIAS / 4) m.col_powers[j] = 0;
