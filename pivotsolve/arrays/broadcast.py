@@ -46,7 +46,7 @@ def pair(a: Shape, b: Shape) -> Broadcast:
         hint = ". For a stack of vectors, pass b[..., None]" if len(b) > 1 and b[-1] == n else ""
         raise ValueError(f"{mismatch}, so b has {b_shape[-2]} rows where {n} are needed{hint}")
     try:
-        batch = np.broadcast_shapes(own, b_shape[:-2])
+        batch = own if own == b_shape[:-2] else np.broadcast_shapes(own, b_shape[:-2])
     except ValueError:
         raise ValueError(f"{mismatch}; their batch dimensions do not broadcast") from None
     shape = batch + tail

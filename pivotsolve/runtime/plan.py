@@ -34,6 +34,7 @@ Field: TypeAlias = "int | View | tuple[Field, ...] | list[View]"
 Homes: TypeAlias = Mapping[
     int, tuple[int, int]
 ]  # where `finish` puts a plan's buffers: slot, and bytes into it
+_NESTED = frozenset({tuple, list})
 
 
 class Launch(NamedTuple):
@@ -152,7 +153,7 @@ class Plan:
         """Run `groups` groups of about `work` operations each. `job` is the kernel's Job struct without its
         first field; it needs a View of every buffer but STATUS. A long launch is cut between `team`s."""
         slots = tuple([buffer if isinstance(buffer, int) else buffer.data for buffer in buffers])
-        fields = _flattened(job, [])
+        fields: Any = job if _NESTED.isdisjoint(map(type, job)) else _flattened(job, [])
         if self.arriving:
             self._await_columns(self.arriving, buffers)
         most = max(int(min(self.budget / max(work, 1), 2**30 // kernel.threads)) // team, 1) * team
@@ -230,9 +231,9 @@ class Plan:
         return homes, sizes, workspace
 
 
-def _flattened(fields: Sequence[Any], flat: list[int | View]) -> list[int | View]:
+def _flattened(fields: Sequence[Any], flat: list[Any]) -> list[Any]:
     for field in fields:
-        if type(field) is tuple or type(field) is list:
+        if type(field) in _NESTED:
             _flattened(field, flat)
         else:
             flat.append(field)

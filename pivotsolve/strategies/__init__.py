@@ -77,6 +77,7 @@ class Panels:
     ) -> None:
         self._tolerance = tolerance or plan.null(w.dtype)
         self.plan, self.w, self.piv, self._info, self._strategy = plan, w, piv, info, strategy
+        self._names: dict[int, str] = {}
         require_int32(w)
         self.settings = settings_of(plan, w)
         self.tall = w.rows - 2 * self.settings.strip_rows  # no panel before this column looks ahead
@@ -84,9 +85,10 @@ class Panels:
         self._scratch = Scratch(plan, self.settings, w.dtype, w.batch_count, groups, launches)
 
     def _name(self, first: int) -> str:
-        return for_panel(
-            self._strategy, self.plan.target, self.settings, self.w.batch_count, self.w.rows - first
-        )
+        if first not in self._names:
+            shape = self.w.batch_count, self.w.rows - first
+            self._names[first] = for_panel(self._strategy, self.plan.target, self.settings, *shape)
+        return self._names[first]
 
     def looks_ahead(self, first: int) -> bool:
         """Whether the launch for the panel at `first` can apply the previous one on idle compute units."""

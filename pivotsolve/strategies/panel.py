@@ -34,7 +34,7 @@ class PanelUpdate(NamedTuple):
     piv: View
     first: int  # that row's number, as the pivots count
 
-    def job(self) -> Field:
+    def job(self) -> tuple[Field, ...]:
         """A StripJob."""
         right, left, l, piv, first = self
         aligned = right.is_aligned and l.is_aligned
@@ -54,9 +54,9 @@ class Panel(NamedTuple):
     def buffers(self) -> tuple[View, ...]:
         return self.a, self.piv, self.info, self.tolerance
 
-    def job(self, team: Field) -> Field:
+    def job(self, team: tuple[Field, ...]) -> tuple[Field, ...]:
         a, piv, info, tolerance, first, spare, _ = self
-        return a, piv, info, tolerance, a.rows, a.cols, first, spare, a.is_aligned, team
+        return a, piv, info, tolerance, a.rows, a.cols, first, spare, a.is_aligned, *team
 
     @property
     def work(self) -> int:
@@ -98,6 +98,7 @@ class Scratch:
     ) -> None:
         self._plan, self._settings, self._batch_count = plan, settings, batch_count
         self._nothing = plan.null(WORD)
+        self._waiting = settings.epoch, settings.poll_window, settings.spin_limit, settings.report_teams
         row_words = settings.width * dtype.itemsize // 4 + 20
         self._block = SPACING * (2 + groups)
         self._next = round_up(2 * 2 * (groups * (4 + row_words) + row_words), SPACING)  # 2 sets, tagged
@@ -112,18 +113,8 @@ class Scratch:
     def team_job(self, groups: int, sync: Sync) -> tuple[View, *tuple[int, ...]]:
         """A TeamJob, with a fresh control block unless the team is one group or one cluster."""
         self._plan.may_time_out |= sync in WAITING
-        control, settings = self._next, self._settings
-        self._next += self._block
-        words = self._nothing if sync in ON_CHIP else self.words
-        return (
-            words,
-            groups,
-            control,
-            settings.epoch,
-            settings.poll_window,
-            settings.spin_limit,
-            settings.report_teams,
-        )
+        control, self._next = self._next, self._next + self._block
+        return self._nothing if sync in ON_CHIP else self.words, groups, control, *self._waiting
 
 
 def launch_panel(
@@ -141,7 +132,7 @@ def launch_panel(
     team = scratch.team_job(groups, sync)
     cluster = groups if sync == Sync.CLUSTER else 0
     size = cluster or 1
-    count, work = a.batch_count * groups, panel.work / groups
+    count, work = a.batch_count * groups, panel.work
     ahead: tuple[Field, ...] = ()
     lookahead = a.batch_count == 1 and settings.strip_rows > 0
     if lookahead:  # also with nothing to apply: one kernel less to compile
@@ -149,15 +140,16 @@ def launch_panel(
         further = max(ceil_div(previous.right.cols, settings.width) - 1, 0)
         wanted = min(a.rows // settings.share_rows, settings.share_groups // max(further, 1))
         split = max(min(wanted, cluster), 1)
-        ahead = previous.job(), split
+        ahead = *previous.job(), split
         count += ceil_div(further, size // split) * size + round_up(
             ceil_div(previous.left.cols, settings.width), size
         )
-        work = (panel.work + product_work(previous.right, settings.width)) / count
+        work += product_work(previous.right, settings.width)
     function = _kernel(settings, a.dtype, sync, threads, rows_on_chip, lookahead, panel.tolerance.size > 0)
     buffers: list[View | int] = [*panel.buffers, team[0], STATUS]
     together = count if lookahead else groups
-    plan.launch(function, count, buffers, panel.job(team), *ahead, work=work, team=together, cluster=cluster)
+    job = panel.job(team) + ahead
+    plan.launch(function, count, buffers, *job, work=work / together, team=together, cluster=cluster)
 
 
 @functools.lru_cache(maxsize=256)

@@ -15,4 +15,6 @@ def factor_panel(plan: Plan, settings: Settings, panel: Panel, scratch: Scratch,
     buffers: list[View | int] = [*panel.buffers, scratch.words, STATUS]
     job = panel.job(scratch.team_job(groups, Sync.RELAUNCH))
     for column in range(a.cols + 1):
-        plan.launch(function, a.batch_count * groups, buffers, job, column, work=panel.work / a.cols / groups)
+        plan.launch(
+            function, a.batch_count * groups, buffers, *job, column, work=panel.work / a.cols / groups
+        )

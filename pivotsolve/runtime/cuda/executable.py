@@ -4,7 +4,7 @@ import array
 import ctypes
 import functools
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..plan import MAIN, NULL, SIDE, Launch, Patch
@@ -20,57 +20,55 @@ class Executable:
     a pointer for each slot, so a call only has to fill that in. Threads take turns for its sake."""
 
     def __init__(self, launches: Sequence[Launch], context: "Context") -> None:
-        self._context, self._lock = context.handle, threading.Lock()
-        self._slots = sorted({slot for launch in launches for slot in launch.slots} - {NULL})
+        self._context, self._launches, self._lock = context, launches, threading.Lock()
+        self._slots = sorted(set[int]().union(*[launch.slots for launch in launches]) - {NULL})
         self._pointers = (ctypes.c_uint64 * (max(self._slots, default=NULL) + 1))()
-        self._names = [launch.kernel.name for launch in launches if launch.kernel.name != "relay"]
-        self._stream: Any = None  # that the configurations name
-        self._sides = [launch.stream == SIDE for launch in launches]
-        self._forks = any(self._sides)
-        self._steps, self._arguments, self._first = [], [], launches[:1]
+        self._forks = SIDE in [launch.stream for launch in launches]
+        self._steps: list[tuple[Any, ...]] = []
         self._patch: Patch | None = None  # that the first step holds
-        table = ctypes.addressof(self._pointers)
-        for launch in launches:
+
+    def _prepare(self) -> Iterator[tuple[Any, ...]]:
+        """The steps are made as they are first enqueued, so that the card works meanwhile."""
+        context, table, steps = self._context, ctypes.addressof(self._pointers), []
+        for launch in self._launches:
             job = ctypes.create_string_buffer(launch.packed({}))
-            arguments = array.array(
+            addresses = array.array(
                 "Q", [table + 8 * slot for slot in launch.slots] + [ctypes.addressof(job)]
             )
             function, shared_bytes = context.functions[launch.kernel]
             configuration = _configuration(launch, shared_bytes, context.overlaps_launches and launch.early)
-            self._steps.append((configuration, function, arguments.buffer_info()[0], launch.waits))
-            self._arguments.append((arguments, job))
+            steps.append((configuration, function, addresses.buffer_info()[0], launch, job, addresses))
+            self._patch = None
+            yield steps[-1]
+        self._steps = steps
 
     def enqueue(
         self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int], patch: Patch | None = None
     ) -> None:
-        pointers, launch = self._pointers, cu.cuLaunchKernelEx
+        pointers, streams = self._pointers, queue.streams if self._forks else (queue.handle,)
         with self._lock:
             for slot in self._slots:
                 pointers[slot] = buffers[slot][0]
             for slot in shifts:
                 if slot in self._slots:
                     pointers[slot] += shifts[slot]
-            if patch is not self._patch:
-                first, job = patch or (self._first[0], self._first[0].packed({}))
-                self._steps[0][0].gridDimX, self._arguments[0][1].raw, self._patch = first.groups, job, patch
-            if self._stream is not queue.handle:
-                for (configuration, *_), side in zip(self._steps, self._sides, strict=True):
-                    configuration.hStream = queue.streams[SIDE] if side else queue.handle
-                self._stream = queue.handle
-            cu.cuCtxPushCurrent(self._context)
+            cu.cuCtxPushCurrent(self._context.handle)
             try:
-                for configuration, function, arguments, waits in self._steps:
-                    for stream in waits:
+                for configuration, function, arguments, launch, job, _ in self._steps or self._prepare():
+                    if patch is not self._patch:
+                        other, job.raw = patch or (launch, launch.packed({}))
+                        configuration.gridDimX, self._patch = other.groups, patch
+                    for stream in launch.waits:
                         queue.await_other(stream)
-                    if code := launch(configuration, function, arguments, 0)[0]:
+                    configuration.hStream = streams[launch.stream]
+                    if code := cu.cuLaunchKernelEx(configuration, function, arguments, 0)[0]:
                         raise failure("a launch", code)
             finally:
                 if self._forks:
                     queue.await_other(MAIN)
                 cu.cuCtxPopCurrent()
         if queue.trace is not None:
-            for name in self._names:
-                queue.trace.append((name, None))
+            queue.trace += [(x.kernel.name, None) for x in self._launches if x.kernel.name != "relay"]
 
 
 def _configuration(launch: Launch, shared_bytes: int, overlapping: bool) -> Any:
