@@ -105,9 +105,7 @@ class Findings(NamedTuple):
 
 Outcome = tuple[tuple[Any, ...], Findings | None]  # the results, and findings unless all is well
 _calls: Cache[Call] = Cache()
-_alike: Cache[tuple[int, Call]] = (
-    Cache()
-)  # by key less the length of the first axis: such a length, and its call
+_alike: Cache[tuple[int, Call]] = Cache()  # by key less the first axis' length: one such length, and its call
 
 
 def perform(
@@ -194,10 +192,9 @@ def _like_another(key: tuple[Any, ...], exact: Callable[[], Call]) -> Call:
     if like and like.is_resizable:
         return like.resized(old, new)
     if (call := exact()).recipe:
-        guess = like.resized(old, new) if like and old != new else None
-        call.is_resizable = (
-            guess is not None and guess.recipe == call.recipe and guess.results == call.results
-        )
+        if like and old != new:
+            guess = like.resized(old, new)
+            call.is_resizable = guess.recipe == call.recipe and guess.results == call.results
         _alike.add(family, (new, call))
     return call
 

@@ -54,6 +54,7 @@ class Recipe(NamedTuple):
 class Program:
     """A recipe's launches, ready to enqueue. Where its status and its workspace lie is decided here, once."""
 
+    counts = range(0)  # the batch sizes that it can be resized to
     patch: Patch | None = None  # these two are set by `resized`
     _batch_count = 0
 
@@ -69,17 +70,15 @@ class Program:
 
         self.clear = [context.instantiate(part) for part in clearing.parts if part]
         self.parts = [context.instantiate(part) for part in plan.parts]
-        self._plan, self._recipe, self._homes = plan, recipe, plan.homes
-        spread = (
-            plan.spread if plan.spread and 1 < plan.spread.batch_count == recipe.without_batch()[0] else None
-        )
-        self.counts = spread.counts if spread else range(0)  # the batch sizes that it can be resized to
+        self._recipe, self._homes = recipe, plan.homes
+        self._few = FEW_COUNTERS if plan.counts else FEW_REPORTERS
+        if plan.spread and 1 < plan.spread.batch_count == recipe.without_batch()[0]:
+            self.counts, self._plan = plan.spread.counts, plan
         self.strategies, self.launches, self.awaited = tuple(plan.strategies), len(launches), plan.awaited
         self._place(reporters, plan.sizes, plan.workspace)
 
     def _place(self, reporters: int, sizes: list[int], workspace: int) -> None:
-        few = FEW_COUNTERS if self._plan.counts else FEW_REPORTERS
-        self.status_on_host = not self.may_time_out and reporters <= few
+        self.status_on_host = not self.may_time_out and reporters <= self._few
         borrows = self.waits and bool(self._recipe.results) and workspace <= LARGEST_SCRATCH
         self.scratch = workspace * borrows  # bytes of the stream's, which then is the last buffer
         own = [*sizes, workspace] if workspace and not borrows else sizes

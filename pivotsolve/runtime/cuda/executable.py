@@ -24,6 +24,7 @@ class Executable:
         self._slots = sorted(set[int]().union(*[launch.slots for launch in launches]) - {NULL})
         self._pointers = (ctypes.c_uint64 * (max(self._slots, default=NULL) + 1))()
         self._forks = SIDE in [launch.stream for launch in launches]
+        self._names = [launch.kernel.name for launch in launches if launch.kernel.name != "relay"]
         self._steps: list[tuple[Any, ...]] = []
         self._patch: Patch | None = None  # that the first step holds
 
@@ -37,10 +38,11 @@ class Executable:
             )
             function, shared_bytes = context.functions[launch.kernel]
             configuration = _configuration(launch, shared_bytes, context.overlaps_launches and launch.early)
-            steps.append((configuration, function, addresses.buffer_info()[0], launch, job, addresses))
+            arguments, _ = addresses.buffer_info()
+            steps.append((configuration, function, arguments, launch.stream, launch.waits, job, addresses))
             self._patch = None
             yield steps[-1]
-        self._steps = steps
+        self._steps, self._launches = steps, self._launches[:1]  # only the first may be patched
 
     def enqueue(
         self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int], patch: Patch | None = None
@@ -54,13 +56,13 @@ class Executable:
                     pointers[slot] += shifts[slot]
             cu.cuCtxPushCurrent(self._context.handle)
             try:
-                for configuration, function, arguments, launch, job, _ in self._steps or self._prepare():
+                for configuration, function, arguments, on, waits, job, _ in self._steps or self._prepare():
                     if patch is not self._patch:
-                        other, job.raw = patch or (launch, launch.packed({}))
+                        other, job.raw = patch or (self._launches[0], self._launches[0].packed({}))
                         configuration.gridDimX, self._patch = other.groups, patch
-                    for stream in launch.waits:
+                    for stream in waits:
                         queue.await_other(stream)
-                    configuration.hStream = streams[launch.stream]
+                    configuration.hStream = streams[on]
                     if code := cu.cuLaunchKernelEx(configuration, function, arguments, 0)[0]:
                         raise failure("a launch", code)
             finally:
@@ -68,7 +70,7 @@ class Executable:
                     queue.await_other(MAIN)
                 cu.cuCtxPopCurrent()
         if queue.trace is not None:
-            queue.trace += [(x.kernel.name, None) for x in self._launches if x.kernel.name != "relay"]
+            queue.trace += [(name, None) for name in self._names]
 
 
 def _configuration(launch: Launch, shared_bytes: int, overlapping: bool) -> Any:
