@@ -10,7 +10,7 @@ import re
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from unittest import mock
 
@@ -28,7 +28,7 @@ from pivotsolve.api import nonblocking
 from pivotsolve.runtime.plan import Plan
 from pivotsolve.runtime.source import KERNEL_FOLDER
 from pivotsolve.runtime.targets import stream_for
-from pivotsolve.runtime.views import DType
+from pivotsolve.runtime.views import BYTE, DType, View, contiguous
 from pivotsolve.strategies.selftest import exchange
 from pivotsolve.testing import assert_lu, assert_solves, random_matrix, wilkinson
 from pivotsolve.tuning.settings import Tiling, override, settings_for
@@ -82,6 +82,18 @@ def require_detection(device: ps.Device) -> None:
         faulty(stream.queue.handle, (2,), (2,), stream.allocate(16)).wait()
     for fault in ("data race", "Invalid write", "divergence"):
         assert fault in "".join(found), f"Oclgrind did not report a planted fault: {fault}"
+
+
+def unpack_temporaries() -> None:
+    """A buffer for each, as if it were a large output, so that an overrun shows."""
+    finish = Plan.finish
+
+    def unpacked(plan: Plan, outputs: Mapping[str, View], results: Sequence[str] = ()) -> None:
+        used = {str(slot): contiguous(slot, BYTE, 0, 0, 0) for each in plan.launches for slot in each.slots}
+        with mock.patch("pivotsolve.runtime.plan.LARGEST_PACKED", 0):
+            finish(plan, {**used, **outputs}, results)
+
+    Plan.finish = unpacked
 
 
 def panels(device: ps.Device, dtype: DType) -> None:
@@ -213,7 +225,7 @@ def main(cache: str) -> int:
         "XDG_CACHE_HOME": cache,  # reports from a cached binary would quote no source
     }
     warnings.simplefilter("ignore", LinAlgWarning)
-    Plan.finish = lambda plan, outputs: outputs  # a buffer for each temporary, so that an overrun shows
+    unpack_temporaries()
     simulator = stream_for("oclgrind").device
     require_detection(simulator)
     ran, failed, real_only = set(), False, (panels, echelon_forms)
