@@ -29,7 +29,7 @@ class Factor(Operator):
 
     @staticmethod
     def results(a: Tensor) -> Results:
-        *batch, m, n = a.shape
+        batch, (m, n) = a.shape[:-2], a.shape[-2:]
         return [(a.shape, a.dtype), ((*batch, torch.sym_min(m, n)), torch.int32), (batch, torch.int32)]
 
     @staticmethod

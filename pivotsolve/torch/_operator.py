@@ -25,7 +25,7 @@ from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 Tensors = tuple[Tensor, ...]
-Results = list[tuple[Sequence[int], torch.dtype]]
+Results = list[tuple[tuple[int, ...], torch.dtype]]
 
 _library = torch.library.Library("pivotsolve", "DEF")
 _PLAIN_TYPES = {Tensor, torch.nn.Parameter}
@@ -65,11 +65,8 @@ class Operator:
         cls._overload = getattr(torch.ops.pivotsolve, name).default
         cls._count = len(cls._overload._schema.returns)
         cls._record = _autograd_function(cls.stand_in or cls, cls._count)
-        for key, kernel in {
-            "CPU": cls._on_device,
-            "CUDA": cls._on_device,
-            "Autograd": cls._on_autograd,
-        }.items():
+        kernels = {"CPU": cls._on_device, "CUDA": cls._on_device, "Autograd": cls._on_autograd}
+        for key, kernel in kernels.items():
             # The compiler must not look inside when it falls back to running an operator eagerly.
             _library.impl(name, torch._disable_dynamo(functools.partial(kernel)), key)
         torch.library.register_fake(cls._overload, lambda *x: _returned(cls.empty(*x)), lib=_library)
@@ -86,7 +83,7 @@ class Operator:
     @classmethod
     def write(cls, out: Tensors, *arguments: Any) -> None:
         """Compute into a tensor for each result, with any strides. All tensors are plain."""
-        cls.compute(*arguments, out=tuple(x if x.is_cuda else x.numpy() for x in out))
+        cls.compute(*arguments, out=out if out[0].is_cuda else tuple(x.numpy() for x in out))
         torch.autograd.graph.increment_version(out)  # so that a backward pass that saved one is refused
 
     @classmethod
