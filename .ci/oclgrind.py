@@ -159,7 +159,7 @@ def large_products(device: ps.Device, dtype: DType) -> None:
 
 
 def small_solves(device: ps.Device, dtype: DType) -> None:
-    for members, n in ((19, 3), (3, 9), (1, 35)):
+    for members, n in ((19, 3), (17, 3), (3, 9), (1, 35)):  # the second resizes the first's plans
         a, b = random_matrix((members, n, n), dtype), random_matrix((members, n, 2), dtype, seed=1)
         assert_solves(a, ps.solve(a, b, device=device), b)
         assert_solves(a, ps.solve(a, b[..., :1], check=False, device=device), b[..., :1])
@@ -201,6 +201,8 @@ def the_rest(device: ps.Device, dtype: DType) -> None:
     assert ps.det(np.array([[1, 2], [3, 6]], dtype), strategy="relaunch", device=device) == 0
     p, l, u = ps.lu(a, device=device)
     np.testing.assert_allclose(p @ l @ u, a, atol=1e-4)
+    lu, piv, _ = nonblocking.lu_factor(ps.to_device(a[:, :5], device), pivot_base=1)
+    assert_lu(a[:, :5], lu, piv.get() - 1)
     hollow = a * ~np.eye(9, dtype=bool)
     np.testing.assert_allclose(
         ps.det(hollow, strategy="relaunch", device=device), np.linalg.det(hollow), rtol=1e-3
