@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -16,26 +15,17 @@ _JAX = _adjugate.Framework(
 )
 
 
-@jax.custom_jvp
-def det(a: Array) -> Array:
-    return _ops.det(a)[2]
+@_ops.det.defjvp
+def _det_jvp(operands: Arrays, tangents: Arrays) -> Any:
+    return _ops.det(*operands), None, None, _trace(operands[0], tangents[0], inverse=False)
 
 
-@det.defjvp
-def _det_jvp(primals: Arrays, tangents: Arrays) -> Any:
-    return det(*primals), _trace(primals[0], tangents[0], inverse=False)
-
-
-@jax.custom_jvp
-def slogdet(a: Array) -> Arrays:
-    return _ops.det(a)[:2]
-
-
-@slogdet.defjvp
-def _slogdet_jvp(primals: Arrays, tangents: Arrays) -> Any:
-    (sign, log), trace = slogdet(*primals), _trace(primals[0], tangents[0], inverse=True)
-    turn = (trace - trace.real.astype(sign.dtype)) * sign if jnp.iscomplexobj(sign) else jnp.zeros_like(sign)
-    return (sign, log), (turn, trace.real)
+@_ops.slogdet.defjvp
+def _slogdet_jvp(operands: Arrays, tangents: Arrays) -> Any:
+    sign, _, _ = results = _ops.slogdet(*operands)
+    trace = _trace(operands[0], tangents[0], inverse=True)
+    turn = (trace - trace.real.astype(sign.dtype)) * sign if jnp.iscomplexobj(sign) else None
+    return results, turn, trace.real
 
 
 def _trace(a: Array, da: Array, inverse: bool) -> Array:

@@ -16,7 +16,7 @@ import jax.scipy.linalg
 from jax import Array
 from jax.typing import ArrayLike
 
-from . import _determinants, _ops, _solves  # noqa: F401  # the last has the operations' derivatives
+from . import _determinants, _ops, _solves  # noqa: F401  # the first and last register derivatives
 from ._primitive import Operation
 
 _DTYPES = ("float32", "float64", "complex64", "complex128")
@@ -59,7 +59,7 @@ def inv(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> A
 def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Array:
     """The determinant, as `jax.numpy.linalg.det` and `jax.scipy.linalg.det`."""
     a = jnp.asarray(a, _result(_numpy.det, a).dtype)
-    return _determinants.det(a)
+    return _ops.det(a)[2]
 
 
 @_jit("method")
@@ -71,7 +71,7 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> Any:
         )
     result = _result(functools.partial(_numpy.slogdet, method=method), a)
     a = jnp.asarray(a, result.sign.dtype)
-    return type(result)(*_determinants.slogdet(a))
+    return type(result)(*_ops.slogdet(a)[:2])
 
 
 @_jit("overwrite_a", "check_finite")

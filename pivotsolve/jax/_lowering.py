@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, ShapeDtypeStruct
 from jax.interpreters import mlir
@@ -17,7 +16,7 @@ Arrays = tuple[Array, ...]
 
 
 def lower(context: mlir.LoweringRuleContext, operands: Sequence[Any], kernel: Kernel, solver: bool) -> Any:
-    if any(jax.export.is_symbolic_dim(size) for x in context.avals_in for size in x.shape):
+    if not all(isinstance(size, int) for x in context.avals_in for size in x.shape):
         raise NotImplementedError("pivotsolve.jax plans its launches for fixed shapes, not for symbolic ones")
     axes = context.avals_in[0].ndim - 2
     members = [ShapeDtypeStruct(x.shape[axes:], x.dtype) for x in context.avals_out]

@@ -34,7 +34,8 @@ solve = Operation(
 )
 inv = Operation("inv", nonblocking.inv, lambda a: [Member(a.shape[-2:], a.dtype), _INFO])
 lu_factor = Operation("lu_factor", nonblocking.lu_factor, lambda a: [*_factors(a), _INFO])
-det = Operation("det", nonblocking.det, _determinants)  # the sign, the log of the modulus and the value
+# Both give the sign, the log of the modulus and the value. Each differentiates only what its name returns.
+det, slogdet = (Operation(name, nonblocking.det, _determinants) for name in ("det", "slogdet"))
 adjugate = Operation("adjugate", nonblocking.adjugate, lambda a, inverse: [Member(a.shape[-2:], a.dtype)])
 near_adjugate = Operation("near_adjugate", nonblocking.near_adjugate, _near_adjugates)
 lu_solve = Operation("lu_solve", nonblocking.lu_solve, solver=True)

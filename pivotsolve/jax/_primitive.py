@@ -6,6 +6,7 @@ broadcast. All other results have the first operand's batch.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -63,13 +64,16 @@ class Operation:
         return tuple(self._primitive.bind(*operands, **options))
 
     def defjvp(self, rule: Rule) -> Rule:
-        """`rule(operands, tangents, **options)` gives the results and the first one's tangent, which alone
-        has one. None stands for a tangent of zero. Without a rule, differentiating raises."""
+        """`rule(operands, tangents, **options)` gives the results, and then the tangents of the first few.
+
+        None stands for a tangent of zero. Without a rule, differentiating raises. `jax.custom_jvp` is no
+        substitute: differentiating a `scan` drops it, and a second derivative then finds no rule.
+        """
 
         def jvp(operands: Arrays, tangents: Sequence[Any], **options: Any) -> Any:
-            results, first = rule(operands, [None if type(t) is ad.Zero else t for t in tangents], **options)
-            zeros = [ad.Zero(jax.typeof(x).to_tangent_aval()) for x in results]
-            return results, zeros if first is None else [first, *zeros[1:]]
+            results, *found = rule(operands, [None if type(t) is ad.Zero else t for t in tangents], **options)
+            pairs = itertools.zip_longest(results, found)
+            return results, [ad.Zero(jax.typeof(x).to_tangent_aval()) if t is None else t for x, t in pairs]
 
         ad.primitive_jvps[self._primitive] = jvp
         return rule
@@ -120,7 +124,7 @@ class Operation:
 def _with_members(x: ShapedArray, batch_axes: int, shape: tuple[int, ...] = (), dtype: Any = bool) -> Any:
     """The type of an array with x's batch, sharded like it and varying over the same manual axes."""
     spec = jax.sharding.PartitionSpec(*x.sharding.spec[:batch_axes], *[None] * len(shape))
-    sharding = x.sharding.update(spec=spec)
+    sharding = jax.sharding.NamedSharding(x.sharding.mesh, spec)
     return x.update(shape=(*x.shape[:batch_axes], *shape), dtype=dtype, weak_type=False, sharding=sharding)
 
 

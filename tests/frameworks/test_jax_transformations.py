@@ -150,6 +150,18 @@ def test_random_compositions_follow_jax(seed):
     assert_close(*both(composed, function, *system()))
 
 
+def test_second_derivatives_survive_a_scan():
+    def integrate(linalg, a, b):
+        def step(y, _):
+            return jnp.tanh(
+                sum(FUNCTIONS[name](linalg, a + y[0, 0], b) for name in ("solve", "det", "slogdet"))
+            ), None
+
+        return lax.scan(step, b, length=2)[0].sum()
+
+    assert_close(*both(lambda f: jax.grad(lambda a, b: jax.grad(f)(a, b).sum()), integrate, *system()))
+
+
 def test_the_gradient_in_a_replicated_weight_is_summed_once():
     @functools.partial(jax.shard_map, mesh=mesh_of(x=2), in_specs=(P(), P("x")), out_specs=P())
     def loss(w, a):
