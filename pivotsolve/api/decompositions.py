@@ -10,7 +10,8 @@ from ..algorithms.getrf import getrf
 from ..arrays.operands import as_operand, lapack_type, require_matrices, solve_type
 from ..arrays.outputs import Output
 from ..arrays.strided import Strided
-from ..drivers.calls import Call, perform
+from ..drivers.calls import perform
+from ..drivers.prepared import Call
 from ..runtime.devices import DeviceLike
 from ..runtime.views import INT, DType, real_type
 from ..strategies import Strategy

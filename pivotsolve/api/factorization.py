@@ -17,9 +17,10 @@ from ..arrays.outputs import Output
 from ..arrays.placement import Placement, place, place_results
 from ..arrays.strided import Strided
 from ..drivers import mixed
-from ..drivers.calls import Call, Findings, perform
+from ..drivers.calls import Findings, perform
 from ..drivers.factoring import run_panels
 from ..drivers.factors import Factors
+from ..drivers.prepared import Call
 from ..drivers.solving import after_substituting
 from ..runtime.devices import DeviceLike, refuse_after_fork
 from ..runtime.views import INT, DType, Shape, View, is_double, real_type

@@ -15,7 +15,8 @@ from ..algorithms import determinant
 from ..arrays.operands import as_operand
 from ..arrays.outputs import Output
 from ..arrays.strided import Strided, broadcast_to
-from ..drivers.calls import Call, perform
+from ..drivers.calls import perform
+from ..drivers.prepared import Call
 from ..runtime.views import INT, real_type
 from . import solvers
 from .decompositions import lu_factor_call

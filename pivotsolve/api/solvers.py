@@ -14,7 +14,8 @@ from ..arrays.layouts import download, unfolded
 from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices, solve_type
 from ..arrays.outputs import Output
 from ..arrays.strided import Strided, broadcast_to
-from ..drivers.calls import Call, perform
+from ..drivers.calls import perform
+from ..drivers.prepared import Call
 from ..drivers.solving import after_gesvx
 from ..runtime.devices import DeviceLike
 from ..runtime.views import INT, DType, Shape

@@ -8,7 +8,8 @@ from ..arrays.broadcast import pair
 from ..arrays.operands import lapack_type
 from ..arrays.outputs import Output
 from ..arrays.strided import Strided
-from ..drivers.calls import Call, perform
+from ..drivers.calls import perform
+from ..drivers.prepared import Call
 from ..runtime.devices import DeviceLike
 from . import diagnostics
 from .options import gives_nan, waits

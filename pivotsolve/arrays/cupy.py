@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import cupy
@@ -10,13 +10,22 @@ import cupy
 from ..runtime.devices import DeviceLike
 from ..runtime.memory import CallersPool
 from ..runtime.stream import Stream, Wrap
-from ..runtime.views import Shape, View
+from ..runtime.views import ALIGNMENT, Shape, View
 from . import cuda
+from .operands import GLANCES
+from .placement import Placement
 from .strided import Strided
 
 
 def describe(array: Any) -> Strided:
     return cuda.strided(array.data.ptr, array.shape, array.strides, array.dtype, array, _THIS)
+
+
+def glance(arrays: Sequence[Any], home: Stream | None) -> tuple[Hashable, Placement, list[Any]] | None:
+    if not all([type(x) is cupy.ndarray and x.data.ptr % ALIGNMENT == 0 for x in arrays]):
+        return None
+    geometry = tuple([(x.shape, x.strides, x.dtype) for x in arrays])
+    return geometry, Placement(*place(arrays, None, home), _THIS), [(x.data.ptr, x) for x in arrays]
 
 
 def is_writable(array: Any) -> bool:
@@ -57,3 +66,4 @@ def _wrap(view: View, shape: Shape) -> Any:
 
 
 _THIS = sys.modules[__name__]
+GLANCES[cupy.ndarray] = glance

@@ -22,9 +22,10 @@ _ADAPTERS = {
     ("jax", "Tracer"): "jax",
 }
 
-# An adapter may add a quicker way from a call's arrays to (geometry, placement, buffers), by their class. It
-# returns None for any arrays that need `describe`. The geometry has a tuple for each, with its shape first.
-GLANCES: dict[type, Callable[[Sequence[Any]], tuple[Hashable, Any, list[Any]] | None]] = {}
+# By the class of a call's first array: its adapter's `glance(arrays, home)`, which spares a repeated call
+# `describe`. It gives the arrays' geometry, each a tuple with the shape first, their placement and their
+# buffers; or None if any needs a closer look.
+GLANCES: dict[type, Callable[[Sequence[Any], Any], tuple[Hashable, Any, list[Any]] | None]] = {}
 
 
 class NotNumbersError(TypeError, ValueError):

@@ -1,6 +1,6 @@
 """Where a call runs, and where its results go."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..runtime.targets import stream_for
 from ..runtime.views import Array, DType, Shape, View, contiguous, is_double
 from . import cuda, opencl
 from .layouts import Batch, download, download_whole, packed
-from .operands import Operand, as_operand
+from .operands import GLANCES, Operand, as_operand
 from .strided import Strided
 
 
@@ -21,7 +21,9 @@ class Placement(NamedTuple):
     stream: Stream
     wrap: Wrap | None = None  # None for results on the host
     adapter: Any = None
-    empty: Callable[..., list[Any]] | None = None  # makes the results as arrays, and appends their buffers
+    empty: Callable[..., tuple[Any, ...]] | None = (
+        None  # makes the results as arrays, and appends their buffers
+    )
 
     @property
     def on_host(self) -> bool:
@@ -29,12 +31,13 @@ class Placement(NamedTuple):
 
     def deliver(self, batch: Batch, shape: Shape) -> Any:
         """A result, as the caller's kind of array."""
-        stream, wrap = self[:2]
-        if wrap is None:
-            return download(stream, batch).reshape(shape)
         if isinstance(batch, View):
-            return wrap(packed(stream, batch), shape)
-        return self.deliver_host(batch.reshape(shape))
+            return self.deliver_whole(packed(self.stream, batch), shape)
+        return self.deliver_host(batch.reshape(shape)) if self.wrap else batch.reshape(shape)
+
+    def deliver_whole(self, view: View, shape: Shape) -> Any:
+        """The same for a contiguous view."""
+        return self.wrap(view, shape) if self.wrap else download(self.stream, view).reshape(shape)
 
     def deliver_host(self, array: Array) -> Any:
         """The same for a result that is already on the host."""
@@ -45,6 +48,21 @@ class Placement(NamedTuple):
         if array.size:
             transfer.write(stream, buffer, np.ascontiguousarray(array, dtype), wait=True)
         return wrap(contiguous(buffer, dtype, 1, 1, array.size), array.shape)
+
+
+def _glance_at_opencl(
+    arrays: Sequence[Any], home: Stream | None
+) -> tuple[Hashable, Placement, list[Any]] | None:
+    geometry, buffers = [], []
+    for x in arrays:
+        if type(x) is not opencl.Array or x.offset:
+            return None
+        geometry.append((x.shape, x.strides, x.dtype))
+        buffers.append(x.base_data)
+    return tuple(geometry), Placement(*opencl.place(arrays, None, home), opencl), buffers
+
+
+GLANCES[opencl.Array] = _glance_at_opencl
 
 
 def place(device: DeviceLike, dtype: DType, *operands: Operand, home: Stream | None = None) -> Placement:

@@ -12,15 +12,15 @@ from torch.autograd import forward_ad
 from ..runtime.devices import DeviceLike
 from ..runtime.memory import CallersPool
 from ..runtime.stream import Stream, Wrap
-from ..runtime.views import ALIGNMENT, Array, Shape, View, c_strides
+from ..runtime.views import ALIGNMENT, Array, DType, Shape, View, c_strides
 from . import cuda
 from .operands import GLANCES
-from .outputs import Output
 from .placement import Placement
 from .strided import Strided
 
 _DTYPES = {getattr(torch, dtype.name): dtype for dtype in map(np.dtype, "?bBhHiIlLqQefdFD")}
 _TORCH_DTYPES = {dtype: own for own, dtype in _DTYPES.items()}
+_PLAIN = {torch.Tensor, torch.nn.Parameter}
 DROP_IN = "pivotsolve.torch has torch.linalg's functions, with derivatives, vmap and compile"
 
 
@@ -49,29 +49,29 @@ def describe(tensor: torch.Tensor) -> Strided | Array:
     return cuda.strided(pointer, tuple(tensor.shape), strides, dtype, tensor, _THIS)
 
 
-def glance(tensors: Sequence[torch.Tensor]) -> tuple[Hashable, Placement, list[Any]] | None:
-    """For plain tensors on the current card. The geometry covers all that `describe` looks at."""
+def glance(
+    tensors: Sequence[torch.Tensor], home: Stream | None
+) -> tuple[Hashable, Placement, list[Any]] | None:
+    """For plain tensors on the current card. The geometry covers the rest of what `describe` looks at."""
     if not tensors[0].is_cuda or forward_ad._current_level >= 0:
         return None
-    card, buffers = _current_card(), []
-    geometry: tuple[Hashable, ...] = ()
+    card, geometry, buffers = _current_card(), [], []
     try:
-        for tensor in tensors:
-            if (
-                type(tensor) not in GLANCES
-                or tensor.get_device() != card
-                or tensor.is_conj()
-                or tensor.is_neg()
-            ):
+        for x in tensors:
+            if type(x) not in _PLAIN or x.get_device() != card or x.is_conj() or x.is_neg():
                 return None
-            pointer, tracked = tensor.data_ptr(), tensor.requires_grad
-            if not pointer or (tracked and torch.is_grad_enabled()):
+            if not (pointer := x.data_ptr()) or (x.requires_grad and torch.is_grad_enabled()):
                 return None
-            geometry += ((tensor.shape, tensor.stride(), tensor.dtype, pointer % ALIGNMENT, tracked),)
-            buffers.append((pointer & -ALIGNMENT, tensor))
+            geometry.append((x.shape, x.stride(), x.dtype, offset := pointer % ALIGNMENT))
+            buffers.append((pointer - offset, x))
     except RuntimeError:  # it has no memory, or no strides
         return None
-    return geometry, _placement(card, _current_stream(card)), buffers
+    placement = _placement(card, _current_stream(card))
+    return (
+        None
+        if home and home.context is not placement.stream.context
+        else (tuple(geometry), placement, buffers)
+    )
 
 
 def is_writable(tensor: torch.Tensor) -> bool:
@@ -109,16 +109,17 @@ def _placement(card: int, handle: int) -> Placement:
     return Placement(cuda.callers_stream(card, handle, CallersPool(allocate)), _wrap, _THIS, _results)
 
 
-def _results(outputs: Iterable[Output], buffers: list[Any]) -> list[torch.Tensor]:
+def _results(layouts: Iterable[tuple[Shape, Shape, DType]], buffers: list[Any]) -> tuple[torch.Tensor, ...]:
     """On a full card there are none, so that the stream allocates them after making room, or says why not."""
-    tensors = []
+    tensors: tuple[torch.Tensor, ...] = ()
     try:
-        for shape, dtype, _ in outputs:
-            tensors.append(_empty(shape, c_strides(shape, 1), _TORCH_DTYPES[dtype]))
+        for shape, strides, dtype in layouts:
+            tensor = _empty(shape, strides, _TORCH_DTYPES[dtype])
+            buffers.append((tensor.data_ptr(), tensor))
+            tensors += (tensor,)
     except RuntimeError:
-        return []
-    for tensor in tensors:
-        buffers.append((tensor.data_ptr(), tensor))
+        del buffers[len(buffers) - len(tensors) :]
+        return ()
     return tensors
 
 
@@ -131,4 +132,4 @@ def _wrap(view: View, shape: Shape) -> torch.Tensor:
 
 
 _THIS = sys.modules[__name__]
-GLANCES.update(dict.fromkeys((torch.Tensor, torch.nn.Parameter), glance))
+GLANCES.update(dict.fromkeys(_PLAIN, glance))
