@@ -1,6 +1,7 @@
 """pivotsolve.jax beside jax.numpy.linalg and jax.scipy.linalg."""
 
 import functools
+import importlib
 import os
 from types import SimpleNamespace
 from unittest import mock
@@ -138,6 +139,11 @@ def test_the_functions_may_replace_their_originals():
     a, b = random((2, 1, 3, 3), (3,))  # shapes that no other test has traced
     with mock.patch.multiple(jax.scipy.linalg, lu_factor=ours.lu_factor, lu_solve=ours.lu_solve):
         assert_close(jax.scipy.linalg.lu_solve(jax.scipy.linalg.lu_factor(a), b), np.linalg.solve(a, b))
+
+
+def test_an_old_jax_is_named():
+    with mock.patch.object(jax, "__version_info__", (0, 6, 1)), pytest.raises(ImportError, match=r"0\.7\.2"):
+        importlib.reload(ours)
 
 
 def test_other_names_are_the_originals():
