@@ -1,7 +1,7 @@
 """Solving and factoring with all their options, each as one plan: structure, scaling, precision, checks.
 
 An output named `matrix` is the matrix that was factored. If it was scaled, `row_powers` and `col_powers`
-come with it: see geequ.py.
+come with it (see geequ.py), and the matrix as it was `given`, since scaling may let entries underflow.
 """
 
 from typing import NamedTuple
@@ -66,7 +66,7 @@ def gesvx(plan: Plan, a: View, b: View | None, strategy: str, options: Solving) 
         return factor(plan, a, strategy, Keeping(True, options.equilibrate, estimate=check)) | {"b": b}
     system, right = {"matrix": a, "b": b}, b
     if options.equilibrate:
-        system |= geequ.scale_matrix(plan, a)
+        system |= geequ.scale_matrix(plan, a) | {"given": a}
         a, overwrite = system["matrix"], True
         right, b_powers = geequ.scale_right_sides(plan, b, system["row_powers"]).values()
     if options.triangle:
@@ -87,11 +87,10 @@ def invert(plan: Plan, a: View, strategy: str, options: Solving) -> dict[str, Vi
 
 def factor(plan: Plan, a: View, strategy: str, options: Keeping) -> dict[str, View]:
     """Returns `lu`, `piv`, `info`, `stats`, the rows' `order`, and perhaps the `matrix`."""
+    a = clone(plan, a) if options.matrix and options.borrowed else a
     kept, overwrite = {"matrix": a}, options.overwrite
     if options.equilibrate:
-        kept, overwrite = geequ.scale_matrix(plan, a), True
-    elif options.matrix and options.borrowed:
-        kept["matrix"] = clone(plan, a)
+        kept, overwrite = geequ.scale_matrix(plan, a) | ({"given": a} if options.matrix else {}), True
     a = kept["matrix"] if options.matrix else kept.pop("matrix")
     dtype = single_type(a.dtype) if options.mixed else a.dtype
     kept |= getrf(

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from ..algorithms.checks import Stat
+from ..algorithms.geequ import unscale_matrix
 from ..algorithms.gesvx import single_type
 from ..arrays.layouts import download, upload
 from ..drivers.factors import Factors
 from ..runtime.stream import Stream
 from ..runtime.views import INT, real_type
 
-VERSION = 1
-ARRAYS = ("lu", "piv", "info", "stats", "matrix", "row_powers", "col_powers")  # the last three are optional
+VERSION = 2
+ARRAYS = ("lu", "piv", "info", "stats", "matrix", "row_powers", "col_powers", "given")
 
 
 def stored(factors: Factors) -> dict[str, Any]:
@@ -29,6 +30,10 @@ def stored(factors: Factors) -> dict[str, Any]:
 def restored(stream: Stream, state: dict[str, Any]) -> Factors:
     arrays = state["arrays"] | {"stats": state["arrays"]["stats"].astype(real_type(np.dtype(state["dtype"])))}
     views: dict[str, Any] = {name: upload(stream, array, array.dtype) for name, array in arrays.items()}
+    if (
+        "matrix" in views and "row_powers" in views and "given" not in views
+    ):  # version 1 has only the scaled one
+        views["given"] = stream.compute(unscale_matrix, [views[name] for name in ARRAYS[4:7]])
     singular = bool(state["arrays"]["info"].any())
     factors = Factors(stream, state["strategy"], state["ran"], singular, state["estimated"], **views)
     piv = state["arrays"]["piv"][..., 0]
@@ -65,6 +70,8 @@ def _problem(shape: tuple[int, ...], dtype: np.dtype[Any], arrays: dict[str, Any
         wanted |= {"matrix": (m, n, own), "lu": (m, n, own + single_type(dtype).char)}
     if "row_powers" in arrays:
         wanted |= {"row_powers": (1, m, whole), "col_powers": (1, n, whole)}
+    if {"matrix", "row_powers", "given"} <= arrays.keys():
+        wanted["given"] = m, n, own
     if arrays.keys() != wanted.keys():
         return f"they hold {', '.join(arrays) or 'nothing'}, not {', '.join(wanted)}"
     for name, (rows, cols, kinds) in wanted.items():

@@ -99,11 +99,13 @@ def allocate_as(stream: Stream, batch: Array, dtype: DType) -> View:
 
 
 def upload_together(stream: Stream, arrays: Sequence[Array]) -> list[tuple[Any, int]]:
-    """Each one's buffer and offset in bytes, for one problem so small that a second transfer would show.
+    """Each one's buffer and offset in bytes, for a problem so small that a second transfer would show.
     For any other, nothing is done."""
+    if arrays[0].ndim > 2 and stream.memory.limit() < stream.device.memory:
+        return []  # a batch may have to be split
     starts, joined = [], b""
     for array in arrays:
-        if array.ndim > 2 or array.nbytes > transfer.SMALL // 2 or not array.flags.forc:
+        if array.nbytes > transfer.SMALL // 2 or not array.flags.forc:
             return []
         joined += bytes(-len(joined) % ALIGNMENT)
         starts.append(len(joined))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ..algorithms import geequ, gesvx, trtrs
+from ..algorithms import gesvx, trtrs
 from ..algorithms.blas.lacpy import converted
 from ..algorithms.gecon import assess
 from ..algorithms.gesvx import Keeping
@@ -40,6 +40,7 @@ class Factors:
     matrix: View | None = None
     row_powers: View | None = None
     col_powers: View | None = None
+    given: View | None = None
     may_be_lower: bool = False  # some member may be a lower triangle whose rows were swapped
     successor: "Factors | None" = None  # the factors in full precision, once these have not sufficed
 
@@ -87,19 +88,21 @@ class Factors:
         of_lu = dtype if is_double(self.lu.dtype) else gesvx.single_type(dtype)
         wanted = (self.lu, of_lu), (self.stats, real_type(dtype)), (self.matrix, dtype)
         lu, stats, matrix = (stream.compute(converted, [view], to) for view, to in wanted)
-        return replace(self, stream=stream, lu=lu, stats=stats, matrix=matrix)
+        given = self.given and stream.compute(converted, [self.given], dtype)
+        return replace(self, stream=stream, lu=lu, stats=stats, matrix=matrix, given=given)
 
     def in_full_precision(self) -> "Factors":
         assert self.matrix
         full = factor(self.stream, self.matrix, self.strategy, Keeping())
-        self.successor = replace(full, row_powers=self.row_powers, col_powers=self.col_powers)
+        self.successor = replace(
+            full, row_powers=self.row_powers, col_powers=self.col_powers, given=self.given
+        )
         return self.successor
 
     def as_given(self) -> View:
         """The matrix without its scaling."""
         assert self.matrix
-        scaled = self.matrix, self.row_powers, self.col_powers
-        return self.stream.compute(geequ.unscale_matrix, scaled) if self.row_powers else self.matrix
+        return self.given or self.matrix
 
     @cached_property
     def triangles(self) -> Triangles | None:

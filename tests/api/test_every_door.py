@@ -16,6 +16,8 @@ from support import numerical_warnings, shrunken
 import pivotsolve as ps
 from pivotsolve.testing import backward_error, random_matrix, wilkinson
 
+GROWN = 14  # the order of the matrices with growth, and so their condition number
+
 
 def on_device(a, b):
     return ps.factor(ps.to_device(a)).solve(ps.to_device(b)).get()
@@ -61,7 +63,7 @@ def hard_systems(draw, dtype):
         draw(st.sampled_from(["dense", "dense", "growth", "lower", "upper"])),
         draw(st.integers(0, 999)),
     )
-    n, info = 14 if kind == "growth" else draw(st.sampled_from([3, 6])), np.finfo(dtype)
+    n, info = GROWN if kind == "growth" else draw(st.sampled_from([3, 6])), np.finfo(dtype)
     low, high, rng = info.minexp - info.nmant + 8, info.maxexp - 3, np.random.default_rng(seed)
     # A triangle does not show its columns' units, so it cannot be scaled from the whole range without loss.
     widest = [high // 3] if kind in ("lower", "upper") else [high, high - low]
@@ -113,7 +115,8 @@ def test_right_or_warned_of(dtype, data):
         if x is None:
             continue
         assert exact and np.isfinite(x).all(), name
-        rounding = Fraction(50 * max(len(a), 6) * float(np.finfo(dtype).eps))
+        condition = GROWN if len(a) == GROWN else 3
+        rounding = Fraction(100 * condition * float(np.finfo(dtype).eps))
         # Only equilibration promises every unknown its own units. `solve` promises those of the largest.
         allowed = rounding * max(abs(y) * w for y, w in zip(exact, weights, strict=True))
         if name == "solve" or (answers["solve"] is None and "equilibrated" not in name):

@@ -66,11 +66,18 @@ def test_a_deep_copy_does_not_share_an_overwritten_matrix():
     assert_allclose(g.solve(V), X)
 
 
-def test_a_stored_file_of_version_1():
-    f = pickle.loads((DATA / "factors-v1.pickle").read_bytes())
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_file_of_each_version(version):
+    f = pickle.loads((DATA / f"factors-v{version}.pickle").read_bytes())
     assert_allclose(f.solve(V), [X, X * 2.0**-600], rtol=1e-14)
     assert f.lu.dtype == np.float32
     assert_allclose(f.slogdet(), np.linalg.slogdet([M, M * 2.0**600]))
+
+
+@each_copy
+def test_entries_that_scaling_loses_are_kept(duplicate):
+    a = [[1, 1e300, 0], [0, 1e-300, 1e300], [0, 0, 1]]
+    assert_allclose(duplicate(ps.factor(a, equilibrate=True)).slogdet(), (1, np.log(1e-300)))
 
 
 def test_checked_factors_that_were_stored_without_their_matrix():
