@@ -79,6 +79,13 @@ def backward_errors(
         if terms:
             plan.fill(terms, 0)
             gemm(plan, terms, magnitudes(plan, a), magnitudes(plan, x))
+    return judge_residual(plan, residual, b, x, peaks, stats, info, terms)
+
+
+def judge_residual(
+    plan: Plan, residual: View, b: View, x: View, peaks: View, stats: View, info: View, terms: View | None
+) -> dict[str, View]:
+    """The second half of `backward_errors`. See kernels/checks/backward_error.cl."""
     measures = plan.allocate(stats.dtype, 3, x.batch_count, x.cols)
     errors = contiguous(measures.data, stats.dtype, x.batch_count, 1, x.cols)
     found = [errors._replace(offset=i * errors.size) for i in range(3)]

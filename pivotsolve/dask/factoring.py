@@ -34,20 +34,34 @@ class _Columns(NamedTuple):
     piv: Array | None = None  # once `rest` is factored: its swaps, counted from its first row
 
 
-def factor(graph: Graph, a: Sequence[Panel], rows: int, strategy: str, warn: bool) -> tuple[list[Panel], Key]:
-    """Returns lu's panels and piv. With `warn`, a zero pivot gives a warning."""
-    columns = [graph.on_host(_begin, panel.key) for panel in a]
+class Factors(NamedTuple):
+    lu: list[Panel]
+    piv: Key
+    info: Key  # as LAPACK's
+
+
+def factor(
+    graph: Graph,
+    a: Sequence[Panel],
+    rows: int,
+    strategy: str,
+    warn: bool = False,
+    is_lower: Key | None = None,
+) -> Factors:
+    """With `warn`, a zero pivot gives a warning. A matrix that `is_lower` triangular has no rows swapped."""
+    columns, hints = [graph.on_host(_begin, panel.key) for panel in a], [is_lower] if is_lower else []
     swaps = []
     for k in range(sum(panel.start < rows for panel in a)):
-        columns[k] = graph.on_device(_factor_panel, columns[k], strategy=strategy, dtype=graph.dtype)
+        columns[k] = graph.on_device(_factor_panel, columns[k], *hints, strategy=strategy, dtype=graph.dtype)
         lower = graph.on_host(_lower, columns[k])  # all that other workers need of it
         swaps.append(graph.on_host(_pivots, lower, start=a[k].start))
         columns[k + 1 :] = [graph.on_device(_update_panel, lower, later) for later in columns[k + 1 :]]
-    piv = graph.on_host(_join_pivots, swaps, warn=warn)
-    return [
+    piv, info = graph.parts(graph.on_host(_join_pivots, swaps, warn=warn), 2)
+    lu = [
         panel._replace(key=graph.on_host(_assemble, key, piv, stop=panel.stop))
         for panel, key in zip(a, columns, strict=True)
-    ], piv
+    ]
+    return Factors(lu, piv, info)
 
 
 def row_order(piv: Array, rows: int) -> Array:
@@ -68,7 +82,15 @@ def _begin(block: Array) -> _Columns:
     return _Columns((), block)
 
 
-def _factor_panel(stream: Stream, panel: _Columns, strategy: str, dtype: DType) -> _Columns:
+def _factor_panel(
+    stream: Stream, panel: _Columns, is_lower: bool = False, *, strategy: str, dtype: DType
+) -> _Columns:
+    if is_lower:  # U is the diagonal. Swaps would cost digits, and no backward error would show it.
+        diagonal = panel.rest.diagonal()
+        with np.errstate(all="ignore"):
+            lu = panel.rest / np.where(diagonal == 0, 1, diagonal)
+        np.fill_diagonal(lu, diagonal)
+        return _Columns(panel.upper, lu, np.arange(len(diagonal), dtype=INT)[:, None])
     factors = factoring.factor(stream, send(stream, panel.rest, dtype), strategy)
     return _Columns(panel.upper, fetch(stream, factors["lu"]), fetch(stream, factors["piv"]))
 
@@ -97,11 +119,11 @@ def _pivots(lower: tuple[Array, Array], start: int) -> tuple[Array, int]:
     return piv[:, 0] + start, first_zero(lu, start)
 
 
-def _join_pivots(parts: list[tuple[Array, int]], warn: bool) -> Array:
+def _join_pivots(parts: list[tuple[Array, int]], warn: bool) -> tuple[Array, int]:
     pivots, infos = zip(*parts, strict=True)
-    if warn and (info := next(filter(None, infos), 0)):
+    if (info := next(filter(None, infos), 0)) and warn:
         distributed.warn(diagnostics.zero_pivot(np.array(info), ()) + " Singular matrix.", LinAlgWarning)
-    return np.concatenate(pivots)
+    return np.concatenate(pivots), info
 
 
 def _assemble(panel: _Columns, piv: Array, stop: int) -> Array:

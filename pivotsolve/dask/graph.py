@@ -45,8 +45,21 @@ def _hold(block: Array) -> Array:
     return block
 
 
+def _part(parts: tuple[Any, ...], index: int) -> Any:
+    return parts[index]
+
+
+def _if_needed(task: Callable[..., Any], *inputs: Any) -> Any:
+    given = [each for entry in inputs for each in (entry if isinstance(entry, list) else [entry])]
+    return None if any(each is None for each in given) else task(*inputs)
+
+
 class Graph:
-    """Tasks take other tasks' results by position and constants by keyword. They never modify either."""
+    """Tasks take other tasks' results by position and constants by keyword. They never modify either.
+
+    A graph can neither branch nor loop, so it holds all the work that might be needed. A task returns None
+    to say that what follows is not needed: a task that is given None returns it too, unless it is a `merge`.
+    """
 
     def __init__(self, device: DeviceName, dtype: DType) -> None:
         self.dtype = dtype
@@ -56,12 +69,21 @@ class Graph:
         self._inputs: list[Any] = []
 
     def on_host(self, function: Callable[..., Any], *inputs: Key | list[Key], **constants: Any) -> Key:
-        return self._add(function.__name__, functools.partial(function, **constants), inputs)
+        task = functools.partial(function, **constants)
+        return self._add(function.__name__, functools.partial(_if_needed, task), inputs)
 
     def on_device(self, function: Callable[..., Any], *inputs: Key | list[Key], **constants: Any) -> Key:
         """The function's first argument is the stream of its worker's device."""
         task = functools.partial(on_device, function, self._device, **constants)
-        return self._add(function.__name__, task, inputs)
+        return self._add(function.__name__, functools.partial(_if_needed, task), inputs)
+
+    def merge(self, function: Callable[..., Any], *inputs: Key | list[Key], **constants: Any) -> Key:
+        """A task on the host that also runs when some inputs are None."""
+        return self._add(function.__name__, functools.partial(function, **constants), inputs)
+
+    def parts(self, key: Key, count: int) -> list[Key]:
+        """A key for each entry of a task's tuple, so that only what is needed travels between workers."""
+        return [self.on_host(_part, key, index=index) for index in range(count)]
 
     def _add(self, name: str, task: Callable[..., Any], inputs: Sequence[Key | list[Key]]) -> Key:
         key = (f"{name.lstrip('_')}-{self._token}", len(self._tasks))

@@ -16,7 +16,7 @@ from ..arrays.operands import as_operand, lapack_type, require_matrices, solve_t
 from ..runtime.device import Device
 from ..runtime.views import DType, Shape
 from ..strategies import Strategy, resolve
-from . import accuracy, estimates, factoring, stacks, substitution
+from . import estimates, factoring, repair, stacks, substitution
 from .graph import Graph, Input, Key, cut, origins
 from .places import finite_b
 from .workers import DeviceName, widest_panel
@@ -46,15 +46,13 @@ def solve(
         return stacks.solve(graph, a, b, shape, name, bool(check))
     n, width = a.shape[0], _width(panel_width, a.shape, dtype, device)
     panels = graph.panels(a, width)
-    norms = estimates.norms(graph, panels) if check else None
-    lu, piv = factoring.factor(graph, norms.panels if norms else panels, n, name, warn=False)
-    order = graph.on_host(substitution.order_of, piv)
 
     def solved(columns: list[Key]) -> list[Key]:
-        if norms is None:
-            return [substitution.substitute(graph, lu, order, key) for key in columns]
-        solutions = [accuracy.refined(graph, panels, lu, order, key, norms.stats) for key in columns]
-        return accuracy.judged(graph, solutions, estimates.condition(graph, lu, norms.stats), n)
+        if check:
+            return repair.solve(graph, panels, columns, name)
+        lu, piv, _ = factoring.factor(graph, panels, n, name)
+        order = graph.on_host(substitution.order_of, piv)
+        return [substitution.substitute(graph, lu, order, key) for key in columns]
 
     return _by_columns(graph, "solve", b, width, bool(check), solved)
 
@@ -75,8 +73,8 @@ def lu_factor(
         return _empty(a.shape, dtype), _empty((0,), np.dtype(np.int32))
     width = _width(panel_width, a.shape, dtype, device)
     panels = graph.panels(a, width)
-    scanned = estimates.norms(graph, panels).panels if check_finite else panels
-    lu, piv = factoring.factor(graph, scanned, m, name, warn=True)
+    scanned = estimates.scanned(graph, panels).panels if check_finite else panels
+    lu, piv, _ = factoring.factor(graph, scanned, m, name, warn=True)
     return (
         graph.array("lu", [panel.key for panel in lu], ((m,), cut(n, width)), dtype),
         graph.array("piv", [piv], ((min(m, n),),), np.dtype(np.int32)),

@@ -1,7 +1,4 @@
-"""Solving with factors that lie in panels: the right-hand sides visit each panel going down, then going up.
-
-A graph cannot branch, so None stands for right-hand sides that need no solve, and passes straight through.
-"""
+"""Solving with factors that lie in panels: the right-hand sides visit each panel going down, then up."""
 
 from collections.abc import Sequence
 
@@ -38,15 +35,13 @@ def solve_unpivoted(graph: Graph, lu: Sequence[Panel], x: Key, trans: int) -> Ke
     return x
 
 
-def _permute(x: Array | None, order: Array, inverse: bool) -> Array | None:
-    return None if x is None else x[np.argsort(order) if inverse else order]
+def _permute(x: Array, order: Array, inverse: bool) -> Array:
+    return x[np.argsort(order) if inverse else order]
 
 
 def _substitute(
-    stream: Stream, panel: Array, x: Array | None, start: int, down: bool, trans: int, dtype: DType
-) -> Array | None:
-    if x is None:
-        return None
+    stream: Stream, panel: Array, x: Array, start: int, down: bool, trans: int, dtype: DType
+) -> Array:
     if info := first_zero(panel[start:], start):
         raise diagnostics.singular(np.array(info), ())
     in_l = down != bool(trans)

@@ -24,14 +24,17 @@ SKIP = -(2**31)  # as in kernels/util/copy.cl
 class Solution:
     """The host arrays have an entry for each right-hand side; see kernels/checks/backward_error.cl."""
 
-    x: View
+    x: Any  # a View; in a Dask graph, a host array
     errors: Array
     scores: Array
     refinements: Array
 
     @property
     def converged(self) -> Array:
-        return np.asarray(self.scores < error_limit(self.x.dtype, self.x.rows))
+        return np.asarray(self.scores < error_limit(self.x.dtype, self.x.shape[-2]))
+
+    def passed(self, least: float) -> Array:
+        return np.asarray(self.converged | ((self.scores < least) & (self.refinements == 0)))
 
 
 def progress(errors: Array, new: Array, active: Array, n: int) -> tuple[Array, Array]:

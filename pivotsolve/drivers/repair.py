@@ -43,7 +43,7 @@ def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
     # A column that passed its plan's checks is left alone. Without scaling, those fail from a score of 1.
     least = 0 if not x else error_limit(b.dtype, b.rows) if factors.row_powers else 1
     solution = refined(stream, factors, b, x, trans, least)
-    passed = solution.converged | ((solution.scores < least) & (solution.refinements == 0))
+    passed = solution.passed(least)
     if triangles := factors.triangles:
         again, lower = _substituted(stream, factors, triangles.info, b, trans), triangles.members
         _take(stream, solution, again, np.broadcast_to(lower, passed.shape))
@@ -54,12 +54,11 @@ def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
             return repair(stream, factors.in_full_precision(), b, None, trans, nan)
         with contextlib.suppress(MemoryError):  # the caller warns of what there is
             other = factors.otherwise_scaled
-            # Units made a pivot zero if the other matrix is too far from singular for rounding to explain.
-            rcond = (other_stats := other.statistics())[..., Stat.RCOND, None]
-            regular = (info != 0) & (rcond > b.rows * error_limit(b.dtype, b.rows))
+            regular = (info != 0) & is_regular(other_stats := other.statistics(), b.rows)
             if (failed := failed & ((info == 0) | regular)).any():
                 again = refined(stream, other, b, None, trans, 0)
-                _take(stream, solution, again, failed & (regular | _is_better(again, solution, other)))
+                better = is_better(again, solution, equilibrated=bool(other.row_powers))
+                _take(stream, solution, again, failed & (regular | better))
                 info, stats = np.where(regular, 0, info), np.where(regular, other_stats, stats)
     if nan:
         stream.run(invalidate, (solution.x, upload(stream, info, INT)), nan)
@@ -98,12 +97,17 @@ def _substituted(stream: Stream, factors: Factors, info: Array, b: View, trans: 
     return refined(stream, dataclasses.replace(factors, info=upload(stream, info, INT)), b, x, trans, np.inf)
 
 
-def _is_better(again: Solution, first: Solution, factors: Factors) -> Array:
-    """Scores under two scalings compare only as passed or not. Equilibrated `factors` also win with a smaller
-    error, but others do not, since their norms may overlook an equation."""
+def is_regular(stats: Array, n: int) -> Array:
+    """Too far from singular for rounding to explain, so that a zero pivot in other units is due to them."""
+    return stats[..., Stat.RCOND, None] > n * error_limit(stats.dtype, n)
+
+
+def is_better(again: Solution, first: Solution, equilibrated: bool) -> Array:
+    """Scores under two scalings compare only as passed or not. An `equilibrated` solution also wins with a
+    smaller error, but another does not, since its norms may overlook an equation."""
     errors = np.where(np.isnan(first.errors), np.inf, first.errors)
-    smaller = (errors >= error_limit(again.x.dtype, again.x.rows)) & (again.errors < errors)
-    return again.converged | smaller if factors.row_powers else again.converged
+    smaller = (errors >= error_limit(again.x.dtype, again.x.shape[-2])) & (again.errors < errors)
+    return again.converged | smaller if equilibrated else again.converged
 
 
 def _take(stream: Stream, solution: Solution, again: Solution, wanted: Array) -> None:

@@ -139,7 +139,7 @@ def test_the_graph_is_quadratic_in_the_panels():
     for panels in (16, 64):
         graph = dict(ps.dask.solve(a, b, panel_width=1024 // panels).dask)
         edges = sum(len(get_dependencies(graph, key)) for key in graph)
-        assert panels**2 / 2 < len(graph) < panels**2 / 2 + 50 * panels
+        assert panels**2 < len(graph) < panels**2 + 100 * panels  # half is for a second attempt
         assert edges < 3 * len(graph)
 
 
@@ -250,8 +250,34 @@ def test_refinement_repairs_pivot_growth():
 
 
 def test_a_residual_that_underflows_passes_nothing():
-    a = np.array([[3, 1], [1, 2]]) * 5e-324
-    assert "underflow" in complaint(LinAlgWarning, solved, a, np.full(2, 5e-324))
+    a = np.array([[3.0, 1], [1, 2]])
+    with numerical_warnings() as texts:
+        assert_allclose(solved(a * 5e-324, np.full(2, 5e-324)), [0.2, 0.4], rtol=1e-15)
+    assert not texts
+    assert "underflow" in complaint(LinAlgWarning, solved, a * 1e200, np.full(2, 1e-120))
+    assert "overflow" in complaint(LinAlgWarning, solved, a * 1e-200, np.full(2, 1e200))
+
+
+def test_a_lower_triangle_keeps_its_digits_and_its_zeros():
+    a = np.tril(np.random.default_rng(0).standard_normal((40, 40)))
+    with numerical_warnings():
+        inverse = solved(a, np.eye(40))
+    expected = scipy.linalg.solve_triangular(a, np.eye(40), lower=True)
+    assert not np.triu(inverse, 1).any()
+    assert abs(inverse - expected).max() < 1e-13 * abs(expected).max()
+
+
+def test_only_a_failure_is_factored_again(monkeypatch):
+    shapes, factor = [], factoring.factor
+    monkeypatch.setattr(factoring, "factor", lambda *given: shapes.append(given[1].rows) or factor(*given))
+    a, x = random_matrix(40, cond=3), np.cos(np.arange(40))
+    solved(a, a @ x)
+    assert shapes == [40, 24, 8]
+    a[0, 0] = 1e-17
+    a[0] *= 1e30
+    with pytest.warns(LinAlgWarning, match="ill-conditioned"):
+        assert_allclose(solved(a, a @ x), x, rtol=0, atol=1e-14)
+    assert shapes == [40, 24, 8] * 3
 
 
 def test_growth_beyond_repair_is_named():
