@@ -191,6 +191,11 @@ def echelon_forms(device: ps.Device, dtype: DType) -> None:
         assert form.pivot_columns.tolist() == [*range(1, 7), *range(9, 17)]
     np.testing.assert_allclose(a @ form.null_space(), 0, atol=1e-3)
     np.testing.assert_allclose(a @ ps.solve_rectangular(a, a[:, 1], device=device), a[:, 1], atol=1e-3)
+    assert ps.echelon(np.ones((2, 40), dtype), tol=1e-3, device=device).rank == 1
+    in_units = np.array([[1, 0, 1], [0, 1e-20, 0], [2, 0, 2]], dtype)
+    with warnings.catch_warnings(action="ignore"):
+        x = ps.solve_rectangular(in_units, in_units.sum(axis=1), strategy="workgroup", device=device)
+    np.testing.assert_allclose(x, [2, 1, 0], atol=1e-3)
 
 
 def the_rest(device: ps.Device, dtype: DType) -> None:

@@ -1,142 +1,157 @@
-"""Row echelon forms of [A | B], where only A's columns can hold pivots. See kernels/solve/echelon.cl."""
+"""Row echelon forms. See kernels/solve/echelon.cl; rank.py judges their decisions."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..runtime.plan import MEMORY_COST, STATUS, Field, Plan
-from ..runtime.source import kernel
-from ..runtime.views import INT, DType, View, ceil_div, real_type
+from ..runtime.source import Kernel, kernel
+from ..runtime.views import INT, DType, View, ceil_div, real_type, round_up
 from ..tuning.settings import settings_of
-from .blas.gemm import gemm, gemv
-from .blas.lacpy import allocate_padded, band, copy
+from .blas.lacpy import allocate_padded, band, copy, scale
 from .blas.lange import column_norms
 from .blas.trsm import trsm
+from .checks import check_finite
 from .getrf import blocked, getrf
-
-MARGIN = 10
 
 
 class Form(NamedTuple):
-    """An echelon form, as far as it is known."""
+    """An echelon form, as far as it is known. Each list is a row, and those of indices are padded with -1."""
 
     matrix: View
     rank: View
-    close: View
     pivot_columns: View
-    pivot_rows: View
+    row_of: View  # each column's row in the form: the inverse of pivot_columns
+    sizes: View  # of each column's best candidate
+    swaps: View  # for each column that took a step of elimination, how far under the diagonal its row lay
 
 
-def norm(plan: Plan, a: View) -> View:
-    """The ∞-norm of each matrix. Reports NaN and inf, also those of an overflow."""
-    real = real_type(a.dtype)
-    sums, largest = plan.allocate(real, a.batch_count, 1, a.rows), plan.allocate(real, a.batch_count, 1, 1)
-    column_norms(plan, sums, plan.null(real), a.transposed())
-    column_norms(plan, plan.null(real), largest, sums.transposed(), check_finite=True)
-    return largest
+def filled(plan: Plan, dtype: DType, batch_count: int, rows: int, cols: int, word: int = 0) -> View:
+    plan.fill(view := plan.allocate(dtype, batch_count, rows, cols), word)
+    return view
 
 
-def default_tolerance(plan: Plan, norms: View, size: int) -> View:
-    views = (plan.allocate_like(norms), norms)
-    _launch(plan, "default_tolerance", norms.dtype, norms.size, [*views], (views, norms.size, size))
-    return views[0]
+def start(plan: Plan, a: View) -> dict[str, View]:
+    """A Form with no pivots yet."""
+    batch_count, m, n = a.shape
+    lists = (INT, 1, 0), (INT, min(m, n), -1), (INT, n, -1), (real_type(a.dtype), n, 0), (INT, n, -1)
+    rows = [filled(plan, dtype, batch_count, 1, length, word) for dtype, length, word in lists]
+    return Form(filled(plan, a.dtype, *a.shape), *rows)._asdict()
 
 
-def factor(plan: Plan, a: View, b: View, strategy: str) -> View:
-    """Plain LU. Its U is the echelon form, unless a column has no pivot."""
-    w = (
-        copy(plan, allocate_padded(plan, a.dtype, a.batch_count, a.rows, a.cols + b.cols), a, b)
-        if b.cols
-        else a
-    )
-    return getrf(plan, w, strategy, a.dtype, overwrite=False, check=False, estimate=False)["lu"]
+def factor(plan: Plan, a: View, tolerance: View, strategy: str) -> dict[str, View]:
+    """The Form that plain LU gives, and `lifts` of zero. It is wrong if a skipped column is reported."""
+    factors = getrf(plan, a, strategy, a.dtype, overwrite=False, check=False, estimate=False)
+    form, lifts = start(plan, a), filled(plan, INT, a.batch_count, 1, a.cols)
+    collect(plan, *form.values(), factors["lu"], factors["piv"], tolerance, lifts, 0)
+    return form | {"lifts": lifts}
 
 
-def eliminate(plan: Plan, a: View, b: View, tolerance: View, strategy: str, count: int) -> View:
-    """Takes `count` columns of [a | b], and skips those with no pivot. What remains lies after them."""
-    w = allocate_padded(plan, a.dtype, a.batch_count, a.rows + count, a.cols + b.cols)
-    copy(plan, w.row_range(0, a.rows), a, b)
+def block_width(rows: int) -> int:
+    """Each column needs a spare row while it is eliminated, so they are taken a block at a time."""
+    return round_up(max(rows // 4, min(4 * rows, 256)), 32)
+
+
+def eliminate(
+    plan: Plan, a: View, tolerance: View, lifts: View | None, strategy: str, count: int
+) -> dict[str, View]:
+    """Takes `count` columns of a·2**lifts, and skips those with no pivot. The rest lies after them in `w`."""
+    w = allocate_padded(plan, a.dtype, a.batch_count, a.rows + count, a.cols)
+    if lifts:
+        scale(plan, w.row_range(0, a.rows), a, lifts)
+    else:
+        copy(plan, w.row_range(0, a.rows), a)
     band(plan, spare := w.row_range(a.rows), spare, -1, -1)
     piv, info = plan.allocate(INT, a.batch_count, count, 1), plan.allocate(INT, a.batch_count, 1, 1)
     blocked(plan, w, piv, info, strategy, keep_lower=False, tolerance=tolerance)
-    return w
-
-
-def start(plan: Plan, a: View, extra_columns: int) -> dict[str, View]:
-    """A Form with no pivots yet."""
-    batch_count, m, n = a.shape
-    lists = [plan.allocate(INT, batch_count, length, 1) for length in (1, 1, min(m, n), n)]
-    form = Form(plan.allocate(a.dtype, batch_count, m, n + extra_columns), *lists)
-    for view, word in zip(form, (0, 0, -1, -1, -1), strict=True):
-        plan.fill(view, word)
-    return form._asdict()
+    return {"w": w, "piv": piv}
 
 
 def collect(plan: Plan, *arguments: Any) -> None:
-    """Adds the first `count` rows of w, which starts at column `first`, to a Form. Reports a skipped column
-    as singular, and a close decision as ill-conditioned."""
-    *fields, w, tolerance, first, count = arguments
+    """Adds to a Form the eliminated rows of w, which starts at column `first`. Reports a skipped column as
+    singular, and an overflow."""
+    *fields, w, piv, tolerance, lifts, first = arguments
+    form, top = Form(*fields), w.row_range(0, piv.rows)
+    views, job = (*form[1:], w, piv, tolerance), (first, piv.rows, form.pivot_columns.cols)
+    by_entries(plan, _kernel("find_pivots", w), form.rank.shape, [*views, STATUS], job, each=piv.rows)
+    moved = form.matrix.col_range(first), top, form.row_of.col_range(first), lifts.col_range(first)
+    by_entries(plan, _kernel("place_rows", w), top.shape, [*moved, STATUS])
+
+
+def survey(plan: Plan, rest: View, sizes: View, tolerance: View) -> View:
+    """Fills in the `sizes` of the columns that remain. Counts them from the first that has a candidate."""
+    column_norms(plan, plan.null(sizes.dtype), sizes, rest)
+    views = (live := filled(plan, INT, 1, 1, 1), sizes, tolerance)
+    by_entries(plan, _kernel("count_live", rest), sizes.shape, views)
+    return live
+
+
+def pivot_rows(plan: Plan, form: Form) -> View:
+    """The row of A that gave each pivot."""
+    rows = plan.allocate_like(form.pivot_columns)
+    views = rows, form.pivot_columns, form.swaps
+    by_entries(plan, _kernel("trace_rows", form.matrix), rows.shape, views, each=form.swaps.cols)
+    return rows
+
+
+def finish(plan: Plan, *arguments: Any) -> None:
+    """Gives a Form's matrix the units of A, and may reduce it. Reports what does not fit in the type."""
+    *fields, row_powers, col_powers, reduced = arguments
     form = Form(*fields)
-    views = (*form[1:], w, tolerance)
-    job = (views, w.batch_count, first, count, form.pivot_columns.rows)
-    _launch(plan, "find_pivots", w.dtype, w.batch_count, [*views, STATUS], job, count)
-    top = w.row_range(0, count)
-    moved = (form.matrix.col_range(first), top, form.pivot_rows.row_range(first))
-    _launch(plan, "place_rows", w.dtype, top.size, [*moved, STATUS], (moved, plan.null(INT), top.shape))
+    top = form.matrix.row_range(0, form.pivot_columns.cols)
+    views = top, pivot_rows(plan, form), form.pivot_columns, row_powers, col_powers
+    by_entries(plan, _kernel("restore_units", top), top.shape, [*views, STATUS])
+    if reduced:
+        check_finite(plan, copy(plan, top, reduce(plan, top, form.pivot_columns)))
 
 
-def reduce(plan: Plan, matrix: View, pivot_columns: View, first: int = 0) -> View:
-    """Columns `first` onwards of the reduced form, for the rows that can hold a pivot."""
-    top, k = matrix.row_range(0, pivot_columns.rows), pivot_columns.rows
-    triangle = take(plan, top, k, k, cols=pivot_columns)
+def reduce(plan: Plan, matrix: View, pivot_columns: View) -> View:
+    """The reduced form, for the rows that can hold a pivot."""
+    top, k = matrix.row_range(0, pivot_columns.cols), pivot_columns.cols
     # The kernels for few columns round their divisions, and would leave traces in place of zeros.
-    cols = top.cols - first
-    y = allocate_padded(
-        plan, top.dtype, top.batch_count, k, max(cols, settings_of(plan, top).few_columns + 1)
-    )
-    copy(plan, y.col_range(0, cols), top.col_range(first))
-    if y.cols > cols:
-        band(plan, padding := y.col_range(cols), padding, -1, -1)
-    trsm(plan, triangle, y, lower=False, unit=False)
-    return y.col_range(0, cols)
+    width = max(top.cols, settings_of(plan, top).few_columns + 1)
+    y = allocate_padded(plan, top.dtype, top.batch_count, k, width)
+    copy(plan, y.col_range(0, top.cols), top)
+    if width > top.cols:
+        band(plan, padding := y.col_range(top.cols), padding, -1, -1)
+    trsm(plan, take(plan, top, cols=pivot_columns), y, lower=False, unit=False)
+    return y.col_range(0, top.cols)
 
 
-def reduce_in_place(plan: Plan, matrix: View, pivot_columns: View) -> None:
-    reduced = reduce(plan, matrix, pivot_columns)
-    copy(plan, matrix.row_range(0, reduced.rows), reduced)
-    column_norms(plan, nothing := plan.null(real_type(matrix.dtype)), nothing, reduced, check_finite=True)
-
-
-def solve(
-    plan: Plan, a: View, b: View, matrix: View, pivot_columns: View, pivot_rows: View
-) -> dict[str, View]:
-    """Returns `x`, with zeros for the free variables, and each column's largest entry in x, b and b - a x."""
-    x = take(plan, reduce(plan, matrix, pivot_columns, a.cols), a.cols, b.cols, rows=pivot_rows)
-    residual, real = plan.allocate_like(b), real_type(a.dtype)
-    if x.cols <= settings_of(plan, x).few_columns:
-        gemv(plan, residual, b, a, x)
-    else:
-        gemm(plan, copy(plan, residual, b), a, x)
-    peaks = plan.allocate(real, x.batch_count, 3, x.cols)
-    for row, view in enumerate((x, b, residual)):
-        column_norms(plan, plan.null(real), peaks.row_range(row, row + 1), view)
-    return {"x": x, "peaks": peaks}
-
-
-def null_space(plan: Plan, matrix: View, pivot_columns: View, pivot_rows: View, free: View) -> View:
-    """One vector for each free column: that variable is 1, and the other free ones are 0."""
-    return take(plan, reduce(plan, matrix, pivot_columns), matrix.cols, free.rows, pivot_rows, free)
+def null_space(plan: Plan, matrix: View, pivot_columns: View, row_of: View, free: View) -> View:
+    """One vector for each free column: that variable is 1, and the other free ones are 0.
+    Reports an overflow."""
+    basis = take(plan, reduce(plan, matrix, pivot_columns), row_of, free, for_null_space=True)
+    check_finite(plan, basis)
+    return basis
 
 
 def take(
-    plan: Plan, source: View, height: int, width: int, rows: View | None = None, cols: View | None = None
+    plan: Plan, source: View, rows: View | None = None, cols: View | None = None, for_null_space: bool = False
 ) -> View:
-    out = plan.allocate(source.dtype, source.batch_count, height, width)
-    views = (out, source, rows or plan.null(INT), cols or plan.null(INT))
-    _launch(plan, "take", out.dtype, out.size, [*views], (views, out.shape))
+    shape = source.batch_count, rows.cols if rows else source.rows, cols.cols if cols else source.cols
+    views = (
+        out := plan.allocate(source.dtype, *shape),
+        source,
+        rows or plan.null(INT),
+        cols or plan.null(INT),
+    )
+    by_entries(plan, _kernel("take", out), shape, views, for_null_space)
     return out
 
 
-def _launch(
-    plan: Plan, name: str, dtype: DType, items: int, buffers: list[View | int], job: Field, each: int = 1
+def by_entries(
+    plan: Plan,
+    function: Kernel,
+    extent: tuple[int, int, int],
+    buffers: Sequence[View | int],
+    *job: Field,
+    each: int = 1,
 ) -> None:
-    function = kernel(f"solve/echelon#{name}", dtype, 64, MARGIN=MARGIN)
-    plan.launch(function, ceil_div(items, 64), buffers, job, work=64 * each * MEMORY_COST)
+    """Launches a kernel of kernels/solve/entries.h, whose work-items move `each` entries."""
+    views, groups = [view for view in buffers if isinstance(view, View)], ceil_div(math.prod(extent), 64)
+    plan.launch(function, groups, buffers, views, job, extent, work=64 * each * MEMORY_COST)
+
+
+def _kernel(name: str, like: View) -> Kernel:
+    return kernel(f"solve/echelon#{name}", like.dtype, 64)

@@ -70,5 +70,5 @@ Pages = Annotated[
     typer.Option(help="Which axis of a .mat file's array counts its matrices.", rich_help_panel=_READING),
 ]
 Tolerance = Annotated[
-    float | None, typer.Option(help="A pivot must be larger than this. Default: max(m, n)·ε·‖A‖∞.")
+    float | None, typer.Option(help="A pivot must be larger than this. Default: its own rounding error.")
 ]

@@ -11,6 +11,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose
+from rational import reduced_form
 from support import numerical_warnings, shrunken
 
 import pivotsolve as ps
@@ -34,6 +35,8 @@ DOORS = {
     "kept, transposed": lambda a, b: ps.factor(a.T).solve(b, trans=1),
     "kept, equilibrated": lambda a, b: ps.factor(a, equilibrate=True).solve(b),
     "kept, mixed": lambda a, b: ps.factor(a, precision="mixed").solve(b),
+    "rectangular": ps.solve_rectangular,
+    "dask": lambda a, b: ps.dask.solve(a, b, panel_width=4).compute(scheduler="sync"),
 }
 each_door = pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
 
@@ -46,14 +49,8 @@ def small_blocks():
 
 def exact_solution(a, b):
     """By elimination in fractions; None for a singular matrix."""
-    rows = [[Fraction(float(entry)) for entry in row] for row in np.column_stack([a, b])]
-    for j in range(len(a)):
-        rows[j:] = sorted(rows[j:], key=lambda row: row[j] == 0)
-        if (pivot := rows[j])[j] == 0:
-            return None
-        rows = [[x - row[j] / pivot[j] * y for x, y in zip(row, pivot, strict=True)] for row in rows]
-        rows[j] = [y / pivot[j] for y in pivot]
-    return [row[-1] for row in rows]
+    rows, columns = reduced_form(np.column_stack([a, b]))
+    return list(rows[:, -1]) if columns == list(range(len(a))) else None
 
 
 @st.composite
@@ -139,9 +136,8 @@ def test_right_or_warned_of(dtype, data):
 def test_units_cost_no_digits(door, a, b, x):
     with numerical_warnings() as texts:
         assert_allclose(door(np.array(a), np.array(b, float)), x, rtol=1e-14)
-    assert (
-        not texts or door is DOORS["kept, transposed"]
-    )  # whose factors have no zero pivot, and a tiny rcond
+    # The transpose's factors have no zero pivot, and a tiny rcond.
+    assert door is DOORS["kept, transposed"] or all("depends on the units" in text for text in texts)
 
 
 @each_door

@@ -1,7 +1,6 @@
 """Echelon forms and rectangular systems, against exact elimination and SciPy."""
 
 import pickle
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -10,27 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
+from rational import reduced_form
 from support import BLOCKED, DTYPES, M, V, X, numerical_warnings, shrunken
 from teams import each_barrier
 
 import pivotsolve as ps
-from pivotsolve.testing import random_matrix
-
-
-def exact(a):
-    """The reduced form and its pivot columns, in rational numbers."""
-    rows, columns = [[Fraction(int(entry)) for entry in row] for row in a], []
-    for j in range(a.shape[1]):
-        r = len(columns)
-        if (p := next((i for i in range(r, len(rows)) if rows[i][j]), None)) is not None:
-            rows[r], rows[p] = rows[p], rows[r]
-            rows[r] = pivot = [entry / rows[r][j] for entry in rows[r]]
-            rows = [
-                row if row is pivot else [x - row[j] * y for x, y in zip(row, pivot, strict=True)]
-                for row in rows
-            ]
-            columns.append(j)
-    return np.array(rows, float), columns
+from pivotsolve.testing import random_matrix, wilkinson
 
 
 def dependent(m, n, rank, dtype=np.float64, seed=0):
@@ -60,11 +44,11 @@ def test_integer_matrices_against_rational_elimination(strategy, data):
     m, n, rank = (data.draw(st.integers(low, high)) for low, high in ((1, 12), (1, 40), (0, 6)))
     rng = np.random.default_rng(data.draw(st.integers(0, 99)))
     a = rng.integers(-2, 3, (m, rank)) @ (rng.integers(-2, 3, (rank, n)) * (rng.random((rank, n)) < 0.5))
-    reduced, columns = exact(a)
+    reduced, columns = reduced_form(a)
     with shrunken():
         assert_echelon(a * 1.0, ps.echelon(a, tol=1e-9, strategy=strategy), columns, 1e-10)
         form = ps.echelon(a, reduced=True, tol=1e-9, strategy=strategy)
-    assert_allclose(form.matrix, reduced, atol=1e-10)
+    assert_allclose(form.matrix, reduced.astype(float), atol=1e-10)
     assert_array_equal(form.matrix[:, columns], np.eye(m, len(columns)))
 
 
@@ -166,11 +150,17 @@ def test_empty_matrices(shape):
 
 
 def test_bad_input():
+    huge = np.broadcast_to(M, (10**11, 3, 3))
     for call, error, message in (
         (lambda: ps.echelon([[1, np.nan]]), ValueError, r"a\[0, 1\] is nan"),
         (lambda: ps.solve_rectangular(M, [1, np.inf, 1]), ValueError, r"b\[1\] is inf"),
-        (lambda: ps.echelon(np.full((2, 3), 1e308)), LinAlgError, "overflows"),
+        (lambda: ps.echelon([[1e308, 1e308], [-1e308, 1e308]]), LinAlgError, "overflows"),
         (lambda: ps.solve_rectangular([[1e-300, 0]], [1e300]), LinAlgError, "overflows"),
+        (lambda: ps.echelon(np.array([[3, 1], [1, 0]]) * 5e-324), LinAlgError, "underflows"),
+        (lambda: ps.echelon([[1, 0], [np.inf, 1]]), ValueError, r"a\[1, 0\] is inf"),
+        (lambda: ps.echelon(huge), MemoryError, "too big"),
+        (lambda: ps.solve_rectangular(huge, V), MemoryError, "too big"),
+        (lambda: ps.echelon(np.zeros((1, 10**6))).null_space(), MemoryError, "too big"),
         (lambda: ps.echelon(M, tol=-1), ValueError, "tol must"),
         (lambda: ps.echelon(V), ValueError, "two-dimensional"),
         (lambda: ps.solve_rectangular(M[:2], V), ValueError, "needs 2 rows"),
@@ -197,22 +187,24 @@ def test_the_commands(run, save):
 
 
 def test_a_large_x_does_not_excuse_an_inconsistent_row():
-    with numerical_warnings() as texts:
+    with pytest.raises(LinAlgError, match=r"inconsistent.* 0\.25"):
         ps.solve_rectangular(np.float32([[1, 0], [0, 1e-5], [0, 0]]), np.float32([1, 1, 0.25]))
-    assert any("consistent only" in text and "0.25" in text for text in texts)
+    a = np.float32([[1, 1], [1, 1 + 2**-12], [2, 2 + 2**-12]])  # rounding x could explain this one
+    with pytest.warns(scipy.linalg.LinAlgWarning, match="consistent only"):
+        ps.solve_rectangular(a, np.float32([0, 1, 1 + 2**-9]))
 
 
 def test_full_row_rank_is_never_inconsistent():
-    growing = np.eye(64) - np.tri(64, k=-1)
-    growing[:, -1] = 1
-    for a, b in (growing, random_matrix((64, 1))), ([[1e300]], [1e-300]):
+    for a, b in (wilkinson(200), random_matrix((200, 1))), ([[1e300]], [1e-300]):
         with numerical_warnings() as texts:
             ps.solve_rectangular(a, b)
-        assert ["inaccurate" in text for text in texts] == [True]
+        assert "inaccurate" in texts[-1]
 
 
 def test_a_null_space_that_overflows_is_refused():
-    form = ps.echelon(np.float32(np.eye(200, 201) - np.triu(np.ones((200, 201)), 1)))
+    with pytest.warns(scipy.linalg.LinAlgWarning, match="in doubt"):
+        form = ps.echelon(np.float32(np.eye(200, 201) - np.triu(np.ones((200, 201)), 1)))
+    assert form.rank == 200
     with pytest.raises(LinAlgError, match="overflows float32"):
         form.null_space()
 
@@ -220,3 +212,35 @@ def test_a_null_space_that_overflows_is_refused():
 def test_a_form_can_be_pickled():
     form = ps.echelon([[1, 2, 1], [2, 4, 0]])
     assert_allclose(pickle.loads(pickle.dumps(form)).null_space(), form.null_space())
+
+
+def test_each_equation_is_judged_by_its_own_size():
+    a = [[1, 0], [0, 1], [0, 1]]
+    for system in (
+        (np.float32(a), np.float32([1e6, 1, 2])),
+        (a, [1e20, 0, 1]),
+        ([[1e200], [1e-200]], [1e200, 0]),
+    ):
+        with pytest.raises(LinAlgError, match="inconsistent"):
+            ps.solve_rectangular(*system)
+    # The last equation inherits the rounding of the first two, which is far above its own.
+    x = ps.solve_rectangular([[3, 1], [7, 2], [0, 1]], [1e9 + 1, 7e9 / 3 + 2, 1])
+    assert_allclose(x, [1e9 / 3, 1], rtol=1e-5)
+
+
+def test_a_large_equation_does_not_hide_a_small_one():
+    a, x = np.array([[1, 1e14], [1, 1e-3]]), [1 / 3, 1 / 7]
+    assert_allclose(ps.solve_rectangular(a, a @ x), x, rtol=1e-15)
+    wide = np.hstack([a, a])[[0, 1, 1]]
+    assert_allclose(ps.solve_rectangular(wide, (a @ x)[[0, 1, 1]]), [*x, 0, 0], rtol=1e-15)
+
+
+def test_a_regular_matrix_gives_the_bits_and_the_warning_of_solve():
+    b, lower = (
+        random_matrix((BLOCKED, 2), seed=1),
+        np.tril(np.random.default_rng(0).normal(size=(BLOCKED,) * 2)),
+    )
+    for a in random_matrix(BLOCKED), lower:
+        with numerical_warnings() as texts:
+            assert_array_equal(ps.solve_rectangular(a, b), ps.solve(a, b))
+        assert len(texts) == 2 * (a is lower) and len(set(texts)) < 2

@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from pivotsolve.algorithms import checks, determinant, echelon, geequ, getrs
+from pivotsolve.algorithms import checks, determinant, echelon, geequ, getrs, rank, rectangular
 from pivotsolve.algorithms.blas import lacpy
 from pivotsolve.algorithms.gesv import gesv
 from pivotsolve.algorithms.getrf import getrf
@@ -102,7 +102,8 @@ def other_kernels(able, dtype):
         determinant.determinant(plan, contiguous(2, dtype, members, n, n), strategy)
     checks.judge_last_pivot(plan, a, piv)
     geequ.scale_matrix(plan, a)
-    echelon.take(plan, a, 3, 3)
+    rank.triangles_eliminated(plan, a)
+    rectangular.core(plan, a, a, *echelon.start(plan, a).values())
     lacpy.gather(plan, a, [(9, 8)], np.dtype(np.int64), dtype, a.shape)
     barriers = ["counter"] + ["cluster"] * (able.cluster > 0)
     tests = [selftest._kernel(settings_for(plan.target, selftest.FLOAT), barrier) for barrier in barriers]

@@ -76,3 +76,17 @@ def assert_slogdets(batch, *results):
         np.testing.assert_array_equal(found_signs, signs)
         np.testing.assert_array_equal(found_logs[~regular], -np.inf)
         np.testing.assert_array_less(abs(found_logs[regular] - logs[regular]), allowed[regular])
+
+
+def reduced_form(a):
+    """The reduced echelon form of a real matrix, in fractions, and its pivot columns."""
+    rows, columns = np.array([[Fraction(entry) for entry in row] for row in np.asarray(a).tolist()]), []
+    for j in range(rows.shape[1]):
+        r = len(columns)
+        if (candidates := np.flatnonzero(rows[r:, j])).size:
+            rows[[r, r + candidates[0]]] = rows[[r + candidates[0], r]]
+            pivot = rows[r] / rows[r, j]
+            rows -= np.outer(rows[:, j], pivot)
+            rows[r] = pivot
+            columns.append(j)
+    return rows, columns

@@ -35,7 +35,7 @@ def factoring(able, dtype, m, n, rounded=None):
 
 
 def eliminating(able, dtype, m, n):
-    return cards.record(able, echelon.eliminate, dtype, [(1, m, n), (1, m, 2), (1, 1, 1)], "auto", min(m, n))
+    return cards.record(able, echelon.eliminate, dtype, [(1, m, n), (1, 1, 1)], None, "auto", min(m, n))
 
 
 CASES = {
