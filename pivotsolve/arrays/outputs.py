@@ -57,7 +57,12 @@ def span(x: Strided) -> tuple[int, int]:
 def write(stream: Stream, batch: Batch, out: Operand) -> None:
     """Copy a result into an array with any strides."""
     if isinstance(out, np.ndarray):
-        out[...] = download(stream, batch).reshape(out.shape)
+        if isinstance(batch, View) and batch.shape[1:] == out.shape[-2:] and not out.flags.c_contiguous:
+            batch, out = batch.transposed(), out.mT  # the device transposes far faster than the host
+        if out.flags.c_contiguous:
+            download(stream, batch, out.reshape(batch.shape))
+        else:
+            out[...] = download(stream, batch).reshape(out.shape)
         return
     source, size = packed(stream, upload(stream, batch, out.dtype)), out.dtype.itemsize
     if source.data is out.data and source.offset * size == out.offset:
