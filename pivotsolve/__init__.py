@@ -18,6 +18,7 @@ from .runtime.targets import release_memory
 
 if TYPE_CHECKING:
     from . import testing as testing
+    from .acceleration import accelerate
     from .bench.tuner import tune
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ __all__ = [
     "Factorization",
     "FallbackWarning",
     "Report",
+    "accelerate",
     "choose",
     "det",
     "devices",
@@ -51,6 +53,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in ("testing", "dask", "torch", "jax"):
         return importlib.import_module(f".{name}", __name__)
+    if name == "accelerate":
+        return importlib.import_module(".acceleration", __name__).accelerate
     if name == "tune":
         return importlib.import_module(".bench.tuner", __name__).tune
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

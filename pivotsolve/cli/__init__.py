@@ -16,6 +16,7 @@ from ._devices import devices, tune
 from ._echelon import echelon
 from ._factor import factor
 from ._output import BAD_INPUT, NUMERICAL_FAILURE, complain, print_json_error
+from ._run import SETTINGS, Program, run
 from ._solve import solve
 
 __all__ = ["main"]
@@ -25,6 +26,7 @@ _app = typer.Typer(
 )
 for _command in (solve, echelon, factor, devices, check, bench, tune):
     _app.command()(_command)
+_app.command(context_settings=SETTINGS)(run)
 
 
 def _print_version(wanted: bool) -> None:
@@ -46,12 +48,20 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Always ends in `SystemExit`. Commands print their JSON last, so after an error there is none yet."""
+    """Always ends in `SystemExit`."""
+    _command_line(arguments).run()
+
+
+def _command_line(arguments: Sequence[str] | None) -> Program:
+    """Only `run` returns. Commands print their JSON last, so after an error there is none yet."""
     as_json = "--json" in (sys.argv[1:] if arguments is None else arguments)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
         try:
             _app(arguments, prog_name="pivotsolve")
+            sys.exit()
+        except Program as program:
+            return program
         except SystemExit as stop:
             usage_error = stop.__context__  # which Typer has shown; its class depends on Typer's version
             if as_json and usage_error and hasattr(usage_error, "format_message"):

@@ -35,11 +35,11 @@ MOST_LAUNCHES = 12  # longer plans gain from clusters, a second stream and overl
 
 def card_for(context: mlir.LoweringRuleContext) -> Target | None:
     """The card to plan for, or None if XLA cannot launch the kernels."""
-    return _card() if (context.platforms or context.module_context.platforms)[0] == "cuda" else None
+    return card() if (context.platforms or context.module_context.platforms)[0] == "cuda" else None
 
 
 @functools.cache
-def _card() -> Target | None:
+def card() -> Target | None:
     """There is one if JAX's cards are all alike and XLA passes a trial on the first."""
     if jax.__version_info__ < OLDEST_JAX or not cuda.cards().usable or jax.default_backend() != "gpu":
         return None

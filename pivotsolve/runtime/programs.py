@@ -1,8 +1,10 @@
 """Programs: plans that have been compiled for a context, and the cache that keeps them."""
 
+import contextlib
 import threading
+import time
 import weakref
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
@@ -24,6 +26,19 @@ T = TypeVar("T")
 
 # Settings changed for the current thread or task. Plans depend on them, so they are part of a plan's key.
 overrides: ContextVar[tuple[tuple[str, Any], ...]] = ContextVar("overrides", default=())
+
+
+class Stopwatch:
+    seconds = 0.0
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - start
+
+
+building = Stopwatch()  # for compiling kernels and loading them, which `accelerate` reports
 
 
 class Recipe(NamedTuple):
@@ -66,7 +81,8 @@ class Program:
         self.may_time_out = plan.may_time_out
         if self.waits or self.may_time_out:
             clearing.fill(contiguous(STATUS, WORD, 1, 1, len(CLEAR)), 0)
-        context.compile([launch.kernel for launch in launches + clearing.launches])
+        with building.running():
+            context.compile([launch.kernel for launch in launches + clearing.launches])
 
         self.clear = [context.instantiate(part) for part in clearing.parts if part]
         self.parts = [context.instantiate(part) for part in plan.parts]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ._systems import LEFT, RIGHT, VECTORS
 
-_DTYPES = {torch.float32, torch.float64, torch.complex64, torch.complex128}
+DTYPES = {torch.float32, torch.float64, torch.complex64, torch.complex128}
 
 
 def require_tensor(x: Any, name: str) -> None:
@@ -21,7 +21,7 @@ def require_tensor(x: Any, name: str) -> None:
 
 def operand(x: Any, name: str) -> Tensor:
     """A dense tensor of a dtype that the kernels take. Autocast turns half precision into float32."""
-    if isinstance(x, Tensor) and x.dtype in _DTYPES and x.layout is torch.strided:
+    if isinstance(x, Tensor) and x.dtype in DTYPES and x.layout is torch.strided:
         return x
     require_tensor(x, name)
     if x.dtype in (torch.float16, torch.bfloat16) and torch.is_autocast_enabled(x.device.type):

@@ -29,7 +29,7 @@ ALLOWED = [jax.export.DisabledSafetyCheck.custom_call(TARGET)]
 def _fresh_programs():
     with jax.enable_x64(True):
         yield
-    _launches._card.cache_clear()
+    _launches.card.cache_clear()
     jax.clear_caches()
 
 
@@ -173,7 +173,7 @@ def test_an_exported_program_runs():
 @pytest.mark.cuda
 def test_an_xla_without_the_custom_call_gets_the_callback():
     a, b = random((700, 16, 16), (700, 16, 1))
-    _launches._card.cache_clear()
+    _launches.card.cache_clear()
     jax.clear_caches()
     with mock.patch.object(_launches, "TARGET", "gone"), pytest.warns(FallbackWarning, match="gone"):
         assert_close(ours.solve(a, b), np.linalg.solve(a, b), 1e-6)

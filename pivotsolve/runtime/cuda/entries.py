@@ -7,6 +7,7 @@ text serves every shape of a size class, and the driver assembles it once.
 import re
 from typing import NamedTuple
 
+from ..programs import building
 from ..source import Kernel, source
 from ..views import ALIGNMENT
 
@@ -51,4 +52,5 @@ def entry(kernel: Kernel, count: int, pointers: tuple[int | None, ...], capabili
 def _ptx(text: str, capability: int) -> str:
     from . import compiler  # which needs the extra
 
-    return compiler.ptx(text, capability)
+    with building.running():
+        return compiler.ptx(text, capability)

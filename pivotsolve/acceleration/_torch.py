@@ -1,0 +1,78 @@
+"""torch. Kernels are registered for its own operators, below autograd, `vmap` and the compiler."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C._dynamo import eval_frame
+
+from ..torch import _aten
+from ..torch._arguments import DTYPES
+from ..torch._operator import are_plain
+from . import rules
+from .patches import Patches
+
+
+def install(patches: Patches, _: ModuleType) -> None:
+    if not hasattr(torch.library, "get_kernel"):
+        raise ImportError(f"accelerate needs torch 2.9 or later, but this is {torch.__version__}")
+    library = torch.library.Library("aten", "IMPL")
+    patches.callback(library._destroy)
+
+    def register(name: str, operator: Any, key: str, server: Callable[..., Any]) -> None:
+        original = torch.library.get_kernel(operator, key).call_boxed
+        kernel = patches.served(f"torch.linalg.{name}", original, server)
+        skip = eval_frame._FrameAction.SKIP  # the compiler must not look inside an eager call
+        eval_frame.set_code_exec_strategy(kernel.__code__, eval_frame._FrameExecStrategy(skip, skip))
+        with warnings.catch_warnings(action="ignore"):  # that a kernel is overridden
+            library.impl(operator, kernel, key, with_keyset=True)
+
+    for name, (packet, out_overload, ours) in _aten.OPERATORS.items():
+        serve = functools.partial(_serve, patches.always, ours)
+        with_out = getattr(packet, out_overload)
+        names = [argument.name for argument in with_out._schema.arguments if argument.is_out]
+        for device in ["CUDA"] * bool(torch.version.cuda) + ["CPU"] * patches.always:
+            register(name, packet.default, device, serve)
+            # torch's kernels call each other with `out`. At this key, only the program's own calls arrive.
+            register(name, with_out, f"Autograd{device}", functools.partial(_serve_into, serve, names))
+
+
+def _serve(always: bool, ours: Callable[..., Any], _: object, *operands: Tensor, **options: Any) -> Any:
+    a = operands[0]
+    if not always and rules.against_card(a.shape[-1], max(a.numel(), operands[-1].numel())):
+        return rules.TOO_SMALL
+    if not (a.numel() and operands[-1].numel()):
+        return rules.TOO_SMALL
+    if a.dtype not in DTYPES or operands[-1].dtype is not a.dtype:
+        return rules.NOT_FLOATS
+    if not options.pop("pivot", True):
+        return "pivot=False"
+    check_errors = options.pop("check_errors", False)
+    results = _aten.below_autograd(ours, *operands, **options)
+    # Nothing waits for a card, unless the original would.
+    if (check_errors and results[-1].any()) or (a.is_cpu and not all(x.isfinite().all() for x in results)):
+        return rules.NOT_FINITE
+    return results if len(results) > 1 else results[0]
+
+
+def _serve_into(serve: Callable[..., Any], names: list[str], keys: object, *args: Any, **kwargs: Any) -> Any:
+    out = [kwargs.pop(name) for name in names]
+    if not are_plain(tensors := (*args, *out)) or any(x.requires_grad for x in tensors):
+        return "out= with derivatives, or while tracing"
+    with torch._C._AutoDispatchBelowADInplaceOrView():
+        if type(results := serve(keys, *args, **kwargs)) is str:
+            return results
+    pairs = list(zip(out, results if len(out) > 1 else [results], strict=True))
+    if any(
+        (x.dtype, x.device) != (y.dtype, y.device) or (x.shape != y.shape and x.numel()) for x, y in pairs
+    ):
+        return "out has another dtype, device or shape"
+    for x, result in pairs:
+        if x.shape != result.shape:
+            x.resize_(result.shape).as_strided_(result.shape, result.stride())
+        x.copy_(result)
+    return tuple(out) if len(out) > 1 else out[0]

@@ -1,0 +1,44 @@
+"""Which calls pay. Each rule returns the reason against a call, or an empty string.
+
+They read only the operands' shapes and what is known of the device, so a run repeats bit for bit.
+"""
+
+import math
+from typing import Any
+
+from ..runtime.targets import stream_for
+from ..runtime.views import is_double
+from .rates import rates_of
+
+TOO_SMALL = "too small to gain"
+NOT_FLOATS = "not float32, float64, complex64 or complex128"
+NOT_FINITE = "singular, ill-conditioned or not finite"
+OVERWRITES = "the original works in place"
+
+# On a card, a call under both of these would gain only some tens of microseconds: see docs/performance.md.
+CARD_ORDER, CARD_ENTRIES = 96, 2**19
+# A host call with fewer entries in its matrices does not even start the device, which takes up to a second.
+HOST_ENTRIES = 2**18
+MARGIN, LEAST_GAIN = 1.5, 1e-3  # by which the host must be predicted to be slower: a factor, and seconds
+
+
+def against_card(n: int, entries: int) -> str:
+    """For arrays that are on the card already. `entries` counts the matrices and the right-hand sides."""
+    return TOO_SMALL if n < CARD_ORDER and entries < CARD_ENTRIES else ""
+
+
+def against_transfer(a: Any, dtype: Any, *, factor: bool, triangles: int, b: int, results: int) -> str:
+    """For host matrices that would be worked on in `dtype`, to `factor` them and solve with some `triangles`.
+
+    `b` and `results` count the entries that go up beside the matrices, and those that come down.
+    """
+    stream = stream_for(None, is_double(dtype))
+    if stream.device.kind != "gpu":
+        return "there is no GPU"
+    rates, n, per_product = rates_of(stream, is_double(dtype)), a.shape[-1], 4 if dtype.kind == "c" else 1
+    factoring = per_product * factor * math.prod(a.shape) * min(a.shape[-2:]) * 2 / 3
+    solving = per_product * triangles * n * results
+    on_host = factor * a.size * rates.host_entry + factoring * rates.host_factor + solving * rates.host_solve
+    moved = (a.size + b + results) * dtype.itemsize
+    on_device = moved * rates.byte + n * rates.column + (factoring + solving) * rates.flop
+    return "" if on_host > MARGIN * on_device + LEAST_GAIN else "the host is faster, with transfers counted"

@@ -1,0 +1,54 @@
+"""CuPy under the switch, against itself."""
+
+import numpy as np
+import pytest
+from support import SINGULAR, M, V
+
+import pivotsolve as ps
+
+cupy = pytest.importorskip("cupy")
+linalg = pytest.importorskip("cupyx.scipy.linalg")
+pytestmark = pytest.mark.cuda
+
+STACKED = {
+    "cupy.linalg.solve": lambda a, b: np.linalg.solve(a, b),
+    "cupy.linalg.inv": lambda a, b: cupy.linalg.inv(a),
+    "cupy.linalg.det": lambda a, b: cupy.linalg.det(a),
+    "cupy.linalg.slogdet": lambda a, b: cupy.linalg.slogdet(a),
+}
+CALLS = STACKED | {
+    "cupyx.scipy.linalg.lu_factor": lambda a, b: (*linalg.lu_factor(a), *linalg.lu(a)),
+    "cupyx.scipy.linalg.lu_solve": lambda a, b: linalg.lu_solve(linalg.lu_factor(a), b, 2),
+    "cupyx.scipy.linalg.solve_triangular": lambda a, b: linalg.solve_triangular(a + 7, b, "C", lower=True),
+}
+
+
+@pytest.mark.parametrize("dtype", "dF")
+@pytest.mark.parametrize("name", CALLS)
+def test_results_and_layouts_are_cupys(name, dtype):
+    a, b = cupy.asarray(M + 1j * M.T if dtype == "F" else M, dtype), cupy.asarray(V, dtype)
+    cases = [(a, b), (a.T, a[:, :2]), (a, a.T)] + [(cupy.stack([a, a.T]),) * 2] * (name in STACKED)
+    expected = [CALLS[name](*case) for case in cases]
+    with ps.accelerate("cupy", always=True) as switch:
+        results = [CALLS[name](*case) for case in cases]
+    assert switch.taken[name] >= len(cases) and not switch.declined, switch
+    for pair in zip(results, expected, strict=True):
+        for ours, theirs in zip(*pair, strict=True) if type(pair[1]) is tuple else [pair]:
+            assert (type(ours), ours.dtype, ours.strides) == (type(theirs), theirs.dtype, theirs.strides)
+            cupy.testing.assert_allclose(ours, theirs, atol=1e-5, rtol=1e-5)
+
+
+def test_errors_and_warnings_are_cupys():
+    import cupyx
+
+    singular, b = cupy.asarray(SINGULAR), cupy.asarray(V)
+    with ps.accelerate("cupy", always=True) as switch:
+        with pytest.warns(RuntimeWarning, match="Diagonal number 3"):
+            linalg.lu_factor(singular)
+        with pytest.raises(ValueError, match=r"infs or NaNs$"):
+            linalg.lu_factor(singular * np.nan)
+        with pytest.raises(ValueError, match="must have"):
+            cupy.linalg.solve(singular, b[:2])
+        with cupyx.errstate(linalg="raise"), pytest.raises(np.linalg.LinAlgError, match="cuSOLVER"):
+            cupy.linalg.solve(singular, b)
+    assert not switch.taken

@@ -1,0 +1,96 @@
+"""JAX under the switch, against itself."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support import M, V
+
+import pivotsolve as ps
+
+jax = pytest.importorskip("jax")
+jnp, linalg = jax.numpy, jax.scipy.linalg
+
+CALLS = {
+    "jax.numpy.linalg.solve": lambda a: (jnp.linalg.solve(a, V), linalg.expm(a / 4)),
+    "jax.numpy.linalg.inv": lambda a: jnp.linalg.inv(a),
+    "jax.numpy.linalg.det": lambda a: jnp.linalg.det(a),
+    "jax.numpy.linalg.slogdet": lambda a: jnp.linalg.slogdet(a),
+    "jax.scipy.linalg.solve": lambda a: linalg.solve(a, b=a.T, assume_a="sym"),
+    "jax.scipy.linalg.inv": lambda a: linalg.inv(a),
+    "jax.scipy.linalg.det": lambda a: linalg.det(a),
+    "jax.scipy.linalg.lu": lambda a: (linalg.lu(a[jnp.array([0, 2, 1])]), linalg.lu(a, permute_l=True)),
+    "jax.scipy.linalg.lu_factor": lambda a: linalg.lu_factor(a)[0],
+    "jax.scipy.linalg.lu_solve": lambda a: linalg.lu_solve((a + 7, jnp.array([2, 1, 2], "i")), V, trans=1),
+    "jax.scipy.linalg.solve_triangular": lambda a: linalg.solve_triangular(a + 7, V, "T", True),
+}
+
+
+@pytest.fixture(autouse=True)
+def _double():
+    with jax.enable_x64(True):
+        yield
+
+
+def test_values_and_gradients_under_jit_and_vmap():
+    def both(a):
+        results, pull_back = jax.vjp(lambda a: {name: call(a) for name, call in CALLS.items()}, a)
+        return results, pull_back(jax.tree.map(jnp.cos, results))
+
+    program, batch = jax.jit(jax.vmap(both)), np.stack([M, M.T + 2])
+    theirs = program(batch)
+    with ps.accelerate("jax", always=True) as switch:
+        ours = program(batch)
+        text = str(jax.make_jaxpr(both)(M))
+    assert set(switch.taken) == set(CALLS) and not switch.declined
+    assert " lu[" not in text and "= lu " not in text
+    assert "pivotsolve" not in str(jax.make_jaxpr(program)(batch))
+    assert jax.tree.structure(ours) == jax.tree.structure(theirs)
+    for x, y in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        assert_allclose(x, y, atol=1e-12, strict=True)
+
+
+def test_errors_and_other_factorizations_are_left_to_jax():
+    calls = [
+        lambda: jnp.linalg.solve(M, V[:2]),
+        lambda: jnp.linalg.inv(M[:2]),
+        lambda: jnp.linalg.inv(M.tolist()),
+        lambda: jnp.linalg.solve(M, V, lower=True),
+        lambda: linalg.solve(M, V, assume_a="other"),
+    ]
+
+    def errors():
+        for call in calls:
+            with pytest.raises((ValueError, TypeError)) as caught:
+                call()
+            yield repr(caught.value)
+
+    theirs = list(errors())
+    with ps.accelerate("jax", always=True) as switch:
+        assert list(errors()) == theirs
+        assert jnp.isnan(linalg.solve(M + M.T, V, assume_a="pos")).all()
+        assert not switch.taken
+        assert jnp.linalg.slogdet(M, method="qr").sign == -1
+
+
+def test_the_cpu_is_left_alone():
+    with jax.default_device(jax.devices("cpu")[0]), ps.accelerate("jax") as switch:
+        jnp.linalg.inv(jnp.asarray(M)), jax.jit(lambda a: jnp.linalg.inv(a))(M)
+    assert "not on a CUDA card (2)" in str(switch)
+
+
+@pytest.mark.parametrize("first", ["pivotsolve.{}", "{}"])
+def test_the_frameworks_may_be_imported_after_the_switch(first):
+    pytest.importorskip("torch")
+    script = f"""
+import numpy, pivotsolve
+switch = pivotsolve.accelerate(always=True)
+import {first.format("torch")}, {first.format("jax")}, torch, jax
+torch.eye(3, dtype=torch.float64).inverse(), jax.jit(lambda a: jax.numpy.linalg.inv(a)).trace(numpy.eye(3))
+print(*switch.taken)
+"""
+    done = subprocess.run([sys.executable, "-W", "error", "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["torch.linalg.inv", "jax.numpy.linalg.inv"], done.stderr
+    assert "verrid" not in done.stderr
