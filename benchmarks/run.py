@@ -25,6 +25,7 @@ import calls
 import distribution
 import frameworks
 import jax_programs
+import programs
 import rectangular
 import resources
 import speed
@@ -47,6 +48,7 @@ SUITES: dict[str, Suite] = {
     "update": resources.update,
     "frameworks": frameworks.frameworks,
     "jax-programs": jax_programs.jax_programs,
+    "programs": programs.programs,
     "echelon": rectangular.echelon,
     "host": speed.host,
     "reuse": speed.reuse,
