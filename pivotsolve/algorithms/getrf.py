@@ -55,7 +55,7 @@ def getrf(
     factoring = route(plan, rounded, nothing, strategy, overwrite and a.dtype == dtype).factoring
     if factoring in ("small", "medium"):
         w = a if a.dtype == dtype else copy(plan, plan.allocate_like(rounded), a)
-        lu = in_one_launch(plan, factoring, w, piv, info, stats, estimate, pivot_base, overwrite=w is not a)
+        lu = in_one_launch(plan, factoring, w, piv, info, stats, estimate, pivot_base)
         return {"lu": lu, "piv": piv, "info": info, "stats": stats}
 
     if factoring == "in place":
@@ -86,13 +86,12 @@ def in_one_launch(
     stats: View,
     estimate: bool,
     pivot_base: int = 0,
-    overwrite: bool = False,
 ) -> View:
-    """Returns the factors of small or medium matrices. `stats` may be null. Only small ones overwrite a."""
+    """Returns the factors of small or medium matrices. `stats` may be null."""
     nothing, rcond = plan.null(a.dtype), Estimate.REPORTED if estimate else Estimate.NONE
     if factoring == "medium":
         return medium.solve(plan, a, nothing, nothing, piv, info, stats, nothing, rcond, pivot_base)
-    lu = a if overwrite else plan.allocate_like(a)
+    lu = plan.allocate_like(a)
     small.solve(plan, a, nothing, nothing, lu, piv, info, stats, nothing, rcond, pivot_base)
     return lu
 
