@@ -210,6 +210,22 @@ def corners(session: Session) -> Iterator[Row]:
     for function, transposed, n, batch, columns, target in cases:
         n, _, batch = session.actual(Case(n, batch=batch))
         yield race(session, Draw(function, transposed, "float64", "C", n, batch, min(columns, n)), target)
+    yield _checked_kept(session)
+
+
+def _checked_kept(session: Session) -> Row:
+    """Beside the same solve with factors that have no matrix."""
+    torch, case = importlib.import_module("torch"), Case(4096)
+    a, b = operands(
+        torch, draw := Draw("kept", False, "float64", "C", session.actual(case).n, 1, 1), session.seed
+    )
+    timings = {}
+    for name, check in [("tensors", False), ("checked", True)]:
+        solve = functools.partial(ps.factor(a, check=check).solve, b)
+        seconds, runs, x = median_time(solve, torch.cuda.synchronize if a.is_cuda else lambda: None, 0.05)
+        timings[name] = Timing(seconds, runs, fault(torch, draw, a, b, x))
+    cost = ratio(timings["checked"].seconds, timings["tensors"].seconds)
+    return session.row(case, timings, {"times unchecked": cost}, "kept, checked", at_most=1.4)
 
 
 def large(session: Session) -> Iterator[Row]:

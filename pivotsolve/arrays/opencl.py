@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, cast
 
+import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array as Array
 
@@ -13,7 +14,18 @@ from ..runtime.devices import DeviceLike, find_device, matches
 from ..runtime.stream import Stream, Wrap
 from ..runtime.targets import stream_on
 from ..runtime.views import Shape, View, c_strides
+from .layouts import download_whole
 from .strided import Strided
+
+
+class OpenCLArray(Array):
+    """The arrays that are handed out. NumPy would make pyopencl's own an array of objects."""
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if copy is False:
+            raise ValueError("a pyopencl array is on the device, so NumPy can only have a copy of it")
+        stream = place([self], None, None)[0]
+        return np.asarray(download_whole(stream, describe(self)), dtype)
 
 
 def describe(array: Array) -> Strided:
@@ -91,7 +103,9 @@ def _wrap(stream: Stream, queue: cl.CommandQueue, view: View, shape: Shape) -> A
         start = 0
     # The checked constructor takes as long as a small solve.
     private: Any = {"_fast": True, "_size": count, "_context": own.context.handle, "_queue": queue}
-    return Array(None, shape, view.dtype, "C", None, data, start, c_strides(shape, size), events, **private)
+    return OpenCLArray(
+        None, shape, view.dtype, "C", None, data, start, c_strides(shape, size), events, **private
+    )
 
 
 _THIS, _QUEUE = sys.modules[__name__], cl.event_info.COMMAND_QUEUE

@@ -55,14 +55,14 @@ def _glance_at_opencl(
 ) -> tuple[Hashable, Placement, list[Any]] | None:
     geometry, buffers = [], []
     for x in arrays:
-        if type(x) is not opencl.Array or x.offset:
+        if not isinstance(x, opencl.Array) or x.offset:
             return None
         geometry.append((x.shape, x.strides, x.dtype))
         buffers.append(x.base_data)
     return tuple(geometry), Placement(*opencl.place(arrays, None, home), opencl), buffers
 
 
-GLANCES[opencl.Array] = _glance_at_opencl
+GLANCES[opencl.Array] = GLANCES[opencl.OpenCLArray] = _glance_at_opencl
 
 
 def place(device: DeviceLike, dtype: DType, *operands: Operand, home: Stream | None = None) -> Placement:

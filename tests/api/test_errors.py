@@ -252,3 +252,9 @@ def test_double_precision_goes_to_a_device_that_has_it(monkeypatch):
 def test_matrices_of_different_sizes():
     with pytest.raises(ValueError, match="group them by size"):
         ps.inv([np.eye(2), np.eye(3)])
+
+
+@pytest.mark.parametrize("function", [ps.inv, ps.det, ps.slogdet, ps.lu, ps.lu_factor, ps.factor])
+def test_a_batch_whose_results_fit_nowhere_is_refused_at_once(function):
+    with pytest.raises(MemoryError, match="too big"):
+        function(np.broadcast_to([[2.0, 1], [1, 3]], (10**11, 2, 2)))

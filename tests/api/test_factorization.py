@@ -53,6 +53,12 @@ def test_the_result_is_of_bs_kind():
         assert type(f.solve(ps.to_device(V))) is type(ps.to_device(V))
 
 
+def test_numpy_sees_the_numbers_of_device_arrays():
+    f = ps.factor(M)
+    assert_array_equal(np.asarray(f.lu), f.lu.get(), strict=True)
+    assert_array_equal(np.asarray(f.lu[:, 1:], "f"), f.lu.get()[:, 1:].astype("f"), strict=True)
+
+
 def test_real_factors_with_a_complex_b():
     assert_allclose(ps.factor(M).solve(V * (1 + 2j)), X * (1 + 2j))
 
