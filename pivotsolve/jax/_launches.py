@@ -126,6 +126,5 @@ def _lowered(plan: Plan, results: Sequence[ShapeDtypeStruct], operands: Sequence
 def _attributes(launch: Launch, name: str, ptx: str, shared_bytes: int) -> dict[str, Any]:
     sizes = {"grid_x": launch.groups, "block_x": launch.kernel.threads, "shared_mem_bytes": shared_bytes}
     sizes |= dict.fromkeys(("grid_y", "grid_z", "block_y", "block_z"), 1)
-    return {"name": name, "kernel_type": "ptx", "kernel_data": ptx} | {
-        k: np.int32(n) for k, n in sizes.items()
-    }
+    numbers = {key: np.int32(size) for key, size in sizes.items()}
+    return {"name": name, "kernel_type": "ptx", "kernel_data": ptx, **numbers}

@@ -21,7 +21,7 @@ import jax.numpy as jnp  # noqa: E402
 from jax.test_util import check_grads  # noqa: E402
 
 import pivotsolve.jax as ours  # noqa: E402
-from pivotsolve.jax import _callback  # noqa: E402
+from pivotsolve.jax import _lowering  # noqa: E402
 
 theirs = SimpleNamespace(
     **{name: getattr(jax.scipy.linalg if "_" in name else jnp.linalg, name) for name in ours.__all__}
@@ -207,15 +207,9 @@ def test_gradient_through_scan_and_checkpoint():
 def test_a_matrix_is_factored_once_and_kept_only_for_derivatives():
     def calls(function, *inputs):
         """The shapes of each kernel's results."""
-        seen, run = [], _callback.run
-
-        def spy(kernel, context, outputs, *operands):
-            seen.append([tuple(output.shape) for output in outputs])
-            run(kernel, context, outputs, *operands)
-
-        with mock.patch.object(_callback, "run", spy):
-            jax.block_until_ready(jax.jit(function)(*inputs))
-        return seen
+        with mock.patch.object(_lowering, "_mapped", wraps=_lowering._mapped) as mapped:
+            jax.jit(function).lower(*inputs)
+        return [[(len(a), *x.shape) for x in members] for (_, members, a, *_), _ in mapped.call_args_list]
 
     a, b = random((7, 3, 3), (7, 3, 5))  # shapes that no other test has traced
     assert calls(jax.vmap(ours.solve), a, b) == [[(7, 3, 5), (7,)]]
