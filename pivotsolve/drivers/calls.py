@@ -172,7 +172,7 @@ def _prepared(
 def _of_family(key: tuple[Any, ...], exact: Callable[[], Call]) -> Call:
     """The calls of a family differ only in the length of their operands' first axis. That need not be a
     batch, so the family's calls are resized only after that has once given the exact one."""
-    lengths = {shape[0] if shape else 0 for shape, *_ in key[0]}
+    lengths = {x[0][0] if x[0] else 0 for x in key[0]}
     if (new := lengths.pop()) < 2 or lengths:
         return exact()
     family = *[(x[0][1:], x[1:]) for x in key[0]], *key[1:]
@@ -181,7 +181,7 @@ def _of_family(key: tuple[Any, ...], exact: Callable[[], Call]) -> Call:
         return like.resized(old, new)
     if (call := exact()).recipe:
         guess = like.resized(old, new) if like and old != new else None
-        is_batch = guess is not None and (guess.recipe, guess.results) == (call.recipe, call.results)
+        is_batch = guess is not None and (guess.recipe, guess.layouts) == (call.recipe, call.layouts)
         _families.add(family, (new, call, is_batch))
     return call
 

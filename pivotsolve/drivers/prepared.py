@@ -85,8 +85,8 @@ class Call:
 
     def resized(self, old: int, new: int) -> "Call":
         """For operands whose first axis has a new length. Without a builder, it can only launch."""
-        results = {name: Output((new, *x.shape[1:]), *x[1:]) for name, x in self.results.items()}
-        call, recipe = Call(None, (), self.dtypes, results, wait=self.wait), cast(Recipe, self.recipe)
+        call, recipe = Call(None, (), self.dtypes, {}, wait=self.wait), cast(Recipe, self.recipe)
+        call.layouts = [((new, *shape[1:]), strides, dtype) for shape, strides, dtype in self.layouts]
         views = tuple([view and view.of_batch(view.batch_count // old * new) for view in recipe.inputs])
         call.recipe = Recipe(recipe.builder, views, *recipe[2:])
         return call

@@ -51,13 +51,16 @@ class Launch(NamedTuple):
     def packed(self, shifts: Mapping[int, int]) -> bytes:
         """The kernel's Job struct, for slots whose buffers start `shifts` bytes later."""
         words: list[Any] = []
+        homes = self.homes
         for field in self.job:
             if type(field) is View:
                 slot, offset, dtype, _, _, _, batch_stride, row_stride, col_stride = field
-                slot, start = self.homes.get(slot) or (slot, 0)
+                if slot in homes:
+                    slot, start = homes[slot]
+                    offset += start // dtype.itemsize
                 if slot in shifts:
-                    start += shifts[slot]
-                words += offset + start // dtype.itemsize, batch_stride, row_stride, col_stride
+                    offset += shifts[slot] // dtype.itemsize
+                words += offset, batch_stride, row_stride, col_stride
             else:
                 words.append(field)
         return struct.pack(f"{len(words)}q", *words)

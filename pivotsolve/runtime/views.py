@@ -43,8 +43,8 @@ class View(NamedTuple):
         return View(data, offset, dtype, batch_count, rows, cols, batch_stride, row_stride, col_stride)
 
     def of_batch(self, batch_count: int) -> "View":
-        data, offset, dtype, _, *rest = self
-        return View(data, offset, dtype, batch_count, *rest)
+        data, offset, dtype, _, rows, cols, batch_stride, row_stride, col_stride = self
+        return View(data, offset, dtype, batch_count, rows, cols, batch_stride, row_stride, col_stride)
 
     def transposed(self) -> "View":
         return View(*self[:4], self.cols, self.rows, self.batch_stride, self.col_stride, self.row_stride)
