@@ -66,12 +66,19 @@ INLINE void solve_by_warp(local const Triangle *t, local scalar *x, const int pi
     scalar mine[WIDTH];
     x += lane / sharing % columns;
     FOR_SHARE(k, i) mine[k] = x[i * pitch];
-    UNROLL for (int j = 0; j < WIDTH - 1; j++) {
-        scalar known = mine[j / sharing];
-        known = lanes_broadcast(UNIT ? known : divide_roughly(known, t->diagonal[UNIT ? 0 : columns == 1 ? lane % WIDTH : j]), j % sharing, sharing);
-        FOR_SHARE(k, i) if (k >= j / sharing) {
-            scalar entry = t->column[j][i];
-            if (k > j / sharing || i > j) mine[k] = minus_product(mine[k], entry, known);
+    // With one or two columns, the time goes into waiting for shuffles. So four rows are passed round at once, and every
+    // lane solves for them, to the same bits.
+    const int together = columns <= 2 ? 4 : 1;
+    UNROLL for (int top = 0; top < WIDTH; top += together) {
+        scalar known[4];
+        UNROLL for (int r = 0; r < together; r++) known[r] = lanes_broadcast(mine[(top + r) / sharing], (top + r) % sharing, sharing);
+        UNROLL for (int r = 0, j = top; r < together; r++, j++) if (j < WIDTH - 1) {
+            if (!UNIT) known[r] = divide_roughly(known[r], t->diagonal[UNIT ? 0 : j]);
+            UNROLL for (int q = 0; q < together; q++) if (q > r) known[q] = minus_product(known[q], t->column[j][top + q], known[r]);
+            FOR_SHARE(k, i) if (k >= j / sharing) {
+                scalar entry = t->column[j][i];
+                if (k > j / sharing || i > j) mine[k] = minus_product(mine[k], entry, known[r]);
+            }
         }
     }
     if (lane < sharing * columns) FOR_SHARE(k, i) x[i * pitch] = UNIT ? mine[k] : divide(mine[k], t->diagonal[UNIT ? 0 : i]);
