@@ -9,21 +9,30 @@ typedef struct {
     long lanes;  // work-items for each matrix: a power of two that divides THREADS
 } Job;
 
+#define RUN 8
+
 KERNEL check_factors(global const scalar *lu, global const int *piv, global int *info, global uint *status, Job job) {
-    SHARED int firsts[THREADS];
-    int lanes = job.lanes, first = INT_MAX;
+    SHARED int remaining[THREADS];  // for each matrix, the rows from its first zero on
+    int lanes = job.lanes, lane = ITEM % lanes, found = 0;
     long member = ((long)GROUP(job) * THREADS + ITEM) / lanes;
+    int n = member < job.batch_count ? job.n : 0;
+    remaining[ITEM] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);  // the cleared counts, before anyone raises one
+
+    lu += at(job.lu, member, 0, 0);
+    ROLLED for (int top = lane; top < n; top += RUN * lanes) {
+        scalar entries[RUN];  // no condition parts these loads, so they overlap
+        UNROLL for (int k = 0; k < RUN; k++) entries[k] = lu[min(top + k * lanes, n - 1) * (job.lu.row_stride + job.lu.col_stride)];
+        UNROLL for (int k = 0; k < RUN; k++) found = max(found, key_of(entries[k]) ? 0 : n - top - k * lanes);
+    }
+    if (found) {
+        report(status, SINGULAR);
+        atomic_max(remaining + ITEM / lanes, found);
+    }
     bool bad = false;
-    _Pragma("unroll 8") for (int j = ITEM % lanes; j < (member < job.batch_count ? job.n : 0); j += lanes) {
-        first = key_of(lu[at(job.lu, member, j, j)]) ? first : min(first, j + 1);
-        if (piv) bad |= (uint)piv[at(job.piv, member, j, 0)] - (uint)job.pivot_base >= job.n;
-    }
+    if (piv) _Pragma("unroll 8") for (int j = lane; j < n; j += lanes)
+        bad |= (uint)piv[at(job.piv, member, j, 0)] - (uint)job.pivot_base >= n;
     if (bad) report(status, BAD_PIVOT);
-    if (first != INT_MAX) report(status, SINGULAR);
-    firsts[ITEM] = first;
-    barrier(CLK_LOCAL_MEM_FENCE);  // each work-item's first, to the matrix's first work-item
-    if (ITEM % lanes == 0 && member < job.batch_count) {
-        for (int other = 1; other < lanes; other++) first = min(first, firsts[ITEM + other]);
-        info[at(job.info, member, 0, 0)] = first == INT_MAX ? 0 : first;
-    }
+    barrier(CLK_LOCAL_MEM_FENCE);  // the counts, to each matrix's first work-item
+    if (n && lane == 0) info[at(job.info, member, 0, 0)] = remaining[ITEM / lanes] ? n + 1 - remaining[ITEM / lanes] : 0;
 }

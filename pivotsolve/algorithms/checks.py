@@ -112,9 +112,10 @@ def suspect_triangle(plan: Plan, a: View, piv: View) -> None:
 
 def check_factors(plan: Plan, lu: View, piv: View, info: View, pivot_base: int = 0) -> None:
     """Report a zero on the diagonal and pivots out of range, and fill in `info`. `piv` may be null."""
-    views, lanes = (lu, piv, info), min(power_of_two(lu.rows), 64)
-    function = kernel("checks/check_factors", lu.dtype, 64)
-    groups, work = ceil_div(lu.batch_count * lanes, 64), 64 * lu.rows // lanes * MEMORY_COST
+    threads = settings_of(plan, lu).tall_threads or 64
+    views, lanes = (lu, piv, info), min(power_of_two(lu.rows // 4), threads)
+    function = kernel("checks/check_factors", lu.dtype, threads)
+    groups, work = ceil_div(lu.batch_count * lanes, threads), threads * lu.rows // lanes * MEMORY_COST
     plan.launch(function, groups, (*views, STATUS), views, lu.shape[:2], pivot_base, lanes, work=work)
 
 
