@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..algorithms import gesvx, trtrs
 from ..algorithms.blas.lacpy import converted
+from ..algorithms.checks import Stat
 from ..algorithms.gecon import assess
 from ..algorithms.gesvx import Keeping
 from ..algorithms.getrs import row_order
@@ -46,22 +49,18 @@ class Factors:
 
     def __post_init__(self) -> None:
         self.order = self.order or self.stream.compute(row_order, [self.piv], self.lu.rows)
+        self._promoted: dict[DType, Factors] = {}
         scaling = self.row_powers, self.col_powers
         self.views = self.lu, self.piv, self.order, self.info, self.stats, self.matrix, *scaling
         self.layouts, self.buffers, self.shifts = in_slots(self.views)  # as `gesvx.substitute` takes them
 
     @classmethod
     def of(cls, stream: Stream, strategy: str, result: Result, estimated: bool = True) -> "Factors":
-        singular, may_be_lower = bool(result.status.singular), bool(result.status.inaccurate)
-        return cls(
-            stream,
-            strategy,
-            result.strategies,
-            singular,
-            estimated,
-            **result.arrays,
-            may_be_lower=may_be_lower,
+        factors = cls(
+            stream, strategy, result.strategies, bool(result.status.singular), estimated, **result.arrays
         )
+        factors.may_be_lower = bool(result.status.inaccurate)
+        return factors
 
     @property
     def need_repair(self) -> bool:
@@ -80,16 +79,24 @@ class Factors:
             self.estimated = True
         return download(self.stream, self.stats)
 
-    def promoted(self, stream: Stream, dtype: DType) -> "Factors":
-        """For a b of this dtype. Single-precision factors stay so, and are then mixed."""
+    def promoted(self, dtype: DType) -> "Factors":
+        """For a b of this dtype. Single-precision factors stay so, and are then mixed, unless their rcond
+        is too small to be told from zero."""
         assert self.matrix
         if dtype == self.matrix.dtype:
             return self
-        of_lu = dtype if is_double(self.lu.dtype) else gesvx.single_type(dtype)
-        wanted = (self.lu, of_lu), (self.stats, real_type(dtype)), (self.matrix, dtype)
-        lu, stats, matrix = (stream.compute(converted, [view], to) for view, to in wanted)
-        given = self.given and stream.compute(converted, [self.given], dtype)
-        return replace(self, stream=stream, lu=lu, stats=stats, matrix=matrix, given=given)
+        if dtype not in self._promoted:
+            of_lu = dtype if is_double(self.lu.dtype) else gesvx.single_type(dtype)
+            wanted = {"lu": of_lu, "stats": real_type(dtype), "matrix": dtype, "given": dtype}
+            views: dict[str, Any] = {name: getattr(self, name) for name in wanted}
+            views = {
+                name: x and self.stream.compute(converted, [x], wanted[name]) for name, x in views.items()
+            }
+            wider, rcond = replace(self, **views), self.statistics()[..., Stat.RCOND]
+            if wider.is_mixed and (rcond < np.finfo(rcond.dtype).eps).any():
+                wider.in_full_precision()
+            self._promoted[dtype] = wider
+        return self._promoted[dtype].successor or self._promoted[dtype]
 
     def in_full_precision(self) -> "Factors":
         assert self.matrix
@@ -108,10 +115,8 @@ class Factors:
     def triangles(self) -> Triangles | None:
         stream, a = self.stream, self.matrix
         assert a
-        if (
-            a.rows == 1
-            or not (members := download(stream, stream.compute(trtrs.above_diagonal, [a])) == 0).any()
-        ):
+        members = download(stream, stream.compute(trtrs.above_diagonal, [a])) == 0 if a.rows > 1 else None
+        if members is None or not members.any():
             return None
         found = stream.run(trtrs.assess_lower, [a])
         return Triangles(members, download(stream, found["info"]), download(stream, found["stats"]))

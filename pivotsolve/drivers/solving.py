@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 
-from ..algorithms.checks import Stat
 from ..algorithms.gesvx import Keeping, Solving, gesvx
 from ..runtime.status import CLEAR
 from ..runtime.stream import Result, Stream
@@ -44,11 +43,7 @@ def after_substituting(
     """Returns the same, for factors that have their matrix. Those in mixed precision have had no plan."""
     if (x := result.arrays.get("x")) and not (factors.need_repair or result.status.inaccurate):
         return _unrepaired(result, factors.info, factors.stats)
-    promoted = factors.promoted(stream, b.dtype)
-    if promoted.is_mixed and not factors.is_mixed:  # a single-precision matrix has met a double b
-        rcond = factors.statistics()[..., Stat.RCOND]
-        promoted = promoted.in_full_precision() if (rcond < np.finfo(rcond.dtype).eps).any() else promoted
-    return repair(stream, promoted, b, x, trans, nan)
+    return repair(stream, factors.promoted(b.dtype), b, x, trans, nan)
 
 
 def _unrepaired(result: Result, info: View, stats: View) -> Result:

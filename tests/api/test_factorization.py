@@ -1,5 +1,7 @@
 """Factors that stay on the device."""
 
+from unittest import mock
+
 import numpy as np
 import pyopencl as cl
 import pytest
@@ -108,6 +110,8 @@ def test_single_factors_give_a_double_b_the_accuracy_of_double(cond):
     f = ps.factor(a)
     assert_solves(a.astype(float), f.solve(b), b)
     assert f.lu.dtype == np.float32
+    with mock.patch("pivotsolve.drivers.factors.factor", side_effect=AssertionError):  # not again
+        assert_solves(a.astype(float), f.solve(-b), -b)
 
 
 def test_unchecked_factors_keep_no_matrix():
