@@ -44,7 +44,7 @@ def check(capability: int, dtypes: str, everything: bool) -> set[str]:
         kernels = cards.kernels(able, dtype) + cards.other_kernels(able, np.dtype(dtype))
         if not everything:
             kernels = [k for k in cards.kernels(able, dtype, FEW) if dict(k.defines).get("PTX")]
-        kernels += cards.product_kernels(able, dtype)
+        kernels += cards.product_kernels(able, dtype) + cards.band_kernels(able, dtype)
         chosen = {
             (cards.variant(k), everything and dict(k.defines).get("SYNC")): k for k in reversed(kernels)
         }.values()

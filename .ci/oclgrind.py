@@ -16,6 +16,7 @@ from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "helpers"))
 
+import bands
 import cards
 import numpy as np
 import pyopencl as cl
@@ -146,6 +147,27 @@ def lone_triangles(device: ps.Device, dtype: DType) -> None:
         assert ps.solve(np.tril(a[0, :n, :n]), np.eye(n, dtype=dtype)[1], device=device)[0] == 0
 
 
+def band_systems(device: ps.Device, dtype: DType) -> None:
+    """In order and partitioned, over several tiles and with spare teams; and a repair that scales."""
+    cases = [
+        (1, 1, 35, 3, 1),
+        (1, 1, 530, 1, 1),
+        (0, 1, 19, 2, 9),
+        (2, 1, 21, 3, 7),
+        (5, 4, 20, 1, 1),
+        (3, 3, 3, 2, 1),
+    ]
+    for long_band in (np.inf, 0):
+        for l, u, n, members, columns in cases:
+            ab, b = bands.random_band(l, u, n, (members,), dtype), random_matrix((n, columns), dtype, seed=1)
+            with override(long_band=long_band, resident=1 if long_band else 20):
+                x = ps.solve_banded((l, u), ab, b, check=n < 25, device=device)
+            assert bands.backward_error(l, u, ab, x, b) < 30
+    a = np.array([[1, 1e20, 1e20], [1, 2, 1], [1, 1, 3]], dtype)
+    x = ps.solve_banded((2, 2), bands.stored(2, 2, a), a @ np.ones(3, dtype), device=device)
+    np.testing.assert_allclose(x, 1, rtol=1e-5)
+
+
 def large_products(device: ps.Device, dtype: DType) -> None:
     """Tiles drawn by ticket beside the next block's panels; and in mixed precision, split operands."""
     if device.kind == "gpu":
@@ -244,6 +266,7 @@ def main(cache: str) -> int:
                 large_solves,
                 triangles,
                 lone_triangles,
+                band_systems,
                 large_products,
                 small_solves,
                 medium_solves,

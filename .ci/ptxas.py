@@ -76,7 +76,7 @@ def check(release: str, target: str, kilobytes: int, dtypes: str) -> None:
         if (release, dtype) != ("13.0", "d"):  # one of each name: the largest, without the checks
             kernels = cards.kernels(able, dtype, [(*solve[:4], False) for solve in cards.SOLVES])
             kernels = list({kernel.name: kernel for kernel in reversed(kernels)}.values())
-        for kernel in kernels + cards.product_kernels(able, dtype):
+        for kernel in kernels + cards.product_kernels(able, dtype) + cards.band_kernels(able, dtype):
             macros = dict(kernel.defines)
             if macros.get("PTX"):
                 registers, size = assemble(kernel, release, target)

@@ -21,6 +21,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+import banded
 import calls
 import distribution
 import frameworks
@@ -50,6 +51,7 @@ SUITES: dict[str, Suite] = {
     "jax-programs": jax_programs.jax_programs,
     "programs": programs.programs,
     "echelon": rectangular.echelon,
+    "banded": banded.banded,
     "host": speed.host,
     "reuse": speed.reuse,
     "checks": speed.checks,

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from .api.banded import solve_banded
 from .api.choice import choose
 from .api.decompositions import det, lu, lu_factor, slogdet
 from .api.diagnostics import Report
@@ -42,6 +43,7 @@ __all__ = [
     "release_memory",
     "slogdet",
     "solve",
+    "solve_banded",
     "solve_rectangular",
     "solve_report",
     "solve_triangular",

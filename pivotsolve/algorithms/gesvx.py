@@ -4,6 +4,8 @@ An output named `matrix` is the matrix that was factored. If it was scaled, `row
 come with it (see geequ.py), and the matrix as it was `given`, since scaling may let entries underflow.
 """
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,8 @@ from ..runtime.views import DType, View, real_type
 from ..tuning.settings import settings_of
 from . import geequ
 from .blas.lacpy import Rest, clone, converted, identity
-from .checks import allocate_stats, backward_errors, norms
+from .checks import allocate_stats, backward_errors, check_finite, norms
+from .gbsv import Band
 from .gesv import gesv, structured
 from .getrf import getrf
 from .getrs import getrs, row_order
@@ -32,6 +35,8 @@ class Solving(NamedTuple):
     pivot_base: int = 0
     with_info: bool = True  # a call that raises nothing may do without
     reported: bool = False  # the statistics are wanted even if there is nothing to warn of
+    band: Band | None = None  # nothing else of the matrix is read, and the solve is `gbsv`'s
+    trans: int = 0  # LAPACK's, for a band that is not checked
 
     @property
     def triangle(self) -> str:
@@ -50,6 +55,23 @@ class Keeping(NamedTuple):
     overwrite: bool = False
     estimate: bool = True  # rcond
     wait: bool = True
+    band: Band | None = None
+
+
+class Steps(NamedTuple):
+    """The builders of a repair that depend on the kind of matrix."""
+
+    scale_matrix: Callable[..., dict[str, View]]
+    factor: Callable[..., dict[str, View]]
+    substitute: Callable[..., View]
+    measure: Callable[..., dict[str, View]]
+
+
+@functools.cache  # so that the builders are the same objects each time, as the keys of plans must be
+def steps_for(band: Band | None) -> Steps:
+    if band:
+        return Steps(*(getattr(band, name) for name in Steps._fields))
+    return Steps(geequ.scale_matrix, _factor_dense, getrs, measure)
 
 
 def gesvx(plan: Plan, a: View, b: View | None, strategy: str, options: Solving) -> dict[str, View]:
@@ -58,25 +80,30 @@ def gesvx(plan: Plan, a: View, b: View | None, strategy: str, options: Solving) 
     Where mixed precision pays there is no x yet, only factors in single precision for the host to refine.
     """
     check, overwrite, inverting = options.check, options.overwrite, b is None and not options.equilibrate
-    if options.structure:
+    band, steps = options.band, steps_for(options.band)
+    if options.structure and not band:
         a, overwrite = structured(plan, a, *options.structure, check), True
+    elif options.structure and check:
+        check_finite(plan, a)
     a = a.transposed() if options.transposed else a
     b = b or identity(plan, a.dtype, a.batch_count, a.rows)
-    if options.mixed and not options.triangle and _gains_from_mixed(plan, a, b):
+    if options.mixed and not (options.triangle or band) and _gains_from_mixed(plan, a, b):
         return factor(plan, a, strategy, Keeping(True, options.equilibrate, estimate=check)) | {"b": b}
     system, right = {"matrix": a, "b": b}, b
     if options.equilibrate:
-        system |= geequ.scale_matrix(plan, a) | {"given": a}
+        system |= steps.scale_matrix(plan, a) | {"given": a}
         a, overwrite = system["matrix"], True
         right, b_powers = geequ.scale_right_sides(plan, b, system["row_powers"]).values()
-    if options.triangle:
+    if band:
+        solved = band.gbsv(plan, a, right, options.trans, check, options.nan)
+    elif options.triangle:
         solved = solve_filled(plan, a, right, options.triangle == "lower", check, options.nan)
     else:
         flags = overwrite, check, inverting, "lu" in options.also, options.nan, options.reported
         solved = gesv(plan, a, right, strategy, *flags, options.pivot_base, options.with_info)
     if options.equilibrate:
         if check:
-            measure(plan, a, solved["stats"], solved["info"], right, solved["x"], 0, componentwise=True)
+            steps.measure(plan, a, solved["stats"], solved["info"], right, solved["x"], 0, componentwise=True)
         solved["x"] = geequ.unscale_solution(plan, solved["x"], system["col_powers"], b_powers, check)
     return solved | system if check else {name: solved[name] for name in ("x", "info", *options.also)}
 
@@ -85,17 +112,24 @@ def invert(plan: Plan, a: View, strategy: str, options: Solving) -> dict[str, Vi
     return gesvx(plan, a, None, strategy, options)
 
 
+def solve_stored_band(plan: Plan, ab: View, b: View, strategy: str, options: Solving) -> dict[str, View]:
+    assert options.band
+    return gesvx(plan, options.band.matrix(ab), b, strategy, options)
+
+
 def factor(plan: Plan, a: View, strategy: str, options: Keeping) -> dict[str, View]:
     """Returns `lu`, `piv`, `info`, `stats`, the rows' `order`, and perhaps the `matrix`."""
     a = clone(plan, a) if options.matrix and options.borrowed else a
-    kept, overwrite = {"matrix": a}, options.overwrite
+    kept, overwrite, steps = {"matrix": a}, options.overwrite, steps_for(options.band)
     if options.equilibrate:
-        kept, overwrite = geequ.scale_matrix(plan, a) | ({"given": a} if options.matrix else {}), True
+        kept, overwrite = steps.scale_matrix(plan, a) | ({"given": a} if options.matrix else {}), True
     a = kept["matrix"] if options.matrix else kept.pop("matrix")
+    return kept | steps.factor(plan, a, strategy, overwrite and not options.matrix, options)
+
+
+def _factor_dense(plan: Plan, a: View, strategy: str, overwrite: bool, options: Keeping) -> dict[str, View]:
     dtype = single_type(a.dtype) if options.mixed else a.dtype
-    kept |= getrf(
-        plan, a, strategy, dtype, overwrite and not options.matrix, True, options.estimate, options.wait
-    )
+    kept = getrf(plan, a, strategy, dtype, overwrite, True, options.estimate, options.wait)
     kept["stats"] = converted(plan, kept["stats"], real_type(a.dtype))
     return kept | {"order": row_order(plan, kept["piv"], a.rows)}
 

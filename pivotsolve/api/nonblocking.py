@@ -19,6 +19,7 @@ from ..drivers.calls import perform
 from ..drivers.prepared import Call
 from ..runtime.views import INT, real_type
 from . import solvers
+from .banded import band_of, banded_call
 from .decompositions import lu_factor_call
 from .triangular import triangular_call
 
@@ -73,6 +74,13 @@ def solve_triangular(
     ]
 
 
+def solve_banded(ab: Any, b: Any, below: int, above: int, trans: int, *, out: Arrays = ()) -> Arrays:
+    """x alone, for SciPy's band storage."""
+    return perform(
+        _banded_call, {"ab": ab, "b": b}, "auto", None, out, band=band_of((below, above)), trans=trans
+    )[0]
+
+
 def det(a: Any, *, out: Arrays = ()) -> Arrays:
     """The determinant's sign, the log of its modulus, and its value, all in a's precision."""
     return perform(_det_call, {"a": a}, None, None, out)[0]
@@ -105,6 +113,7 @@ _inv_call = functools.partial(solvers.inv_call, check=False, errors="nan", also=
 _lu_factor_call = functools.partial(lu_factor_call, check=False, errors="nan", with_info=True)
 _lu_solve_call = functools.partial(solvers.lu_solve_call, check=False, errors="nan")
 _triangular_call = functools.partial(triangular_call, check=False, errors="nan")
+_banded_call = functools.partial(banded_call, check=False, check_finite=False, errors="nan")
 _solve_vectors_call = functools.partial(_for_vectors, _solve_call)
 _lu_solve_vectors_call = functools.partial(_for_vectors, _lu_solve_call)
 

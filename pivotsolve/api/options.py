@@ -3,10 +3,12 @@
 from typing import Any
 
 from ..algorithms.blas.lacpy import Rest
+from ..algorithms.gbsv import Band
 from ..arrays.operands import Operand, as_operand
 from ..arrays.strided import Strided, mark_written
 from ..runtime.views import DType, is_double
 
+BANDS: dict[str | None, Band] = {"diagonal": Band(0, 0), "tridiagonal": Band(1, 1)}
 _GENERAL = (None, "gen", "general", "banded")
 _MIRRORED = dict.fromkeys(("sym", "symmetric"), Rest.SYMMETRIC) | dict.fromkeys(
     ("her", "hermitian", "pos", "positive definite"), Rest.HERMITIAN
@@ -19,12 +21,7 @@ def structure_of(assume_a: str | None, lower: bool, n: int) -> tuple[int, int, R
         return None
     if assume_a in _MIRRORED:
         return (n, 0, _MIRRORED[assume_a]) if lower else (0, n, _MIRRORED[assume_a])
-    bands = {
-        "diagonal": (0, 0),
-        "tridiagonal": (1, 1),
-        "upper triangular": (0, n),
-        "lower triangular": (n, 0),
-    }
+    bands = BANDS | {"upper triangular": Band(0, n), "lower triangular": Band(n, 0)}
     if assume_a not in bands:
         known = ", ".join(map(repr, [*_GENERAL, *_MIRRORED, *bands]))
         raise ValueError(f"{assume_a} is not a recognized matrix structure. assume_a is one of {known}")

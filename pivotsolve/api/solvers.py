@@ -22,7 +22,7 @@ from ..runtime.views import INT, DType, Shape
 from ..strategies import Strategy
 from . import diagnostics
 from .diagnostics import Report
-from .options import gives_nan, is_mixed, may_overwrite, structure_of, trans_of, waits
+from .options import BANDS, gives_nan, is_mixed, may_overwrite, structure_of, trans_of, waits
 
 
 def solve(
@@ -254,7 +254,7 @@ def _solving(
     """The plan's options, whether the call waits, which mixed precision needs, and the call's judge."""
     wait = waits(nan := gives_nan(errors), check, *operands)
     mixed, structure = is_mixed(precision, dtype) and wait, structure_of(assume_a, lower, shape[-1])
-    flags |= {"also": also, "with_info": wait or bool(also)}
+    flags |= {"also": also, "with_info": wait or bool(also), "band": BANDS.get(assume_a)}
     judge = functools.partial(diagnostics.judge, shape, nan, check and check_finite)
     return Solving(check=bool(check), mixed=mixed, structure=structure, nan=nan, **flags), wait, judge
 

@@ -9,6 +9,7 @@ import numpy as np
 from ..algorithms import gesvx, trtrs
 from ..algorithms.blas.lacpy import converted
 from ..algorithms.checks import Stat
+from ..algorithms.gbsv import Band
 from ..algorithms.gecon import assess
 from ..algorithms.gesvx import Keeping
 from ..algorithms.getrs import row_order
@@ -44,21 +45,24 @@ class Factors:
     row_powers: View | None = None
     col_powers: View | None = None
     given: View | None = None
+    band: Band | None = None  # if the matrix is one
     may_be_lower: bool = False  # some member may be a lower triangle whose rows were swapped
     successor: "Factors | None" = None  # the factors in full precision, once these have not sufficed
 
     def __post_init__(self) -> None:
         self.order = self.order or self.stream.compute(row_order, [self.piv], self.lu.rows)
         self._promoted: dict[DType, Factors] = {}
+        self.steps = gesvx.steps_for(self.band)
         scaling = self.row_powers, self.col_powers
         self.views = self.lu, self.piv, self.order, self.info, self.stats, self.matrix, *scaling
         self.layouts, self.buffers, self.shifts = in_slots(self.views)  # as `gesvx.substitute` takes them
 
     @classmethod
-    def of(cls, stream: Stream, strategy: str, result: Result, estimated: bool = True) -> "Factors":
-        factors = cls(
-            stream, strategy, result.strategies, bool(result.status.singular), estimated, **result.arrays
-        )
+    def of(
+        cls, stream: Stream, strategy: str, result: Result, estimated: bool = True, band: Band | None = None
+    ) -> "Factors":
+        singular = bool(result.status.singular)
+        factors = cls(stream, strategy, result.strategies, singular, estimated, **result.arrays, band=band)
         factors.may_be_lower = bool(result.status.inaccurate)
         return factors
 
@@ -115,8 +119,9 @@ class Factors:
     def triangles(self) -> Triangles | None:
         stream, a = self.stream, self.matrix
         assert a
-        members = download(stream, stream.compute(trtrs.above_diagonal, [a])) == 0 if a.rows > 1 else None
-        if members is None or not members.any():
+        if self.band or a.rows == 1:
+            return None
+        if not (members := download(stream, stream.compute(trtrs.above_diagonal, [a])) == 0).any():
             return None
         found = stream.run(trtrs.assess_lower, [a])
         return Triangles(members, download(stream, found["info"]), download(stream, found["stats"]))
@@ -124,10 +129,10 @@ class Factors:
     @cached_property
     def otherwise_scaled(self) -> "Factors":
         """The factors of the equilibrated matrix; or if these are, of the matrix as it was given."""
-        return factor(self.stream, self.as_given(), self.strategy, Keeping(equilibrate=not self.row_powers))
+        options = Keeping(equilibrate=not self.row_powers, band=self.band)
+        return factor(self.stream, self.as_given(), self.strategy, options)
 
 
 def factor(stream: Stream, a: View, strategy: str, options: Keeping) -> Factors:
-    return Factors.of(
-        stream, strategy, run_panels(stream, gesvx.factor, [a], strategy, options), options.estimate
-    )
+    result = run_panels(stream, gesvx.factor, [a], strategy, options)
+    return Factors.of(stream, strategy, result, options.estimate, options.band)

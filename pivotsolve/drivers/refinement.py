@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..algorithms import gesvx
 from ..algorithms.blas.lacpy import clone, scale
 from ..algorithms.blas.lange import column_norms
 from ..algorithms.checks import ERROR_LIMIT, Stat, error_limit
-from ..algorithms.getrs import getrs
 from ..arrays.layouts import download, upload
 from ..runtime.plan import Plan
 from ..runtime.stream import Result, Stream
@@ -50,7 +48,7 @@ def shifts(norm: Array, residual_norms: Array) -> Array:
 
 
 def measure(stream: Stream, factors: Factors, b: View, x: View, trans: int) -> Result:
-    return stream.run(gesvx.measure, (factors.matrix, factors.stats, factors.info, b, x), trans, True)
+    return stream.run(factors.steps.measure, (factors.matrix, factors.stats, factors.info, b, x), trans, True)
 
 
 def refine(stream: Stream, factors: Factors, b: View, x: View | None, trans: int, least: float) -> Solution:
@@ -64,7 +62,7 @@ def refine(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
         measured = measure(stream, factors, b, x, trans)
     else:
         powers = _powers(stream, False, shifts(norm, download(stream, stream.compute(_norms, [b]))))
-        measured = stream.run(_correct, (*system, None, None, b, powers), trans)
+        measured = stream.run(_correct, (*system, None, None, b, powers), trans, factors.steps)
     trial = x = x or measured["x"]
     errors, scores, norms = download(stream, measured["measures"])[:, :, None]
     active, better, counts = scores > least, np.zeros(errors.shape, bool), np.zeros(errors.shape, INT)
@@ -72,7 +70,9 @@ def refine(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
         if not active.any():
             break
         powers = _powers(stream, better, shifts(norm, norms))
-        measured = stream.run(_correct, (*system, x, trial, measured["residual"], powers), trans)
+        measured = stream.run(
+            _correct, (*system, x, trial, measured["residual"], powers), trans, factors.steps
+        )
         trial = measured["x"]
         new_errors, new_scores, norms = download(stream, measured["measures"])[:, :, None]
         better, active = progress(scores, new_scores, active, x.rows)
@@ -99,10 +99,10 @@ def _norms(plan: Plan, b: View) -> View:
 
 def _correct(plan: Plan, *arguments: Any) -> dict[str, View]:
     """Take into x the columns of the last trial that were better, and make the next trial."""
-    b, matrix, stats, info, lu, piv, order, x, last, residual, powers, trans = arguments
+    b, matrix, stats, info, lu, piv, order, x, last, residual, powers, trans, steps = arguments
     taken, down, up = (powers.row_range(i, i + 1) for i in range(3))
     scaled = scale(plan, plan.allocate(lu.dtype, *b.shape), residual, down)
-    correction = getrs(plan, lu, piv, scaled, trans, order, rough=lu.dtype != b.dtype)
+    correction = steps.substitute(plan, lu, piv, scaled, trans, order, rough=lu.dtype != b.dtype)
     trial = clone(plan, scale(plan, x, last, taken)) if x else plan.allocate_like(b)
     scale(plan, trial, correction, up, add=bool(x))
-    return {"x": trial} | gesvx.measure(plan, matrix, stats, info, b, trial, trans, componentwise=True)
+    return {"x": trial, **steps.measure(plan, matrix, stats, info, b, trial, trans, componentwise=True)}

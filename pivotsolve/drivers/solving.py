@@ -30,7 +30,7 @@ def after_gesvx(
     if not options.check:
         return result
     if status.inaccurate or status.singular:
-        factors = _factors_of(stream, strategy, result)
+        factors = _factors_of(stream, strategy, result, options)
         repaired = repair(stream, factors, arrays["b"], arrays["x"], 0, options.nan)
         repaired.status = repaired.status._replace(not_finite=status.not_finite)
         return repaired
@@ -64,10 +64,10 @@ def _in_mixed_precision(stream: Stream, strategy: str, result: Result) -> Result
     return Result(arrays | {"info": factors.info, "stats": factors.stats}, CLEAR, result.strategies)
 
 
-def _factors_of(stream: Stream, strategy: str, result: Result) -> Factors:
+def _factors_of(stream: Stream, strategy: str, result: Result, options: Solving) -> Factors:
     """The kernels that solve in one launch leave no factors, so then the matrix is factored again."""
     arrays = {name: view for name, view in result.arrays.items() if name not in ("x", "b", "errors")}
     if "piv" not in arrays:
         again = factor(stream, arrays["matrix"], strategy, Keeping(estimate=False))
         arrays |= {"lu": again.lu, "piv": again.piv}
-    return Factors.of(stream, strategy, dataclasses.replace(result, arrays=arrays))
+    return Factors.of(stream, strategy, dataclasses.replace(result, arrays=arrays), band=options.band)

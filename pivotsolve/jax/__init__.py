@@ -10,13 +10,24 @@ try:
     if _jax.__version_info__ < (0, 7, 2):
         raise ImportError(f"pivotsolve.jax needs JAX 0.7.2 or later, not {_jax.__version__}. Upgrade JAX")
 
+    from ._banded import solve_banded, tridiagonal_solve
     from ._linalg import det, inv, lu_factor, lu_solve, slogdet, solve, solve_triangular
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"pivotsolve.jax needs JAX ({error}). Run `pip install jax`", name=error.name
     ) from error
 
-__all__ = ["det", "inv", "lu_factor", "lu_solve", "slogdet", "solve", "solve_triangular"]
+__all__ = [
+    "det",
+    "inv",
+    "lu_factor",
+    "lu_solve",
+    "slogdet",
+    "solve",
+    "solve_banded",
+    "solve_triangular",
+    "tridiagonal_solve",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 try:
     from torch import linalg as _original
 
+    from ._banded import solve_banded
     from ._linalg import (
         det,
         inv,
@@ -31,6 +32,7 @@ __all__ = [
     "lu_solve",
     "slogdet",
     "solve",
+    "solve_banded",
     "solve_ex",
     "solve_triangular",
 ]

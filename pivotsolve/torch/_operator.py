@@ -29,7 +29,7 @@ Results = list[tuple[tuple[int, ...], torch.dtype]]
 
 _library = torch.library.Library("pivotsolve", "DEF")
 _PLAIN_TYPES = {Tensor, torch.nn.Parameter}
-_OPTION_TYPES = {bool, str, type(None)}
+_OPTION_TYPES = {bool, int, str, type(None)}
 
 
 class Operator:

@@ -115,6 +115,7 @@ class Settings:
     ahead_units: int  # on so many compute units more than its team,
     ahead_entries: int  # and on those that the update can spare, if each does so many entries meanwhile
 
+    long_band: float  # a few band systems are partitioned from so many rows for each diagonal
     exact_rows: int  # up to this n, rcond of one matrix comes from its whole inverse
     mixed_from: float  # the n from which a solve gains from mixed precision
 
@@ -307,6 +308,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         ahead_rows=math.inf if not powerful else 5632 if able.cluster else 3072,
         ahead_units=8,
         ahead_entries=520_000 if real else 150_000,
+        long_band=32,
         exact_rows=768 if able.kind != "cpu" else 0,
         mixed_from=0 if not able.fast_float64 else 13000 if real and roomy else math.inf,
         origin="rule",
@@ -331,6 +333,7 @@ def _cpu_rule(able: Capabilities, dtype: DType) -> Settings:
         group_rows=128,
         strip_rows=0,
         medium=range(0),
+        long_band=math.inf,
         few_columns=2,
         slices=1,
         block=256,

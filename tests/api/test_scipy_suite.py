@@ -19,7 +19,7 @@ with warnings.catch_warnings(action="ignore", category=pytest.PytestUnknownMarkW
     from scipy.linalg.tests import test_basic, test_decomp_lu
 hypothesis.settings.load_profile(_profile)  # importing them loads SciPy's
 
-FUNCTIONS = ("solve", "inv", "det", "lu", "lu_factor", "lu_solve", "solve_triangular")
+FUNCTIONS = ("solve", "inv", "det", "lu", "lu_factor", "lu_solve", "solve_triangular", "solve_banded")
 
 # docs/api.md gives the reasons, under "Differences from SciPy".
 NO_CHOLESKY = 'assume_a="pos" solves a matrix that is not positive definite'
@@ -51,6 +51,11 @@ class TestSolve(test_basic.TestSolve):
 
 @pytest.mark.usefixtures("ours")
 class TestSolveTriangular(test_basic.TestSolveTriangular):
+    pass
+
+
+@pytest.mark.usefixtures("ours")
+class TestSolveBanded(test_basic.TestSolveBanded):
     pass
 
 

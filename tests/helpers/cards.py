@@ -7,6 +7,7 @@ import numpy as np
 
 from pivotsolve.algorithms import checks, determinant, echelon, geequ, getrs, rank, rectangular
 from pivotsolve.algorithms.blas import lacpy
+from pivotsolve.algorithms.gbsv import Band
 from pivotsolve.algorithms.gesv import gesv
 from pivotsolve.algorithms.getrf import getrf
 from pivotsolve.algorithms.getrs import solve_unpivoted
@@ -73,6 +74,16 @@ def kernels(able, dtype, solves=SOLVES):
         for members, n, columns, strategy, check in solves
     ]
     return _kernels_of(*plans)
+
+
+def band_kernels(able, dtype):
+    plans = [
+        record(
+            able, Band(side, side).gbsv, dtype, [(members, 5000, 5000), (members, 5000, 1)], 0, True, False
+        )
+        for side, members in [(1, 1000), (2, 1000), (2, 1)]
+    ]
+    return [kernel for kernel in _kernels_of(*plans) if kernel.file.startswith("banded")]
 
 
 def product_kernels(able, dtype):

@@ -1,0 +1,86 @@
+"""scipy.linalg's solver for band matrices."""
+
+import functools
+import operator
+from typing import Any
+
+from ..algorithms.gbsv import Band
+from ..algorithms.gesvx import Solving, solve_stored_band
+from ..arrays.broadcast import pair
+from ..arrays.operands import lapack_type
+from ..arrays.outputs import Output
+from ..arrays.strided import Strided
+from ..drivers.calls import perform
+from ..drivers.prepared import Call
+from ..drivers.solving import after_gesvx
+from ..runtime.devices import DeviceLike
+from ..runtime.views import Shape
+from . import diagnostics
+from .options import gives_nan, waits
+
+
+def solve_banded(
+    l_and_u: tuple[int, int],
+    ab: Any,
+    b: Any,
+    overwrite_ab: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    *,
+    device: DeviceLike = None,
+    check: bool = True,
+    errors: str = "raise",
+    out: Any = None,
+) -> Any:
+    """Solve a @ x = b, for l diagonals under the main one and u over it, as `scipy.linalg.solve_banded`.
+
+    `ab[..., u + i - j, j]` is `a[..., i, j]`; its corners are not read. The keywords are those of `solve`.
+    """
+    options = {"band": band_of(l_and_u), "check": check, "check_finite": check_finite, "errors": errors}
+    outs = () if out is None else (out,)
+    return perform(banded_call, {"ab": ab, "b": b}, "auto", device, outs, **options)[0][0]
+
+
+def band_of(l_and_u: Any) -> Band:
+    counts = tuple(map(operator.index, l_and_u))
+    if len(counts) != 2 or min(counts) < 0:
+        raise ValueError(f"l_and_u must be two numbers of diagonals, neither negative, not {l_and_u!r}")
+    return Band(*counts)
+
+
+def shape_of_matrices(band: Band, ab: Shape, b: Shape) -> Shape:
+    if len(ab) < 2 or ab[-2] != sum(band) + 1:
+        raise ValueError(
+            f"ab must have l + u + 1 = {sum(band) + 1} rows, one for each diagonal, but has shape {ab}"
+        )
+    if not b or b[-min(len(b), 2)] != ab[-1]:
+        hint = ". For a stack of vectors, pass b[..., None]" if b[-1:] == ab[-1:] else ""
+        raise ValueError(f"shapes of ab {ab} and b {b} are not compatible: b needs {ab[-1]} rows{hint}")
+    return *ab[:-2], ab[-1], ab[-1]
+
+
+def banded_call(
+    ab: Strided,
+    b: Strided,
+    _: str,
+    *,
+    band: Band,
+    check: bool,
+    check_finite: bool,
+    errors: str,
+    trans: int = 0,
+) -> Call:
+    shape, dtype = shape_of_matrices(band, ab.shape, b.shape), lapack_type(ab.dtype, b.dtype)
+    broadcast, nan = pair(shape, b.shape), gives_nan(errors)
+    options = Solving(check=bool(check), nan=nan, band=band, trans=trans)
+    return Call(
+        solve_stored_band,
+        ("auto", options),
+        (dtype, dtype),
+        {"x": Output(broadcast.shape, dtype)},
+        functools.partial(after_gesvx, "auto", options),
+        functools.partial(diagnostics.judge, shape, nan, check and check_finite),
+        waits(nan, check, ab, b),
+        broadcast,
+        is_empty=0 in broadcast.shape,
+    )
