@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..api.banded import band_of, banded_call
 from ..api.solvers import inv_call, solve_call
 from ..drivers.calls import perform
 from ..drivers.prepared import Call
@@ -34,6 +35,14 @@ def inv(a: Array, out: Array | None = None, **options: Any) -> Any:
     return _perform(_inv_call, {"a": a}, out, options)
 
 
+def solve_banded(l_and_u: Any, ab: Array, b: Array, out: Array) -> Any:
+    """Like the original, it objects to NaN and inf in the corners of ab."""
+    if not np.isfinite(ab).all():
+        raise np.linalg.LinAlgError
+    options = {"band": band_of(l_and_u), "check": True, "check_finite": True, "errors": "raise"}
+    return perform(_banded_call, {"ab": ab, "b": b}, "auto", None, (out,), **options)[0][0]
+
+
 def _perform(prepare: Callable[..., Call], given: dict[str, Any], out: Any, options: dict[str, Any]) -> Any:
     options = {name: options[name] for name in ("assume_a", "lower", "transposed") if name in options}
     return perform(prepare, given, None, None, () if out is None else (out,), **options)[0][0]
@@ -54,4 +63,5 @@ def _without_rescue(prepare: Callable[..., Call], *args: Any, **options: Any) ->
 
 
 _solve_call = functools.partial(_without_rescue, solve_call)
+_banded_call = functools.partial(_without_rescue, banded_call)
 _inv_call = functools.partial(_without_rescue, inv_call)

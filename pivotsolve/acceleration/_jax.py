@@ -11,12 +11,13 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 import numpy as np
 
-from ..jax import _factors, _launches, _linalg
+from ..jax import _banded, _factors, _launches, _linalg
 from ..runtime import cuda
 from . import rules
 from .patches import Patches
 
 _CLOSED_FORMS = {"det": 3, "slogdet": 2}  # the orders up to which JAX has formulas, which XLA fuses
+_SHORT_SYSTEM = 128  # rows of a tridiagonal one, which gains whatever the batch
 
 
 def install(patches: Patches, _: ModuleType) -> None:
@@ -29,6 +30,8 @@ def install(patches: Patches, _: ModuleType) -> None:
             original, ours = getattr(module, name), _lu if name == "lu" else getattr(_linalg, name)
             serve = functools.partial(_serve, patches.always, name, inspect.signature(original), ours)
             servers[f"{module.__name__}.{name}"] = original, serve
+    serve = functools.partial(_serve_tridiagonal, patches.always)
+    servers["jax.lax.linalg.tridiagonal_solve"] = jax.lax.linalg.tridiagonal_solve, serve
     # What has been traced holds the functions of its time.
     patches.callback(jax.clear_caches)
     patches.replace(servers)
@@ -53,6 +56,18 @@ def _serve(
     if any(map(jax.export.is_symbolic_dim, (*a.shape, *given.get("b", a).shape))):
         return "a shape is symbolic"
     return ours(*args, **kwargs) if always else _against(name, a) or ours(*args, **kwargs)
+
+
+def _serve_tridiagonal(always: bool, /, dl: Any, d: Any, du: Any, b: Any, **options: Any) -> Any:
+    if not all(isinstance(x, jax.Array | np.ndarray) for x in (dl, d, du, b)):
+        return "not an array"
+    if any(map(jax.export.is_symbolic_dim, b.shape)):
+        return "a shape is symbolic"
+    if not always and (reason := _against("tridiagonal_solve", d)):
+        return reason
+    if not always and d.shape[-1] > max(_SHORT_SYSTEM, d.size // d.shape[-1]):
+        return "JAX is faster for a few long systems"
+    return _banded.tridiagonal_solve(dl, d, du, b, **options)
 
 
 def _against(name: str, a: Any) -> str:

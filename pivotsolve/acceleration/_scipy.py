@@ -14,13 +14,14 @@ import numpy as np
 from scipy.linalg import bandwidth
 
 from ..api import nonblocking
+from ..api.banded import band_of, shape_of_matrices
 from ..api.decompositions import det, lu
 from ..api.solvers import lu_solve
 from ..api.triangular import solve_triangular
 from ..arrays.broadcast import pair
 from ..runtime.views import INT, Array
 from . import rules
-from ._host import if_healthy, inv, solve
+from ._host import if_healthy, inv, solve, solve_banded
 from .patches import Patches
 
 _DENSE = (None, "gen", "general", "sym", "symmetric", "her", "hermitian")
@@ -28,11 +29,13 @@ _DENSE = (None, "gen", "general", "sym", "symmetric", "her", "hermitian")
 
 def install(patches: Patches, linalg: ModuleType) -> None:
     originals = {name: getattr(linalg, name) for name in _FUNCTIONS}
+    banded = linalg.solve_banded
     patches.replace(
         {
             f"scipy.linalg.{name}": (original, functools.partial(_serve, patches.always, name, original))
             for name, original in originals.items()
         }
+        | {"scipy.linalg.solve_banded": (banded, functools.partial(_serve_banded, patches.always, banded))}
     )
 
 
@@ -60,6 +63,29 @@ def _serve(always: bool, name: str, original: Callable[..., Any], /, *args: Any,
     if not all(np.array_equal(miniature[key], _miniature(given[key])) for key in {"a", "b"} & given.keys()):
         return rules.OVERWRITES
     return if_healthy(_FUNCTIONS[name], like, shape, **given)
+
+
+def _serve_banded(always: bool, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    ab: Any = args[1] if len(args) > 1 else kwargs.get("ab")
+    if type(ab) is np.ndarray and ab.size < (1 if always else rules.HOST_ENTRIES):
+        return rules.TOO_SMALL
+    given = inspect.signature(original).bind(*args, **kwargs).arguments
+    if type(ab) is not np.ndarray or type(b := given["b"]) is not np.ndarray:
+        return "not a NumPy array"
+    if ab.dtype.char not in "fdFD" or b.dtype.char not in "fdFD":
+        return rules.NOT_FLOATS
+    if given.get("overwrite_ab") or given.get("overwrite_b"):
+        return rules.OVERWRITES
+    band = band_of(given["l_and_u"])
+    shape = pair(shape_of_matrices(band, ab.shape, b.shape), b.shape).shape
+    if not always and (
+        reason := rules.against_band_transfer(ab, np.result_type(ab, b), band.below, math.prod(shape))
+    ):
+        return reason
+    identity = np.zeros_like(ab, shape=(*np.minimum(ab.shape[:-2], 3), ab.shape[-2], min(ab.shape[-1], 3)))
+    identity[..., band.above, :] = 1
+    like = original(band, identity, _miniature(b))
+    return if_healthy(_into, solve_banded, like, shape, l_and_u=band, ab=ab, b=b)
 
 
 def _against(name: str, a: Array, b: Array, entries: int, given: dict[str, Any]) -> str:

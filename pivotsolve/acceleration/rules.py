@@ -27,6 +27,21 @@ def against_card(n: int, entries: int) -> str:
     return TOO_SMALL if n < CARD_ORDER and entries < CARD_ENTRIES else ""
 
 
+def against_band_transfer(ab: Any, dtype: Any, below: int, b: int) -> str:
+    """For host matrices in band storage, and `b` entries of right-hand sides.
+
+    A checked solve passes over the rows six times, and a step takes about as long as a column of a panel.
+    """
+    stream = stream_for(None, is_double(dtype))
+    if stream.device.kind != "gpu":
+        return "there is no GPU"
+    rates, (diagonals, n) = rates_of(stream, is_double(dtype)), ab.shape[-2:]
+    steps = 6 * n * max(1, below * diagonals / 512)
+    return _against_times(
+        ab.size * rates.host_entry, (ab.size + 2 * b) * dtype.itemsize * rates.byte + steps * rates.column
+    )
+
+
 def against_transfer(a: Any, dtype: Any, *, factor: bool, triangles: int, b: int, results: int) -> str:
     """For host matrices that would be worked on in `dtype`, to `factor` them and solve with some `triangles`.
 
@@ -41,4 +56,8 @@ def against_transfer(a: Any, dtype: Any, *, factor: bool, triangles: int, b: int
     on_host = factor * a.size * rates.host_entry + factoring * rates.host_factor + solving * rates.host_solve
     moved = (a.size + b + results) * dtype.itemsize
     on_device = moved * rates.byte + n * rates.column + (factoring + solving) * rates.flop
+    return _against_times(on_host, on_device)
+
+
+def _against_times(on_host: float, on_device: float) -> str:
     return "" if on_host > MARGIN * on_device + LEAST_GAIN else "the host is faster, with transfers counted"

@@ -1,12 +1,12 @@
 """Band systems, in SciPy's storage. Its corners are not read, and have no derivative."""
 
 import functools
+from types import SimpleNamespace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.lax.linalg import tridiagonal_solve as _original
 from jax.typing import ArrayLike
 
 from ..algorithms.gbsv import Band
@@ -18,6 +18,7 @@ from ._lowering import Arrays
 from ._primitive import Operation
 from ._solves import Tangents, _residual
 
+_lax = SimpleNamespace(**vars(jax.lax.linalg))  # as it is now, since a program may put ours in its place
 _solve = Operation("solve_banded", nonblocking.solve_banded, solver=True)
 
 
@@ -49,7 +50,7 @@ def tridiagonal_solve(dl: Array, d: Array, du: Array, b: Array, *, perturb_singu
     """As `jax.lax.linalg.tridiagonal_solve`, with pivoting on every device. A singular member's x is NaN."""
     if perturb_singular:
         raise NotImplementedError("perturb_singular=True is not supported. Use jax.lax.linalg for it")
-    x = _result(_original, dl, d, du, b)
+    x = _result(_lax.tridiagonal_solve, dl, d, du, b)
     transposed = jnp.stack([dl, d, du], -2)  # indexed by the row, these are the band storage of Aᵀ
     return _solution(_solve, x, transposed, b, below=1, above=1, trans=1)
 

@@ -46,6 +46,10 @@ class TestSolveTriangular(test_basic.TestSolveTriangular):
     pass
 
 
+class TestSolveBanded(test_basic.TestSolveBanded):
+    pass
+
+
 class TestInv(test_basic.TestInv):
     pass
 

@@ -26,6 +26,7 @@ CALLS = {
     "scipy.linalg.lu_factor": lambda a, b: scipy.linalg.lu_factor(a),
     "scipy.linalg.lu_solve": lambda a, b: scipy.linalg.lu_solve((a + 7, np.ones(a.shape[:-1], "i")), b, 1),
     "scipy.linalg.solve_triangular": lambda a, b: scipy.linalg.solve_triangular(a + 7, b, lower=True),
+    "scipy.linalg.solve_banded": lambda a, b: scipy.linalg.solve_banded((1, 1), a + 7, b),
 }
 
 
@@ -126,6 +127,17 @@ def test_a_host_array_goes_up_only_where_that_pays(monkeypatch, known, shape, fa
     sides = a.size // shape[-1] * columns
     reason = rules.against_transfer(a, a.dtype, factor=factor, triangles=2, b=sides, results=sides)
     assert bool(reason) != pays
+
+
+@pytest.mark.parametrize(
+    ("shape", "pays"),
+    [((4096, 5, 256), True), ((1024, 33, 1024), True), ((3, 10**6), False), ((4, 999, 2000), False)],
+)
+def test_a_batch_of_bands_goes_up_but_not_a_few_long_or_wide_ones(monkeypatch, shape, pays):
+    monkeypatch.setitem(vars(stream_for(None, True).device), "kind", "gpu")
+    monkeypatch.setattr(rules, "rates_of", lambda *_: FAST)
+    ab = np.broadcast_to(0.0, shape)
+    assert bool(rules.against_band_transfer(ab, ab.dtype, shape[-2] // 2, ab.size // shape[-2])) != pays
 
 
 def test_structure_and_small_calls_stay_on_the_host_without_a_look_at_the_device(monkeypatch):

@@ -25,6 +25,9 @@ CALLS = {
     "jax.scipy.linalg.lu_factor": lambda a: linalg.lu_factor(a)[0],
     "jax.scipy.linalg.lu_solve": lambda a: linalg.lu_solve((a + 7, jnp.array([2, 1, 2], "i")), V, trans=1),
     "jax.scipy.linalg.solve_triangular": lambda a: linalg.solve_triangular(a + 7, V, "T", True),
+    "jax.lax.linalg.tridiagonal_solve": lambda a: jax.lax.linalg.tridiagonal_solve(
+        a[0].at[0].set(0), a[1] + 20, a[2].at[2].set(0), a
+    ),
 }
 
 
