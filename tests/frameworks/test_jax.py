@@ -23,8 +23,9 @@ from jax.test_util import check_grads  # noqa: E402
 import pivotsolve.jax as ours  # noqa: E402
 from pivotsolve.jax import _lowering  # noqa: E402
 
+DENSE = set(ours.__all__) - {"solve_banded", "tridiagonal_solve"}  # those are in test_banded_derivatives.py
 theirs = SimpleNamespace(
-    **{name: getattr(jax.scipy.linalg if "_" in name else jnp.linalg, name) for name in ours.__all__}
+    **{name: getattr(jax.scipy.linalg if "_" in name else jnp.linalg, name) for name in DENSE}
 )
 BATCHES = st.sampled_from([(), (1,), (3,), (2, 1)])
 SYMBOLIC = jax.ShapeDtypeStruct(jax.export.symbolic_shape("members, 3, 3"), np.float32)

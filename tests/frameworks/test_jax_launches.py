@@ -4,6 +4,7 @@ import functools
 import re
 from unittest import mock
 
+import bands
 import cards
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from pivotsolve import FallbackWarning
 from pivotsolve.runtime.plan import NULL, Launch
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.strategies import selftest
+from pivotsolve.tuning.settings import override
 
 jax = pytest.importorskip("jax")
 
@@ -107,6 +109,14 @@ def test_launches_pass_their_buffers_on(imitated):
     assert _launches._objection(imitated, jax.devices("cpu")[0]) == ""
     with jax.enable_x64(False):  # which the threads of a callback do not inherit
         assert_close(*both(lambda f: f, everything, *random((2, 3, 3), (2, 3, 20), dtype="f")), 1e-3)
+
+
+@pytest.mark.parametrize(("side", "long_band"), [(1, np.inf), (2, np.inf), (2, 0)])
+def test_band_systems_are_launched_by_xla(imitated, side, long_band):
+    ab, b = bands.random_band(side, side, 22, (2,)), np.ones((2, 22, 1))
+    with jax.enable_x64(False), override(long_band=long_band, resident=2):
+        x = np.asarray(ours.solve_banded((side, side), ab, b))
+    assert bands.backward_error(side, side, ab, x, b) < 5
 
 
 def test_a_small_solve_is_one_launch_by_xla(imagined):
