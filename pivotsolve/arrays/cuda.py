@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import DeviceError
 from ..runtime.cuda import card_of
 from ..runtime.devices import DeviceLike, cuda_device, refuse_after_fork
 from ..runtime.memory import CallersPool
@@ -26,6 +27,12 @@ def strided(pointer: int, shape: Shape, strides: Shape, dtype: DType, array: Any
     """A buffer is a pointer, which kernels take to be aligned, and whatever keeps its memory allocated."""
     offset = pointer % ALIGNMENT
     return Strided((pointer - offset, array), offset, shape, strides, dtype, array, adapter)
+
+
+def refuse_rocm(is_rocm: object, to_host: str) -> None:
+    """Builds of torch and CuPy for AMD's cards call their arrays CUDA's too."""
+    if is_rocm:
+        raise DeviceError(f"ROCm's arrays cannot be used in place. Pass {to_host}: OpenCL serves host arrays")
 
 
 def one_card(ordinals: list[int], home: Stream | None) -> int:

@@ -16,6 +16,9 @@ from .operands import GLANCES
 from .placement import Placement
 from .strided import Strided
 
+if int(cupy.__version__.partition(".")[0]) < 13:
+    raise ImportError(f"pivotsolve needs CuPy 13 or later, not {cupy.__version__}. Upgrade CuPy")
+
 
 def describe(array: Any) -> Strided:
     return cuda.strided(array.data.ptr, array.shape, array.strides, array.dtype, array, _THIS)
@@ -39,6 +42,8 @@ def place(arrays: Sequence[Any], device: DeviceLike, home: Stream | None) -> tup
 
 @functools.lru_cache(maxsize=64)
 def _stream(card: int, own: Any) -> Stream:
+    cuda.refuse_rocm(cupy.cuda.runtime.is_hip, "array.get()")
+
     def allocate(size: int) -> tuple[int, Any]:
         # CuPy's pool serves whichever card and stream are current. Asking takes less time than entering.
         if cupy.cuda.runtime.getDevice() == card and cupy.cuda.get_current_stream(card).ptr == own.ptr:

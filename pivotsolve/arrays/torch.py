@@ -96,6 +96,7 @@ _empty: Any = torch._C._dynamo.guards._empty_strided_cuda
 
 @functools.lru_cache(maxsize=256)
 def _placement(card: int, handle: int) -> Placement:
+    cuda.refuse_rocm(torch.version.hip, "tensor.cpu()")
     own = torch.cuda.current_stream(card)
 
     def allocate(size: int) -> tuple[int, Any]:

@@ -12,7 +12,7 @@ from .device import Device
 
 NO_RUNTIME = (
     "no OpenCL device was found, and no CUDA one. For a GPU, install its vendor's driver; NVIDIA's also work "
-    f"without OpenCL after `{cuda.INSTALL}`. For the CPU, run `pip install 'pivotsolve[cpu]'` (x86-64), or "
+    f"without OpenCL after {cuda.INSTALL}. For the CPU, run `pip install 'pivotsolve[cpu]'` (x86-64), or "
     "install PoCL (Debian: `apt install pocl-opencl-icd`)"
 )
 

@@ -3,7 +3,13 @@
 from typing import Any
 
 try:
+    import torch as _torch
     from torch import linalg as _original
+
+    if _torch.__version__ < (2, 7):
+        raise ImportError(
+            f"pivotsolve.torch needs torch 2.7 or later, not {_torch.__version__}. Upgrade torch"
+        )
 
     from ._banded import solve_banded
     from ._linalg import (

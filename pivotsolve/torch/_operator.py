@@ -7,13 +7,13 @@ costs more than a small solve, so they go straight to the same kernel and the sa
 
 import functools
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import (
-    _any_requires_grad,
     _are_functorch_transforms_active,
     _has_storage,
     _has_torch_function,
@@ -76,7 +76,7 @@ class Operator:
     def run(cls, *arguments: Any) -> Tensors:
         if not are_plain(arguments):
             return cls._dispatch(*arguments)
-        if _any_requires_grad(*arguments) and is_grad_enabled():
+        if is_recorded(arguments):
             return cls._record(*arguments, (cls.stand_in or cls).compute)
         return cls.compute(*arguments)
 
@@ -191,6 +191,11 @@ def are_plain(arguments: tuple[Any, ...]) -> bool:
         elif type(x) not in _OPTION_TYPES:
             return False
     return True
+
+
+def is_recorded(arguments: tuple[Any, ...]) -> bool:
+    """Whether autograd records a call with these tensors and options."""
+    return is_grad_enabled() and any(map(getattr, arguments, repeat("requires_grad"), repeat(False)))
 
 
 def _is_differentiated(x: Tensor) -> bool:

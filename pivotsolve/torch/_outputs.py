@@ -5,12 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import _any_requires_grad
 from torch._prims_common import can_safe_cast_to
 from torch.autograd import forward_ad
 
 from ._arguments import require_tensor
-from ._operator import Operator, Tensors, are_plain
+from ._operator import Operator, Tensors, are_plain, is_recorded
 
 
 def run_into(out: Any, count: int, operator: type[Operator], *arguments: Any) -> Tensors:
@@ -25,7 +24,7 @@ def run_into(out: Any, count: int, operator: type[Operator], *arguments: Any) ->
     device, tensors = first.device, (*arguments, *out)
     if (
         are_plain(tensors)
-        and not (_any_requires_grad(*arguments) and torch.is_grad_enabled())
+        and not is_recorded(arguments)
         and [(x.shape, x.dtype) for x in out if _is_writable(x, device)] == expected[:count]
     ):
         results = *out, *[first.new_empty(shape, dtype=dtype) for shape, dtype in expected[count:]]

@@ -33,8 +33,10 @@ CALLS = {
 
 @pytest.fixture(autouse=True)
 def _double():
-    with jax.enable_x64(True):
-        yield
+    before = jax.config.jax_enable_x64  # the oldest JAX has its context manager elsewhere
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", before)
 
 
 def test_values_and_gradients_under_jit_and_vmap():

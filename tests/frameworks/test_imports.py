@@ -1,7 +1,10 @@
 """Neither framework is needed, or loaded, until its layer is asked for."""
 
+import runpy
 import subprocess
 import sys
+
+import pytest
 
 SCRIPT = """
 import sys, pivotsolve
@@ -20,3 +23,10 @@ def test_frameworks_are_optional():
     assert loaded == "[]"
     assert "pip install torch" in torch
     assert "pip install jax" in jax
+
+
+def test_an_old_torch_is_told_the_oldest_that_works(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.6.0+cu124"))
+    with pytest.raises(ImportError, match=r"needs torch 2\.7 or later"):
+        runpy.run_module("pivotsolve.torch.__init__")

@@ -151,3 +151,9 @@ def test_a_first_axis_that_is_no_batch_is_not_resized(driver, card):
     tall = torch.tensor(random_matrix((7, 3)))
     for rows in range(2, 8):
         assert_lu(tall[:rows].numpy(), *(part.numpy() for part in ps.lu_factor(tall[:rows])))
+
+
+def test_a_tensor_of_a_rocm_build_is_told_to_come_as_a_host_array(card, monkeypatch):
+    monkeypatch.setattr(torch.version, "hip", "6.4")
+    with pytest.raises(ps.DeviceError, match=r"Pass tensor.cpu\(\): OpenCL"):
+        ps.solve(torch.tensor(M), torch.tensor(V))

@@ -1,7 +1,9 @@
 """The CUDA backend's host code, against an imitation of the driver. tests/arrays has the real thing."""
 
+import runpy
 import sys
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,6 +19,8 @@ from pivotsolve.strategies.selftest import exchange
 from pivotsolve.testing import random_matrix
 
 imitation = pytest.importorskip("imitation", reason="needs cuda-bindings", exc_type=ImportError)
+from pivotsolve.runtime.cuda import compiler, discovery  # noqa: E402
+
 pytestmark = pytest.mark.opencl
 driver = imitation.driver
 
@@ -126,10 +130,38 @@ def test_the_scratch_is_no_larger_than_needed_and_is_given_back(driver):
     assert before - driver.free_bytes < 2**16
 
 
-def test_a_driver_older_than_nvrtc_names_the_release_to_install(driver, monkeypatch):
-    monkeypatch.setattr(driver, "cuDriverGetVersion", lambda: 12080)
-    assert "cuda-bindings[all]==12.*" in cuda.cards().trouble
+@pytest.mark.parametrize(
+    ("version", "known", "remedy"),
+    [
+        (12080, [90], "`pip uninstall nvidia-cuda-nvrtc` and then `pip install 'pivotsolve[cuda12]'`"),
+        (11080, [90], "Update the driver"),
+        (13000, [100], "`pip install 'pivotsolve[cuda12]'`"),
+        (13000, [89, 91], "`pip install --upgrade nvidia-cuda-nvrtc`"),
+    ],
+)
+def test_a_driver_or_card_that_nvrtc_does_not_suit_gets_a_remedy(driver, monkeypatch, version, known, remedy):
+    monkeypatch.setattr(driver, "cuDriverGetVersion", lambda: version)
+    monkeypatch.setattr(compiler, "capabilities", lambda: known)
+    assert cuda.cards().trouble.endswith(remedy)
     assert all(device.backends == ["opencl"] for device in ps.devices())
+
+
+def test_a_card_newer_than_nvrtc_gets_the_code_of_a_lower_minor_version(driver, monkeypatch):
+    monkeypatch.setattr(compiler, "capabilities", lambda: [80, 86, 90, 100, 101, 120])
+    assert [compiler.architecture(card) for card in (86, 103, 110, 121)] == [86, 101, 0, 120]
+    monkeypatch.setattr(discovery, "capability", lambda ordinal: 121)
+    assert len(cuda.cards().usable) == imitation.CARDS
+
+
+@pytest.mark.parametrize(
+    ("version", "error", "message"),
+    [("12.3.0", ImportError, "CuPy 13 or later"), ("14.0.0", ps.DeviceError, r"Pass array.get\(\): OpenCL")],
+)
+def test_an_old_cupy_and_one_for_rocm_are_named(monkeypatch, version, error, message):
+    stand_in = mock.Mock(__version__=version, **{"cuda.runtime.is_hip": True})
+    monkeypatch.setitem(sys.modules, "cupy", stand_in)
+    with pytest.raises(error, match=message):
+        runpy.run_module("pivotsolve.arrays.cupy", alter_sys=True)["place"]([stand_in], None, None)
 
 
 def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
@@ -138,7 +170,9 @@ def test_without_the_extra_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setattr(devices, "_found", [])
     adapter.stream_of.cache_clear()
     interface = {"data": (256, False), "shape": (3, 3), "typestr": "<f8"}
-    with pytest.raises(ps.DeviceError, match=r"CUDA's card 0.*pip install 'pivotsolve\[cuda\]'"):
+    with pytest.raises(
+        ps.DeviceError, match=r"CUDA's card 0.*pip install 'pivotsolve\[cuda12\]'` or `\[cuda13\]"
+    ):
         ps.solve(SimpleNamespace(__cuda_array_interface__=interface), V)
 
 

@@ -12,7 +12,7 @@ from ..device import Device
 if TYPE_CHECKING:
     from .context import Context
 
-INSTALL = "pip install 'pivotsolve[cuda]'"
+INSTALL = "`pip install 'pivotsolve[cuda12]'` or `[cuda13]`, whichever CUDA your other libraries use"
 
 
 class Cards(NamedTuple):
@@ -27,7 +27,7 @@ def cards() -> Cards:
 
         return discover()
     except ImportError:
-        return Cards([], f"the CUDA backend is not installed. Run `{INSTALL}`")
+        return Cards([], f"the CUDA backend is not installed. Run {INSTALL}")
     except (DeviceError, RuntimeError, OSError) as error:  # the last two for a library that is missing
         return Cards([], f"CUDA cannot start: {error}")
 

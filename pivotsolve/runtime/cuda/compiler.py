@@ -1,5 +1,7 @@
 """From source text to machine code. NVRTC needs no GPU, and its threads run side by side."""
 
+import functools
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from cuda.bindings import nvrtc as _nvrtc
@@ -21,14 +23,21 @@ def capabilities() -> list[int]:
     return list(call(nvrtc.nvrtcGetSupportedArchs))
 
 
+def architecture(capability: int) -> int:
+    """What to build for, or 0. A card also runs the code for lower minor versions of its major one."""
+    return max((each for each in capabilities() if capability // 10 * 10 <= each <= capability), default=0)
+
+
 def cubin(text: str, capability: int) -> bytes:
-    options = [f"-arch=sm_{capability}".encode(), *OPTIONS]
+    options = [f"-arch=sm_{architecture(capability)}".encode(), *OPTIONS]
     return cache.remembered(lambda: _compile(text, options, "CUBIN"), "programs", version(), options, text)
 
 
 def ptx(text: str, capability: int) -> str:
-    options = [f"-arch=compute_{capability}".encode(), *OPTIONS]
-    code = cache.remembered(lambda: _compile(text, options, "PTX"), "programs", version(), options, text)
+    options = [f"-arch=compute_{architecture(capability)}".encode(), *OPTIONS]
+    build = functools.partial(_compile, text, options, "PTX")
+    with ThreadPoolExecutor(1) as thread:  # NVRTC 12.4 and older leave their thread in the ASCII locale
+        code = thread.submit(cache.remembered, build, "programs", version(), options, text).result()
     return code.rstrip(b"\0").decode()
 
 

@@ -1,18 +1,25 @@
 """The cards that CUDA sees, and NVRTC can compile for."""
 
 from ..device import NVIDIA, Device
-from . import Cards, compiler
+from . import INSTALL, Cards, compiler
 from .driver import attribute, call, capability, cu
+
+# The two NVRTCs are different packages, and 13 is found first for as long as it is there.
+BACK_TO_12 = "`pip uninstall nvidia-cuda-nvrtc` and then `pip install 'pivotsolve[cuda12]'`"
 
 
 def discover() -> Cards:
     call(cu.cuInit, 0)
     major, minor = divmod(call(cu.cuDriverGetVersion) // 10, 100)
-    if (needed := compiler.version()[0]) > major:
-        remedy = f"pip install 'cuda-bindings[all]=={major}.*'"
-        return Cards(
-            [], f"the driver runs CUDA {major}.{minor}, but NVRTC {needed} is installed. Run `{remedy}`"
-        )
+    driver = f"the driver runs CUDA {major}.{minor}"
+    if major < 12:
+        return Cards([], f"{driver}, and 12 or later is needed. Update the driver")
+    try:
+        installed = compiler.version()[0]
+    except RuntimeError:  # torch brings the bindings, but not always where they find its NVRTC
+        return Cards([], f"NVRTC was not found. Run {INSTALL}")
+    if installed > major:
+        return Cards([], f"{driver}, but NVRTC {installed} is installed. Run {BACK_TO_12}")
     usable, trouble = [], "CUDA sees no such card"
     for ordinal in range(call(cu.cuDeviceGetCount)):
         device = Device(
@@ -27,11 +34,11 @@ def discover() -> Cards:
             cl_device=None,
             cuda_ordinal=ordinal,
         )
-        if capability(ordinal) in compiler.capabilities():
+        if compiler.architecture(capability(ordinal)):
             usable.append(((attribute(ordinal, "PCI_DOMAIN_ID"), attribute(ordinal, "PCI_BUS_ID")), device))
         else:
-            trouble = (
-                f"NVRTC {needed} cannot compile for {device.name}. Install a cuda-bindings[all] that can: "
-                "12 for cards before Turing, or else the newest"
-            )
+            is_old = capability(ordinal) < min(compiler.capabilities())
+            package = "nvidia-cuda-nvrtc-cu12" if installed == 12 else "nvidia-cuda-nvrtc"
+            remedy = BACK_TO_12 if is_old else f"`pip install --upgrade {package}`"
+            trouble = f"NVRTC {installed} cannot compile for {device.name}. Run {remedy}"
     return Cards(usable, trouble)

@@ -11,7 +11,7 @@ try:
     from cuda.core import Buffer
     from cuda.core.utils import StridedMemoryView
 except ImportError as error:  # torch brings cuda-bindings, the extra's other half
-    raise DeviceError(f"exchanging CUDA arrays by DLPack needs cuda-core. Run `{INSTALL}`") from error
+    raise DeviceError(f"exchanging CUDA arrays by DLPack needs cuda-core. Run {INSTALL}") from error
 
 
 def borrow(queue: Queue, array: Any) -> Any:
