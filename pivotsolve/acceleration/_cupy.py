@@ -1,5 +1,6 @@
-"""CuPy: `cupy.linalg` and `cupyx.scipy.linalg`. Like the originals, only what is to be checked waits."""
+"""CuPy: `cupy.linalg` and `cupyx.scipy.linalg`."""
 
+import cmath
 import functools
 from collections.abc import Callable
 from types import ModuleType
@@ -48,7 +49,12 @@ def _serve(always: bool, ours: Callable[..., Any], /, *args: Any, **kwargs: Any)
         return _SHAPES
     if cupyx.geterr()["linalg"] != "ignore":
         return "cupyx.errstate asks for cuSOLVER's errors"
-    return ours(*args, **kwargs)
+    results = ours(*args, **kwargs)
+    # We give NaN where CuPy may give numbers, as for inf on the diagonal. A graph cannot wait to see that.
+    if type(results) is str or cupy.cuda.get_current_stream().is_capturing():
+        return results
+    telling = results[ours is slogdet] if type(results) is tuple else results
+    return results if cmath.isfinite(telling.sum().item()) else rules.NOT_FINITE
 
 
 def solve(a: Any, b: Any) -> Any:
@@ -76,7 +82,7 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> A
     if a.ndim != 2 or (overwrite_a and a.flags.f_contiguous):
         return _SHAPES if a.ndim != 2 else rules.OVERWRITES
     lu, piv, info = nonblocking.lu_factor(a)
-    return (_by_columns(lu), piv) if (info == 0) & cupy.isfinite(lu).all() else rules.NOT_FINITE
+    return rules.NOT_FINITE if info else (_by_columns(lu), piv)
 
 
 def lu_solve(

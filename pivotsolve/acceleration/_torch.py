@@ -1,5 +1,6 @@
 """torch. Kernels are registered for its own operators, below autograd, `vmap` and the compiler."""
 
+import cmath
 import functools
 import warnings
 from collections.abc import Callable
@@ -31,17 +32,17 @@ def install(patches: Patches, _: ModuleType) -> None:
         with warnings.catch_warnings(action="ignore"):  # that a kernel is overridden
             library.impl(operator, kernel, key, with_keyset=True)
 
-    for name, (packet, out_overload, ours) in _aten.OPERATORS.items():
+    for name, ours in _aten.OPERATORS.items():
         serve = functools.partial(_serve, patches.always, ours)
-        with_out = getattr(packet, out_overload)
+        with_out = getattr(ours.operator, ours.with_out)
         names = [argument.name for argument in with_out._schema.arguments if argument.is_out]
         for device in ["CUDA"] * bool(torch.version.cuda) + ["CPU"] * patches.always:
-            register(name, packet.default, device, serve)
+            register(name, ours.operator.default, device, serve)
             # torch's kernels call each other with `out`. At this key, only the program's own calls arrive.
             register(name, with_out, f"Autograd{device}", functools.partial(_serve_into, serve, names))
 
 
-def _serve(always: bool, ours: Callable[..., Any], _: object, *operands: Tensor, **options: Any) -> Any:
+def _serve(always: bool, ours: _aten.Served, _: object, *operands: Tensor, **options: Any) -> Any:
     a = operands[0]
     if not always and rules.against_card(a.shape[-1], max(a.numel(), operands[-1].numel())):
         return rules.TOO_SMALL
@@ -52,9 +53,12 @@ def _serve(always: bool, ours: Callable[..., Any], _: object, *operands: Tensor,
     if not options.pop("pivot", True):
         return "pivot=False"
     check_errors = options.pop("check_errors", False)
-    results = _aten.below_autograd(ours, *operands, **options)
-    # Nothing waits for a card, unless the original would.
-    if (check_errors and results[-1].any()) or (a.is_cpu and not all(x.isfinite().all() for x in results)):
+    results = _aten.below_autograd(ours.kernel, *operands, **options)
+    if check_errors and results[-1].any():
+        return rules.NOT_FINITE
+    # We give NaN where torch may give numbers, as for inf on the diagonal. A graph cannot wait to see that.
+    is_captured = a.is_cuda and torch.cuda.is_current_stream_capturing()
+    if not (is_captured or cmath.isfinite(results[ours.telling].sum().item())):
         return rules.NOT_FINITE
     return results if len(results) > 1 else results[0]
 

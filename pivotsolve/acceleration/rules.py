@@ -6,6 +6,7 @@ They read only the operands' shapes and what is known of the device, so a run re
 import math
 from typing import Any
 
+from ..runtime.devices import find_device
 from ..runtime.targets import stream_for
 from ..runtime.views import is_double
 from .rates import rates_of
@@ -47,9 +48,9 @@ def against_transfer(a: Any, dtype: Any, *, factor: bool, triangles: int, b: int
 
     `b` and `results` count the entries that go up beside the matrices, and those that come down.
     """
-    stream = stream_for(None, is_double(dtype))
-    if stream.device.kind != "gpu":
+    if find_device(None, is_double(dtype)).kind != "gpu":
         return "there is no GPU"
+    stream = stream_for(None, is_double(dtype))
     rates, n, per_product = rates_of(stream, is_double(dtype)), a.shape[-1], 4 if dtype.kind == "c" else 1
     factoring = per_product * factor * math.prod(a.shape) * min(a.shape[-2:]) * 2 / 3
     solving = per_product * triangles * n * results

@@ -4,7 +4,7 @@ torch's derivatives read the factors that these return, and compiled code relies
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -92,14 +92,21 @@ def _transposes(operator: Any) -> bool:
 
 _DET_TRANSPOSES, _SLOGDET_TRANSPOSES = _transposes(aten._linalg_det), _transposes(aten._linalg_slogdet)
 
-# By the name in torch.linalg: the operator, the name of its overload with `out`, and our kernel.
-OPERATORS: dict[str, tuple[Any, str, Callable[..., Tensors]]] = {
-    "solve": (aten._linalg_solve_ex, "result", _solve),
-    "inv": (aten.linalg_inv_ex, "inverse", _inv),
-    "det": (aten._linalg_det, "result", _det),
-    "slogdet": (aten._linalg_slogdet, "sign", _slogdet),
-    "lu": (aten.linalg_lu, "out", _lu),
-    "lu_factor": (aten.linalg_lu_factor_ex, "out", _lu_factor),
-    "lu_solve": (aten.linalg_lu_solve, "out", _lu_solve),
-    "solve_triangular": (aten.linalg_solve_triangular, "out", _solve_triangular),
+
+class Served(NamedTuple):
+    operator: Any
+    with_out: str  # the name of that overload
+    kernel: Callable[..., Tensors]
+    telling: int = 0  # the result that is not finite if anything has gone wrong
+
+
+OPERATORS = {  # by the name in torch.linalg
+    "solve": Served(aten._linalg_solve_ex, "result", _solve),
+    "inv": Served(aten.linalg_inv_ex, "inverse", _inv),
+    "det": Served(aten._linalg_det, "result", _det),
+    "slogdet": Served(aten._linalg_slogdet, "sign", _slogdet, telling=1),
+    "lu": Served(aten.linalg_lu, "out", _lu, telling=2),
+    "lu_factor": Served(aten.linalg_lu_factor_ex, "out", _lu_factor),
+    "lu_solve": Served(aten.linalg_lu_solve, "out", _lu_solve),
+    "solve_triangular": Served(aten.linalg_solve_triangular, "out", _solve_triangular),
 }

@@ -52,3 +52,12 @@ def test_errors_and_warnings_are_cupys():
         with cupyx.errstate(linalg="raise"), pytest.raises(np.linalg.LinAlgError, match="cuSOLVER"):
             cupy.linalg.solve(singular, b)
     assert not switch.taken
+
+
+@pytest.mark.parametrize("entry", [0, np.inf, np.nan])
+@pytest.mark.parametrize("name", STACKED)
+def test_singular_and_non_finite_matrices_get_cupys_answer(name, entry):
+    a, b = cupy.diag(cupy.asarray([entry, 2.0, 4])), cupy.asarray(V)
+    expected = cupy.asarray(STACKED[name](a, b))
+    with ps.accelerate("cupy", always=True):
+        cupy.testing.assert_allclose(cupy.asarray(STACKED[name](a, b)), expected)

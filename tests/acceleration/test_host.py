@@ -141,7 +141,7 @@ def test_a_batch_of_bands_goes_up_but_not_a_few_long_or_wide_ones(monkeypatch, s
 
 
 def test_structure_and_small_calls_stay_on_the_host_without_a_look_at_the_device(monkeypatch):
-    monkeypatch.setattr(rules, "stream_for", None)
+    monkeypatch.setattr(rules, "find_device", None)
     dense, b = np.random.default_rng(0).random((512, 512)) + 512 * np.eye(512), np.ones(512)
     with ps.accelerate("numpy", "scipy") as switch:
         for a in (np.tril(dense), np.triu(np.tril(dense, 1), -1)):

@@ -167,11 +167,10 @@ def test_errors_are_torchs(call):
 def test_singular_and_non_finite_members(entry):
     a = torch.stack([matrix(), torch.diag(matrix()[1] + 1)])
     a[1, 0, 0] = entry
-    compare(lambda: (linalg.inv_ex(a).inverse[0], linalg.inv_ex(a).info[: 1 + (entry == 0)]))
-    if entry == 0 or DEVICE == "cpu":
-        compare(lambda: (linalg.det(a), *linalg.slogdet(a)))
-    if DEVICE == "cpu":  # on a card nothing waits, so the member is NaN throughout
-        compare(lambda: (*linalg.solve_ex(a, a[0]), linalg.solve_triangular(a, a[0], upper=True)))
+    lu, pivots, _ = linalg.lu_factor_ex(a)
+    compare(lambda: (*linalg.inv_ex(a), *linalg.solve_ex(a, a[0]), linalg.det(a), *linalg.slogdet(a)))
+    compare(lambda: (linalg.solve_triangular(a, a[0], upper=True), linalg.lu_solve(lu, pivots, a[0])))
+    compare(lambda: (*linalg.lu_factor_ex(a), *linalg.lu(a)))
 
 
 def test_switching_is_silent_and_undone_and_leaves_the_cpu_alone():
