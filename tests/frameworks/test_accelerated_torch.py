@@ -63,30 +63,37 @@ def test_torchs_samples_and_their_gradients(name, dtype):
     assert switch.taken[f"torch.linalg.{name.removesuffix('_ex')}"] >= len(servable) > 0
 
 
-def everything(a, b):
-    lu, pivots = linalg.lu_factor(a)
-    return (
-        linalg.solve(a, b),
-        linalg.solve(a, b.mT, left=False),
-        a.inverse(),
-        torch.det(a) / 100,
-        torch.logdet(a @ a.mT),
-        linalg.lu_solve(lu, pivots, b),
-        linalg.solve_triangular(a, b, upper=True),
-        *linalg.lu(a)[1:],
-    )
+def test_a_batched_sample_of_each_operator_and_its_gradients_under_inductor():
+    def is_batched(x):
+        return (
+            x.input.ndim == 3 and all(t.numel() > 4 for t in (x.input, *x.args)) and x.kwargs.get("pivot", 1)
+        )
 
+    samples = [next(filter(is_batched, OPS[n].sample_inputs(DEVICE, torch.float64, True))) for n in NAMES[:8]]
+    calls = [(getattr(linalg, n), 1 + len(x.args), x.kwargs) for n, x in zip(NAMES, samples, strict=False)]
+    operands = [t.detach().requires_grad_(t.requires_grad) for x in samples for t in (x.input, *x.args)]
 
-def test_every_function_under_inductor():
-    a, b = matrix(requires_grad=True), matrix()[:, :2].clone().requires_grad_()
-    theirs = with_gradients(everything, a, b)
+    def everything(*operands):
+        results = []
+        for function, count, options in calls:
+            results.append(function(*operands[:count], **options))
+            operands = operands[count:]
+        return results
+
+    theirs = with_gradients(everything, *operands)
     with ps.accelerate("torch", always=True) as switch:
         compiled = torch.compile(everything, fullgraph=True)
-        compiled(a, b)
+        compiled(*operands)
         switch.taken.clear()
-        ours = with_gradients(compiled, a, b)
+        ours = with_gradients(compiled, *operands)
     torch.testing.assert_close(ours, theirs)
     assert len(switch.taken) == 8 and not switch.declined
+
+
+def test_other_spellings():
+    a = matrix()
+    switch = compare(lambda: (a.inverse(), torch.det(a), torch.logdet(a @ a.T), linalg.matrix_power(a, -1)))
+    assert switch.taken == {"torch.linalg.inv": 2, "torch.linalg.det": 1, "torch.linalg.slogdet": 1}
 
 
 def test_the_compiler_does_not_look_inside_an_eager_call():
