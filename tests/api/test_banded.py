@@ -187,11 +187,13 @@ def test_it_repairs_and_warns_as_solve_does(case):
     assert outcomes[1][1] == outcomes[0][1]
 
 
-def test_rows_of_a_long_system_in_different_units_are_repaired(way):
-    a, x = dense(2, 2, random_band(2, 2, 60)), np.linspace(1, 2, 60)
-    a *= 10.0 ** np.random.default_rng(0).integers(-40, 40, (60, 1))
-    with pytest.warns(LinAlgWarning, match="rcond"):
-        assert_allclose(ps.solve_banded((2, 2), stored(2, 2, a), a @ x), x, rtol=1e-10)
+def test_equations_in_different_units_are_repaired_in_a_long_system(way):
+    a, x = np.kron(np.eye(30), [[1e-3, 1], [1e14, 1]])[::-1, ::-1], np.linspace(1, 2, 60) / 3
+    assert abs(unchecked((1, 1), stored(1, 1, a), a @ x) / x - 1).max() > 1e-6
+    with warnings.catch_warnings(action="ignore", category=LinAlgWarning):
+        found = ps.solve_banded((1, 1), stored(1, 1, a), a @ x)
+    assert_solves(a, found, a @ x, rowwise=True)
+    assert_allclose(found, x, rtol=1e-13)
 
 
 @pytest.mark.parametrize(("l", "u"), [(1, 1), (1, 3)])
