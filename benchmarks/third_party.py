@@ -46,6 +46,7 @@ def cayley(size: Size) -> Task:
     x = _tensor(np.random.default_rng(0).standard_normal((256, n := size(1024))))
     layer = torch.nn.Linear(n, n, bias=False, device=x.device)
     torch.nn.utils.parametrizations.orthogonal(layer, orthogonal_map="cayley")
+    torch.nn.init.normal_(layer.parametrizations.weight.original, std=n**-0.5)  # or else it solves with I
     return lambda: torch.autograd.grad((layer(x) - x.flip(1)).square().mean(), list(layer.parameters()))[0]
 
 
