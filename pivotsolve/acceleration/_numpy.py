@@ -32,6 +32,7 @@ def install(patches: Patches, numpy: ModuleType) -> None:
             f"numpy.linalg.{ours.__name__}",
             getattr(ufuncs, name),
             functools.partial(_serve, patches.always, ours),
+            lambda args: args[0].size < rules.HOST_ENTRIES,
         )
         for name, ours in _UFUNCS.items()
     }
@@ -41,7 +42,7 @@ def install(patches: Patches, numpy: ModuleType) -> None:
 
 def _serve(always: bool, ours: Callable[..., Any], a: Any, *b: Any, signature: str) -> Any:
     """The signature's first letter is the working dtype, which is double precision whatever the operands'."""
-    if a.size < (1 if always else rules.HOST_ENTRIES):
+    if not a.size:
         return rules.TOO_SMALL
     if b and b[0].shape[-min(b[0].ndim, 2)] != a.shape[-1]:  # which ours allows for a 1 x 1 matrix
         return "the shapes do not fit"

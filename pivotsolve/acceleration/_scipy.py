@@ -25,31 +25,32 @@ from ._host import if_healthy, inv, solve, solve_banded
 from .patches import Patches
 
 _DENSE = (None, "gen", "general", "sym", "symmetric", "her", "hermitian")
+_signature = functools.cache(inspect.signature)
 
 
 def install(patches: Patches, linalg: ModuleType) -> None:
-    originals = {name: getattr(linalg, name) for name in _FUNCTIONS}
+    servers = {}
+    for name in _FUNCTIONS:
+        original = getattr(linalg, name)
+        servers[f"scipy.linalg.{name}"] = original, functools.partial(_serve, patches.always, name, original)
     banded = linalg.solve_banded
-    patches.replace(
-        {
-            f"scipy.linalg.{name}": (original, functools.partial(_serve, patches.always, name, original))
-            for name, original in originals.items()
-        }
-        | {"scipy.linalg.solve_banded": (banded, functools.partial(_serve_banded, patches.always, banded))}
-    )
+    servers["scipy.linalg.solve_banded"] = banded, functools.partial(_serve_banded, patches.always, banded)
+    patches.replace(servers, _is_small)
+
+
+def _is_small(args: tuple[Any, ...]) -> bool:
+    a = args[0] if args else None
+    a = a[0] if type(a) is tuple and a else a  # of `lu_solve`
+    return type(a) is np.ndarray and a.size < rules.HOST_ENTRIES
 
 
 def _serve(always: bool, name: str, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    first: Any = args[0] if args else kwargs.get("a", kwargs.get("lu_and_piv"))
-    a = first[0] if name == "lu_solve" else first
-    if type(a) is not np.ndarray:
+    given = _signature(original).bind(*args, **kwargs).arguments
+    a = given["lu_and_piv"][0] if name == "lu_solve" else given["a"]
+    if type(a) is not np.ndarray or type(b := given.get("b", a)) is not np.ndarray:
         return "not a NumPy array"
     if a.size < (1 if always else rules.HOST_ENTRIES):
         return rules.TOO_SMALL
-    given = inspect.signature(original).bind(*args, **kwargs).arguments
-    b = given.get("b", a)
-    if type(b) is not np.ndarray:
-        return "not a NumPy array"
     if a.dtype.char not in "fdFD" or b.dtype.char not in "fdFD":
         return rules.NOT_FLOATS
     if given.get("assume_a") in ("pos", "positive definite"):

@@ -14,6 +14,8 @@ from ..errors import DeviceError
 # Takes the original's arguments. Returns the original's result, or to decline the call, the reason as a str.
 # It declines by raising too. Until it has a result, it changes none of the arguments.
 Server: TypeAlias = Callable[..., Any]
+# Tells from the positional arguments, at a glance and without raising, that a call is too small to gain.
+Sieve: TypeAlias = Callable[[tuple[Any, ...]], bool]
 
 _serving = ContextVar("serving", default=False)  # a server's own calls go to the originals
 
@@ -21,7 +23,7 @@ _serving = ContextVar("serving", default=False)  # a server's own calls go to th
 class Tally(NamedTuple):
     taken: Counter[str]
     declined: Counter[str]
-    reasons: Counter[tuple[str, str]]  # by function and reason
+    reasons: Counter[tuple[str, str]]  # by function and reason, but for those that a sieve declined
 
 
 class Patches(contextlib.ExitStack):
@@ -32,34 +34,32 @@ class Patches(contextlib.ExitStack):
         self._tally, self.always, self._is_on = tally, always, True
         self.callback(setattr, self, "_is_on", False)  # for replacements that the program holds on to
 
-    def served(self, name: str, original: Callable[..., Any], server: Server) -> Callable[..., Any]:
+    def served(
+        self, name: str, original: Callable[..., Any], server: Server, is_small: Sieve | None = None
+    ) -> Callable[..., Any]:
         """A function that offers each call to `server`, and leaves to `original` those that it declines."""
-        taken, declined, reasons = self._tally
+        (taken, declined, reasons), sieve = self._tally, None if self.always else is_small
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if self._is_on and not _serving.get():
-                token = _serving.set(True)
-                try:
-                    result = server(*args, **kwargs)
-                except Exception as error:
-                    result = _reason(error)
-                finally:
-                    _serving.reset(token)
-                if type(result) is not str:
-                    taken[name] += 1
-                    return result
+                if not (sieve and sieve(args)):
+                    if type(result := _attempt(server, args, kwargs)) is not str:
+                        taken[name] += 1
+                        return result
+                    reasons[name, result] += 1
                 declined[name] += 1
-                reasons[name, result] += 1
             return original(*args, **kwargs)
 
         # `warnings` passes over frames from files of such a name, so the original still names its caller.
         call.__code__ = call.__code__.replace(co_filename="<pivotsolve, hidden as importlib._bootstrap is>")
         return call
 
-    def replace(self, servers: Mapping[str, tuple[Callable[..., Any], Server]]) -> None:
+    def replace(
+        self, servers: Mapping[str, tuple[Callable[..., Any], Server]], is_small: Sieve | None = None
+    ) -> None:
         """Replace each original under every name that any module has for it, as after `from x import f`."""
         pairs = [
-            (original, functools.wraps(original)(self.served(name, original, server)))
+            (original, functools.wraps(original)(self.served(name, original, server, is_small)))
             for name, (original, server) in servers.items()
         ]
         _rebind(pairs)
@@ -74,6 +74,13 @@ def _rebind(pairs: list[tuple[Any, Any]]) -> None:
             names.update({k: replacements[id(v)] for k, v in list(names.items()) if id(v) in replacements})
 
 
-def _reason(error: Exception) -> str:
-    """Other messages name values and shapes, so each call would have a reason of its own."""
-    return str(error) if isinstance(error, DeviceError) else f"pivotsolve raised {type(error).__name__}"
+def _attempt(server: Server, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    token = _serving.set(True)
+    try:
+        return server(*args, **kwargs)
+    except DeviceError as error:
+        return str(error)
+    except Exception as error:  # its message names values and shapes, so each call would have its own
+        return f"pivotsolve raised {type(error).__name__}"
+    finally:
+        _serving.reset(token)

@@ -12,6 +12,7 @@ import wrapt
 
 from ..runtime.programs import building
 from .patches import Patches, Tally
+from .rules import TOO_SMALL
 
 # The modules that are patched, each as soon as it has been imported, and the library that it belongs to.
 MODULES = {
@@ -64,8 +65,10 @@ class Switch:
         width = max(map(len, ["function", *names]))
         lines = [f"{'function':{width}} {'taken':>9} {'declined':>9}  why"]
         for name in names:
-            reasons = [f"{why} ({n})" for (of, why), n in self._tally.reasons.most_common() if of == name]
-            lines.append(f"{name:{width}} {self.taken[name]:9} {self.declined[name]:9}  {'; '.join(reasons)}")
+            reasons = Counter({why: n for (of, why), n in self._tally.reasons.items() if of == name})
+            reasons[TOO_SMALL] += self.declined[name] - reasons.total()
+            text = "; ".join(f"{why} ({n})" for why, n in reasons.most_common() if n > 0)
+            lines.append(f"{name:{width}} {self.taken[name]:9} {self.declined[name]:9}  {text}")
         if not names:
             lines = ["No function that pivotsolve serves was called."]
         lines += [f"{name} was left alone: {why}" for name, why in self._failures.items()]
