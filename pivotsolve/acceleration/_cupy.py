@@ -7,7 +7,6 @@ from types import ModuleType
 from typing import Any
 
 import cupy
-import cupy.cublas
 import cupyx
 
 from ..api import nonblocking
@@ -15,6 +14,7 @@ from . import rules
 from .patches import Patches
 
 _SHAPES = "the shapes are not served"
+_BATCHED_ORDER = 256  # above this, CuPy loops over a batch, and lays x out as b is
 
 
 def install(patches: Patches, module: ModuleType) -> None:
@@ -60,10 +60,9 @@ def _serve(always: bool, ours: Callable[..., Any], /, *args: Any, **kwargs: Any)
 def solve(a: Any, b: Any) -> Any:
     if b.shape[: a.ndim - 1] != a.shape[:-1] or (b.ndim != a.ndim and a.ndim + b.ndim != 3):
         return _SHAPES
-    x = nonblocking.solve(a, b)[0]
-    if a.ndim > 2 and a.shape[-1] > cupy.cublas.get_batched_gesv_limit():
-        return x if b.flags.c_contiguous else _SHAPES
-    return _by_columns(x)
+    if a.ndim > 2 and a.shape[-1] > _BATCHED_ORDER:
+        return nonblocking.solve(a, b)[0] if b.flags.c_contiguous else _SHAPES
+    return _by_columns(nonblocking.solve(a, b)[0])
 
 
 def inv(a: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import sys
 import threading
 from collections import Counter
 from types import ModuleType
@@ -27,7 +26,7 @@ LIBRARIES = tuple(dict.fromkeys(MODULES.values()))
 
 _lock = threading.RLock()
 _switches: list["Switch"] = []  # those that are on, the newest last
-_installed: dict[str, tuple["Switch", Patches]] = {}  # by module
+_installed: dict[str, tuple["Switch", Patches, ModuleType]] = {}  # by the module's name
 
 
 class Switch:
@@ -51,8 +50,8 @@ class Switch:
             if self in _switches:
                 _switches.remove(self)
                 self._ended = building.seconds
-            for name in list(_installed):
-                _refresh(name, sys.modules[name])
+            for name, (_, _, module) in list(_installed.items()):
+                _refresh(name, module)
 
     def __enter__(self) -> Self:
         return self
@@ -106,7 +105,7 @@ def _refresh(name: str, module: ModuleType) -> None:
         if wanted is None or name in _installed:
             return
         patches = Patches(wanted._tally, wanted._always)
-        _installed[name] = wanted, patches
+        _installed[name] = wanted, patches, module
         try:
             importlib.import_module(f"._{MODULES[name]}", __package__).install(patches, module)
         except Exception as error:  # a version that we cannot patch must still import and run

@@ -66,7 +66,7 @@ class Program(BaseException):
 
 def run(
     program: Annotated[
-        list[str], typer.Argument(metavar="SCRIPT [ARGS]...", help="A Python program, and its own arguments.")
+        list[str], typer.Argument(metavar="PROGRAM", help="A Python program, and its own arguments.")
     ],
     module: Annotated[bool, typer.Option("-m", help="The program is a module, as for `python -m`.")] = False,
     report: Annotated[
