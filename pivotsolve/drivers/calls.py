@@ -55,9 +55,8 @@ def perform(
 ) -> Outcome:
     """Perform the call that `prepare(*operands, strategy, **options)` gives for operands without data.
 
-    The operands are `given` by name. Options are told apart by their place and number, not by their names.
-    `out` is empty, or has an array for each result. If the operands themselves are without data, nothing
-    runs, and the one result is the call's `Recipe`, if it has one.
+    The operands are `given` by name. `out` is empty, or has an array for each result. If the operands
+    themselves are without data, nothing runs, and the one result is the call's `Recipe`, if it has one.
     """
     if strategy is not None and type(strategy) is not str:  # a function is asked anew for each call
         blank = _without_data(_described(given, ()))
@@ -68,7 +67,7 @@ def perform(
     operands = () if seen else _described(given, out)
     geometry = seen[0] if seen else tuple(map(geometry_of, operands))
     named = os.environ.get("PIVOTSOLVE_STRATEGY") if strategy is None else strategy
-    if (call := _calls.get(key := (geometry, prepare, named, *options.values()))) is None:
+    if (call := _calls.get(key := (geometry, prepare, named, *options, *options.values()))) is None:
         exact = functools.partial(_prepared, prepare, given, out, strategy, options, kept)
         call = _calls.add(key, _of_family(key, exact) if seen and not (out or kept) else exact())
 

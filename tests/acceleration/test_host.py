@@ -167,3 +167,10 @@ def test_a_gpu_takes_a_large_solve():
     with ps.accelerate() as switch:
         assert_allclose(np.linalg.solve(a, a[:, 0]), np.eye(1, 4096)[0], atol=1e-10)
     assert switch.taken == {"numpy.linalg.solve": 1}, switch
+
+
+def test_options_of_equal_value_are_told_apart():
+    def solve(options):
+        return scipy.linalg.solve(M, V, **options)
+
+    compare(solve, [{"lower": True}], [{"transposed": True}], [{"lower": False}], [{"transposed": False}])
