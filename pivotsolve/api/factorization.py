@@ -129,13 +129,13 @@ class Factorization:
         The result is b's kind of array, and is written into `out` if that is given.
         """
         refuse_after_fork()
-        factors = self._factors
+        factors, kind = self._in_use
         if factors and factors.singular and not (factors.matrix or self._nan):
             require_matrices(self.shape, square=True)
             raise diagnostics.singular(np.asarray(self.info), self.shape[:-2])
         given, into = {"b": b}, () if out is None else (out,)
         (x,), findings = perform(
-            _solve_call, given, "auto", None, into, factors, trans=trans_of(trans), kind=self._kind
+            _solve_call, given, "auto", None, into, factors, trans=trans_of(trans), kind=kind
         )
         if factors and factors.successor:
             self._use(factors.successor)
@@ -208,15 +208,19 @@ class Factorization:
     def _use(self, factors: Factors | None) -> None:
         """`factors` is None for an empty matrix."""
         (*batch, m, n), layouts = self.shape, factors.layouts if factors else (None,) * 6
-        self._factors, self._warning = factors, ""
-        self._kind = _kind(
-            self.shape, self.dtype, self._check, self._nan, bool(factors and factors.need_repair), layouts
-        )
+        need_repair, warning = bool(factors and factors.need_repair), ""
         if factors and self._check and m == n:
             stats = diagnostics.without_void(download(factors.stream, factors.info), factors.statistics())
-            self._warning = diagnostics.ill_conditioned(stats, tuple(batch))
+            warning = diagnostics.ill_conditioned(stats, tuple(batch))
             if not factors.matrix:
-                self._warning = self._warning or diagnostics.unstable(stats, tuple(batch), n)
+                warning = warning or diagnostics.unstable(stats, tuple(batch), n)
+        self._warning = warning
+        # One attribute, so that no other thread pairs old factors with the call prepared for new ones.
+        self._in_use = factors, _kind(self.shape, self.dtype, self._check, self._nan, need_repair, layouts)
+
+    @property
+    def _factors(self) -> Factors | None:
+        return self._in_use[0]
 
     def _on_device(self, name: str, shape: Shape, dtype: DType) -> Any:
         refuse_after_fork()

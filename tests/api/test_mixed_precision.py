@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from scipy.linalg import LinAlgWarning
 from support import BLOCKED, SINGULAR, M, V, shrunken
 
 import pivotsolve as ps
+from pivotsolve.api import factorization
+from pivotsolve.drivers import mixed
 from pivotsolve.testing import assert_solves, random_matrix, wilkinson
 from pivotsolve.tuning.settings import override
 
@@ -184,3 +187,24 @@ def test_a_nan_in_a_device_b_does_not_cost_the_single_factors():
     x = f.solve(ps.to_device(b)).get()
     assert np.isnan(x[:, 0]).all() and f.lu.dtype == np.float32
     assert_solves(a, x[:, 1], b[:, 1])
+
+
+def test_a_solve_survives_the_fallback_of_another_thread():
+    a, b = random_matrix(3, cond=1e9), np.ones(3)
+    with mock.patch.object(mixed, "is_worth_keeping", return_value=True):
+        f = ps.factor(a, precision="mixed")
+
+    def interrupt(trans):
+        """The other thread's solve, at a moment when this one has already picked up the factors."""
+        if trans:
+            f.solve(b)
+        return trans
+
+    with (
+        mock.patch.object(factorization, "trans_of", interrupt),
+        mock.patch.object(factorization, "perform", wraps=factorization.perform) as perform,
+    ):
+        assert_solves(a.T, f.solve(b, trans=1), b)
+    assert f.lu.dtype == np.float64
+    for call in perform.call_args_list:  # or else kernels read past the end of the single-precision factors
+        assert call.args[-1].layouts == call.kwargs["kind"].layouts
