@@ -11,7 +11,6 @@ Pivots may have been chosen by the equations' units, or numbers may have underfl
 cures. It can also hide an equation that the matrix as given shows, so that step goes both ways.
 """
 
-import contextlib
 import dataclasses
 from collections.abc import Callable
 
@@ -49,10 +48,11 @@ def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
         _take(stream, solution, again, np.broadcast_to(lower, passed.shape))
         passed = np.where(lower, again.errors < error_limit(b.dtype, b.rows), passed)
         info, stats = np.where(lower, triangles.info, info), np.where(lower, triangles.stats, stats)
+    cut_short = False
     if (failed := finite & ~passed).any():
         if factors.is_mixed:
             return repair(stream, factors.in_full_precision(), b, None, trans, nan)
-        with contextlib.suppress(MemoryError):  # the caller warns of what there is
+        try:
             other = factors.otherwise_scaled
             regular = (info != 0) & is_regular(other_stats := other.statistics(), b.rows)
             if (failed := failed & ((info == 0) | regular)).any():
@@ -60,10 +60,13 @@ def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
                 better = is_better(again, solution, equilibrated=bool(other.row_powers))
                 _take(stream, solution, again, failed & (regular | better))
                 info, stats = np.where(regular, 0, info), np.where(regular, other_stats, stats)
+        except MemoryError:  # the caller tries a smaller part, or else warns of what there is
+            cut_short = True
     if nan:
         stream.run(invalidate, (solution.x, upload(stream, info, INT)), nan)
     arrays = {name: getattr(solution, name) for name in PER_COLUMN} | {"info": info, "stats": stats}
-    return Result(arrays, Status(int(info.any()), int(not finite.all()), inaccurate=1), factors.ran)
+    status = Status(int(info.any()), int(not finite.all()), inaccurate=1)
+    return Result(arrays, status, factors.ran, cut_short)
 
 
 def refined(

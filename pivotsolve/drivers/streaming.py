@@ -45,14 +45,14 @@ def over_batch(
     size = sum([array.size * dtype.itemsize for array, dtype in zip(arrays, dtypes, strict=True)])
     if size <= 2 * CHUNK_BYTES:
         with contextlib.suppress(MemoryError):  # leaving this block frees the attempt's buffers
-            return _at_once(stream, operation, batches, dtypes)
+            return _complete(_at_once(stream, operation, batches, dtypes), divisible=True)
     return _Streamer(operation, arrays, dtypes).run(stream, size // len(first))
 
 
 def over_columns(placement: Placement, run: Callable[[Batch], Result], b: Batch) -> Result:
     """`run(b)`; or if the device has no room for all the columns of a host b, for each half in turn."""
-    try:
-        return run(b)
+    try:  # fewer columns than the matrix has leave little more room for a repair
+        return _complete(run(b), divisible=placement.on_host and b.shape[2] > b.shape[1])
     except MemoryError:
         if not placement.on_host or isinstance(b, View) or b.shape[2] == 1:
             raise
@@ -66,6 +66,13 @@ def over_columns(placement: Placement, run: Callable[[Batch], Result], b: Batch)
     joined = {name: np.dstack([left[name], right[name]]) for name in PER_COLUMN if name in left.arrays}
     strategies = tuple(dict.fromkeys(left.strategies + right.strategies))
     return Result(left.arrays | joined, left.status.merged(right.status), strategies)
+
+
+def _complete(result: Result, divisible: bool) -> Result:
+    """A repair that was cut short counts as a lack of memory, if the work can be divided."""
+    if result.cut_short and divisible:
+        raise MemoryError
+    return result
 
 
 def _at_once(
@@ -126,12 +133,14 @@ class _Streamer:
     def _process(self, stream: Stream, chunk: range) -> None:
         part = slice(chunk.start, chunk.stop)
         result = _at_once(stream, self._operation, [array[part] for array in self._arrays], self._dtypes)
+        _complete(result, divisible=len(chunk) > 1)
         with self._lock:
             whole = self._whole
             for name, batch in result.arrays.items():
                 if name not in whole.arrays:
                     whole.arrays[name] = np.zeros((self._batch_count, *batch.shape[1:]), batch.dtype)
             whole.status = whole.status.merged(result.status)
+            whole.cut_short |= result.cut_short
             whole.strategies = tuple(sorted({*whole.strategies, *result.strategies}))
         for name, batch in result.arrays.items():
             download(stream, batch, whole[name][part])

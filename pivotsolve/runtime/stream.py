@@ -34,6 +34,7 @@ class Result:
     arrays: dict[str, Any]
     status: Status = CLEAR
     strategies: tuple[str, ...] = ()  # the names that ran
+    cut_short: bool = False  # a repair left out a step for want of memory
 
     def __getitem__(self, name: str) -> Any:
         return self.arrays[name]

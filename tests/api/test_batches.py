@@ -163,6 +163,12 @@ class TestStreaming:
         assert report.ok.all()
         assert backward_error(a, report.x, a[70] @ b).max() < 1e-14
 
+    @pytest.mark.parametrize(("members", "columns"), [(1000, 1), (12_001, 1), (1, 20_001)])
+    def test_a_repair_that_finds_no_room_is_done_in_parts(self, members, columns):
+        a = np.tile([[1, 1e20, 1e20], [1, 2, 1], [1, 1, 3]], (members, 1, 1))
+        x = np.tile([[1.0], [2], [3]], (members, 1, columns))
+        assert_allclose(ps.solve(a, a @ x), x, rtol=1e-14)
+
 
 def test_pivots_broadcast_over_factors():
     lu, piv = scipy.linalg.lu_factor(M)
