@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pyopencl.array
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import BLOCKED, SINGULAR, M, V, X, device_view
@@ -36,6 +37,16 @@ def test_out_gets_the_same_bits_and_may_be_b(solver, place, a_shape, b_shape):
     for out in (place(np.full(b_shape, np.nan)), b):
         assert solve(b, out=out) is out
         assert_array_equal(host(out), expected)
+
+
+@pytest.mark.opencl
+def test_out_may_be_a_sub_buffer_of_b():
+    a, b = ps.to_device(random_matrix(BLOCKED)), random_matrix(BLOCKED, seed=1)
+    start = a.queue.device.mem_base_addr_align // 8
+    whole = pyopencl.array.to_device(a.queue, np.append(b, np.zeros(start // b.itemsize)))
+    out = pyopencl.array.Array(a.queue, b.shape, b.dtype, data=whole.data.get_sub_region(start, b.nbytes))
+    ps.solve(a, whole[: b.size].reshape(b.shape), out=out)
+    assert_array_equal(out.get(), ps.solve(a, b).get())
 
 
 @each_place

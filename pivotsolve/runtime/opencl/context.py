@@ -45,6 +45,8 @@ class Context:
         )
 
     def address(self, buffer: Any) -> int:
+        if (parent := getattr(buffer, "associated_memobject", None)) is not None:  # it is a sub-buffer
+            return self.address(parent) + int(buffer.offset)
         return int(getattr(buffer, "int_ptr", 0)) << 64
 
     def compile(self, kernels: Iterable[Kernel]) -> None:
