@@ -189,11 +189,8 @@ class Factorization:
     def __setstate__(self, state: dict[str, Any], placement: Placement | None = None) -> None:
         storage.require_sound(state)
         self.shape, self.dtype = state["shape"], np.dtype(state["dtype"])
-        self._placement, self._check, self._nan = (
-            placement or place_results(None, self.dtype),
-            state["check"],
-            state["nan"],
-        )
+        self._placement = placement or place_results(None, self.dtype)
+        self._check, self._nan = state["check"], state["nan"]
         self._use(storage.restored(self._placement.stream, state) if "arrays" in state else None)
 
     def __copy__(self) -> "Factorization":

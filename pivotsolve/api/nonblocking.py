@@ -68,10 +68,8 @@ def solve_triangular(
     a: Any, b: Any, trans: int, lower: bool, unit_diagonal: bool, *, out: Arrays = ()
 ) -> Arrays:
     """x alone. Only the triangle is read. A zero on its diagonal makes x NaN."""
-    given = {"a": a, "b": b}
-    return perform(_triangular_call, given, "auto", None, out, trans=trans, lower=lower, unit=unit_diagonal)[
-        0
-    ]
+    options = {"trans": trans, "lower": lower, "unit": unit_diagonal}
+    return perform(_triangular_call, {"a": a, "b": b}, "auto", None, out, **options)[0]
 
 
 def solve_banded(ab: Any, b: Any, below: int, above: int, trans: int, *, out: Arrays = ()) -> Arrays:

@@ -30,9 +30,7 @@ def stored(factors: Factors) -> dict[str, Any]:
 def restored(stream: Stream, state: dict[str, Any]) -> Factors:
     arrays = state["arrays"] | {"stats": state["arrays"]["stats"].astype(real_type(np.dtype(state["dtype"])))}
     views: dict[str, Any] = {name: upload(stream, array, array.dtype) for name, array in arrays.items()}
-    if (
-        "matrix" in views and "row_powers" in views and "given" not in views
-    ):  # version 1 has only the scaled one
+    if {"matrix", "row_powers"} <= views.keys() and "given" not in views:  # version 1 has only the scaled one
         views["given"] = stream.compute(unscale_matrix, [views[name] for name in ARRAYS[4:7]])
     singular = bool(state["arrays"]["info"].any())
     factors = Factors(stream, state["strategy"], state["ran"], singular, state["estimated"], **views)

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from ..algorithms.blas.lacpy import MAX_AXES, clone, gather
-from ..algorithms.checks import check_finite
 from ..runtime import transfer
 from ..runtime.device import no_float64
 from ..runtime.stream import Stream
@@ -51,11 +50,6 @@ def unfolded(stream: Stream, x: Batch, broadcast: Broadcast) -> Batch:
     size = x.dtype.itemsize
     whole = Strided(x.data, x.offset * size, shape, c_strides(shape, size), x.dtype)
     return gathered(stream, whole.transpose(back), x.dtype, result)
-
-
-def has_non_finite(stream: Stream, view: View) -> bool:
-    """Waits for the answer."""
-    return bool(stream.run(check_finite, [view]).status.not_finite)
 
 
 def gathered(stream: Stream, x: Strided, dtype: DType, shape: Shape) -> View:

@@ -49,9 +49,8 @@ def is_plain(x: Strided) -> bool:
 def span(x: Strided) -> tuple[int, int]:
     """From its lowest byte to just after its highest."""
     reaches = [(size - 1) * step for size, step in zip(x.shape, x.strides, strict=True)]
-    return x.offset + sum(min(r, 0) for r in reaches), x.offset + sum(
-        max(r, 0) for r in reaches
-    ) + x.dtype.itemsize
+    low = x.offset + sum(min(reach, 0) for reach in reaches)
+    return low, low + sum(map(abs, reaches)) + x.dtype.itemsize
 
 
 def write(stream: Stream, batch: Batch, out: Operand) -> None:

@@ -24,9 +24,8 @@ def after_gesvx(
             return solved
         arrays.clear()
         options = options._replace(mixed=False)
-        return after_gesvx(
-            strategy, options, stream, run_panels(stream, gesvx, (a, b), strategy, options), a, b
-        )
+        result = run_panels(stream, gesvx, (a, b), strategy, options)
+        return after_gesvx(strategy, options, stream, result, a, b)
     if not options.check:
         return result
     if status.inaccurate or status.singular:
@@ -47,12 +46,9 @@ def after_substituting(
 
 
 def _unrepaired(result: Result, info: View, stats: View) -> Result:
-    found = {
-        "x": result["x"],
-        "errors": result["errors"],
-        "refinements": np.zeros(result["errors"].shape, INT),
-    }
-    return Result(found | {"info": info, "stats": stats}, result.status, result.strategies)
+    found = {"x": result["x"], "errors": result["errors"], "info": info, "stats": stats}
+    found["refinements"] = np.zeros(result["errors"].shape, INT)
+    return Result(found, result.status, result.strategies)
 
 
 def _in_mixed_precision(stream: Stream, strategy: str, result: Result) -> Result | None:
