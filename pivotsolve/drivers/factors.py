@@ -96,7 +96,7 @@ class Factors:
             views = {
                 name: x and self.stream.compute(converted, [x], wanted[name]) for name, x in views.items()
             }
-            wider, rcond = replace(self, **views), self.statistics()[..., Stat.RCOND]
+            wider, rcond = replace(self, successor=None, **views), self.statistics()[..., Stat.RCOND]
             if wider.is_mixed and (rcond < np.finfo(rcond.dtype).eps).any():
                 wider.in_full_precision()
             self._promoted[dtype] = wider

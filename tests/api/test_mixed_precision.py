@@ -208,3 +208,12 @@ def test_a_solve_survives_the_fallback_of_another_thread():
     assert f.lu.dtype == np.float64
     for call in perform.call_args_list:  # or else kernels read past the end of the single-precision factors
         assert call.args[-1].layouts == call.kwargs["kind"].layouts
+
+
+def test_a_complex_b_after_a_solve_that_fell_back_and_raised():
+    a = random_matrix(3, cond=1e9)
+    with mock.patch.object(mixed, "is_worth_keeping", return_value=True):
+        f = ps.factor(a, precision="mixed")
+    with pytest.raises(ValueError, match="NaN"):
+        f.solve(np.column_stack([V, V * np.nan]))
+    assert_solves(a, f.solve(1j * V), 1j * V)
