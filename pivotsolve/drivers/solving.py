@@ -29,10 +29,15 @@ def after_gesvx(
     if not options.check:
         return result
     if status.inaccurate or status.singular:
-        factors = _factors_of(stream, strategy, result, options)
-        repaired = repair(stream, factors, arrays["b"], arrays["x"], 0, options.nan)
-        repaired.status = repaired.status._replace(not_finite=status.not_finite)
-        return repaired
+        try:
+            factors = _factors_of(stream, strategy, result, options)
+            repaired = repair(stream, factors, arrays["b"], arrays["x"], 0, options.nan)
+            repaired.status = repaired.status._replace(not_finite=status.not_finite)
+            return repaired
+        except MemoryError:
+            if status.inaccurate:
+                raise
+            result.cut_short = True  # the zero pivots stand, and the other members are solved
     return _unrepaired(result, arrays["info"], arrays["stats"])
 
 
@@ -48,7 +53,7 @@ def after_substituting(
 def _unrepaired(result: Result, info: View, stats: View) -> Result:
     found = {"x": result["x"], "errors": result["errors"], "info": info, "stats": stats}
     found["refinements"] = np.zeros(result["errors"].shape, INT)
-    return Result(found, result.status, result.strategies)
+    return dataclasses.replace(result, arrays=found)
 
 
 def _in_mixed_precision(stream: Stream, strategy: str, result: Result) -> Result | None:

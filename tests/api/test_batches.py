@@ -163,6 +163,16 @@ class TestStreaming:
         assert report.ok.all()
         assert backward_error(a, report.x, a[70] @ b).max() < 1e-14
 
+    def test_a_singular_member_on_the_device_needs_no_room_for_a_repair(self):
+        a = random_matrix((2000, 3, 3))
+        a[7] = SINGULAR
+        on_device, b = ps.to_device(a), ps.to_device(V)
+        with pytest.raises(LinAlgError, match="member 7 "):
+            ps.solve(on_device, b)
+        x = ps.solve(on_device, b, errors="nan").get()
+        assert np.isnan(x[7]).all()
+        assert_solves(a[8:], x[8:], V)
+
     @pytest.mark.parametrize(("members", "columns"), [(1000, 1), (12_001, 1), (1, 20_001)])
     def test_a_repair_that_finds_no_room_is_done_in_parts(self, members, columns):
         a = np.tile([[1, 1e20, 1e20], [1, 2, 1], [1, 1, 3]], (members, 1, 1))
