@@ -111,6 +111,7 @@ def strategy(request):
 @pytest.fixture
 def planned(monkeypatch):
     """The launches of the test's plans, by which it can tell that it reached what it is about."""
+    assert stream_for(None).target.capabilities  # the device's first trials are none of them
     kind, launches = type(stream_for(None).context), []
     instantiate = kind.instantiate
 

@@ -44,7 +44,9 @@ def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
     solution = refined(stream, factors, b, x, trans, least)
     passed = solution.passed(least)
     if triangles := factors.triangles:
-        again, lower = _substituted(stream, factors, triangles.info, b, trans), triangles.members
+        # A substitution is measured but not refined: only overflow and underflow can spoil it.
+        lower, own = triangles.members, dataclasses.replace(factors, info=upload(stream, triangles.info, INT))
+        again = refined(stream, own, b, None, trans, np.inf, _substitute)
         _take(stream, solution, again, np.broadcast_to(lower, passed.shape))
         passed = np.where(lower, again.errors < error_limit(b.dtype, b.rows), passed)
         info, stats = np.where(lower, triangles.info, info), np.where(lower, triangles.stats, stats)
@@ -94,10 +96,12 @@ def refined(
     return solution
 
 
-def _substituted(stream: Stream, factors: Factors, info: Array, b: View, trans: int) -> Solution:
-    """With the lower triangles. It is measured but not refined: only overflow and underflow can spoil it."""
-    x = stream.run(trtrs, (factors.as_given(), b), True, trans, False)["x"]
-    return refined(stream, dataclasses.replace(factors, info=upload(stream, info, INT)), b, x, trans, np.inf)
+def _substitute(
+    stream: Stream, factors: Factors, b: View, _: View | None, trans: int, least: float
+) -> Solution:
+    """With the lower triangles of the matrix as it was factored."""
+    x = stream.run(trtrs, (factors.matrix, b), True, trans, False)["x"]
+    return refine(stream, factors, b, x, trans, least)
 
 
 def is_regular(stats: Array, n: int) -> Array:

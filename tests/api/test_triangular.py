@@ -204,3 +204,13 @@ def test_sparse_matrices_that_are_no_swapped_triangles_need_no_repair(n):
         for a in (np.eye(n), band, dirichlet, np.tril(dominant(n, n)), np.roll(np.eye(n), 1, axis=0)):
             for solve in (ps.solve, by_factor):
                 assert_solves(a, solve(a, np.ones(n)), np.ones(n))
+
+
+@pytest.mark.parametrize("solve", [ps.solve, by_factor])
+def test_an_equilibrated_triangle_is_substituted_as_scaled(solve):
+    """As it was given, its last equation is subnormal."""
+    a = np.ldexp([[1.0, 0, 0], [3, 1, 0], [1, 5, 3]], [[-1000], [-1000], [-1070]])
+    b = np.ldexp([1 / 3, 1 / 7, 0], -1000)
+    expected = np.linalg.solve([[1, 0, 0], [3, 1, 0], [1, 5, 3]], [1 / 3, 1 / 7, 0])
+    a[:, 2] *= 2.0**40
+    assert_allclose(solve(a, b, equilibrate=True) * [1, 1, 2.0**40], expected, rtol=1e-14)
