@@ -132,8 +132,9 @@ def _solve(plan: Plan, a: System, b: View, x: View, info: View, measured: bool =
     settings, w = settings_of(plan, b), max(a.below + a.above, 1)
     share = min(b.cols, 2 * w)  # with so many columns to a team, repeating the elimination costs little
     is_tridiagonal = max(a.below, a.above) <= 1
-    long = settings.long_band * (64 if is_tridiagonal else w)  # that kernel's steps are so much quicker
-    is_partitioned = a.n >= long and b.batch_count * ceil_div(b.cols, share) <= settings.resident
+    is_partitioned = _gains_from_merging(
+        settings, b.batch_count * ceil_div(b.cols, share), a.n, w, is_tridiagonal
+    )
     counts = [ceil_div(a.n, w)]  # of each level's blocks
     while counts[-1] > 1:
         counts.append(ceil_div(counts[-1], 2))
@@ -148,14 +149,21 @@ def _solve(plan: Plan, a: System, b: View, x: View, info: View, measured: bool =
     return largest
 
 
+def _gains_from_merging(settings: Settings, systems: int, n: int, w: int, is_tridiagonal: bool) -> bool:
+    """Merging has far fewer steps in a row, but does many times the work, and the more so for a wide band."""
+    if is_tridiagonal:  # whose own kernel takes much quicker steps
+        return n >= 64 * settings.long_band and systems <= settings.resident
+    return n >= settings.long_band * w * max(1, w / 48) and systems * w <= 16 * settings.resident
+
+
 def _scratch(plan: Plan, name: str, dtype: DType, count: int, rows: int, cols: int) -> View:
     """A batch in memory that all the solves of a plan share."""
     return contiguous(plan.reuse(name, dtype, count * rows, cols).data, dtype, count, rows, cols)
 
 
-def _tridiagonal_lanes(settings: Settings, systems: int, n: int, run: int) -> int:
-    """Enough to fill the device."""
-    return power_of_two(min(ceil_div(512 * settings.resident, systems), ceil_div(n, run)))
+def _to_fill(settings: Settings, count: int) -> int:
+    """The work-items for each of so many tasks at which the device is about full."""
+    return power_of_two(ceil_div(512 * settings.resident, count))
 
 
 def _tridiagonal(plan: Plan, a: System, b: View, x: View, info: View, largest: View) -> None:
@@ -165,7 +173,8 @@ def _tridiagonal(plan: Plan, a: System, b: View, x: View, info: View, largest: V
     by_members = b.cols < min(b.batch_count, 8)
     inner, outer = zip(*[pair if by_members else pair[::-1] for pair in strides], strict=True)
     count = b.batch_count if by_members else b.cols
-    lanes = min(max(_tridiagonal_lanes(settings, systems, a.n, run), threads // power_of_two(count)), threads)
+    wanted = min(_to_fill(settings, systems), power_of_two(ceil_div(a.n, run)), 16)
+    lanes = min(max(wanted, threads // power_of_two(count)), threads)
     notes = _scratch(plan, "notes", b.dtype, (a.n - 1) // (lanes * run) * lanes, 3, systems)
     notes = View(notes.data, 0, b.dtype, systems, notes.batch_count, 3, 1, 3 * systems, systems)
     matrix, *sides = (view._replace(batch_stride=step) for view, step in zip(views, inner, strict=True))
@@ -178,16 +187,13 @@ def _tridiagonal(plan: Plan, a: System, b: View, x: View, info: View, largest: V
     )
 
 
-def _team_lanes(settings: Settings, updates: int) -> int:
-    """For so many in a step."""
-    return min(power_of_two(ceil_div(updates, 4)), settings.threads)
-
-
 def _teams(
     settings: Settings, work: View, y: View, parts: int, columns: int, height: int, width: int
 ) -> tuple[int, float, Field]:
     """The groups, a group's work in a step that updates height x width entries, and the kernels' `Teams`."""
-    lanes = _team_lanes(settings, updates := (height + 1) * (width + y.cols))
+    updates = (height + 1) * (width + y.cols)
+    wanted = max(_to_fill(settings, 2 * work.batch_count), min(power_of_two(updates // 4), 64))
+    lanes = min(wanted, power_of_two(updates), settings.threads)
     across = [min(power_of_two(count + 1) // 2, lanes) for count in (width, y.cols)]
     teams: Field = (work, y, work.batch_count, parts, columns, y.cols, lanes, *across)
     each = settings.threads // lanes
