@@ -47,8 +47,8 @@ def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
         # A substitution is measured but not refined: only overflow and underflow can spoil it.
         lower, own = triangles.members, dataclasses.replace(factors, info=upload(stream, triangles.info, INT))
         again = refined(stream, own, b, None, trans, np.inf, _substitute)
-        _take(stream, solution, again, np.broadcast_to(lower, passed.shape))
-        passed = np.where(lower, again.errors < error_limit(b.dtype, b.rows), passed)
+        passed = np.where(lower, again.converged | solution.converged, passed)
+        _take(stream, solution, again, lower & (again.converged | ~solution.converged))
         info, stats = np.where(lower, triangles.info, info), np.where(lower, triangles.stats, stats)
     cut_short = False
     if (failed := finite & ~passed).any():

@@ -101,7 +101,7 @@ def test_a_search_that_gives_up_warns(monkeypatch, planned):
     a = random_matrix((7, BLOCKED, BLOCKED), np.float32, cond=3) * ~np.eye(BLOCKED, dtype=bool)
     monkeypatch.setattr(determinant, "SEARCH_ENTRIES", 10 * 1024)
     with pytest.warns(LinAlgWarning, match="no good scaling"):
-        assert_allclose(ps.slogdet(a), np.linalg.slogdet(a), atol=1e-2)
+        assert_allclose(ps.slogdet(a, strategy="relaunch"), np.linalg.slogdet(a), atol=1e-2)
 
 
 def test_multipliers_that_would_underflow(strategy):

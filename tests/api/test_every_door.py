@@ -141,6 +141,15 @@ def test_units_cost_no_digits(door, a, b, x):
 
 
 @each_door
+def test_a_triangle_with_subnormal_entries(door):
+    q, x = np.tril(random_matrix(6, cond=3), -1) + np.eye(6), np.cos(np.arange(6))
+    rows, columns = np.array([0, -5, -7, -12, -11, -17]) - 124, np.array([1, 0, 3, 16, 12, 18])
+    a, b = np.ldexp(q, rows[:, None] + columns).astype("f"), np.ldexp(q @ x, rows).astype("f")
+    exact = np.array(exact_solution(a, b), float)
+    assert_allclose(np.ldexp(door(a, b), columns), np.ldexp(exact, columns), rtol=0, atol=1e-5)
+
+
+@each_door
 def test_growth_is_repaired(door):
     a, b = wilkinson(26), np.cos(np.arange(26))
     assert backward_error(a, door(a, b), b) < np.finfo(float).eps

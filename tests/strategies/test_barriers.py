@@ -81,7 +81,8 @@ def test_latecomers_leave(barrier, reference, monkeypatch):
         results = [factor_once(A, f"persistent:{barrier}") for _ in range(5)]
     finished = [result for result in results if not result.timed_out]
     assert {result.bits for result in finished} == {reference}
-    assert min(result.team for result in finished) < max(launched)
+    if stream_for(None).device.kind == "cpu":  # a GPU starts so few groups all at once
+        assert min(result.team for result in finished) < max(launched)
 
 
 @each_polling_barrier

@@ -70,7 +70,8 @@ class Executable:
                     queue.await_other(MAIN)
                 cu.cuCtxPopCurrent()
         if queue.trace is not None:
-            queue.trace += [(name, None) for name in self._names]
+            for name in self._names:
+                queue.trace.append((name, None))
 
 
 def _configuration(launch: Launch, shared_bytes: int, overlapping: bool) -> Any:
