@@ -13,7 +13,7 @@ from third_party import PROGRAMS, Size, Task
 import pivotsolve as ps
 from pivotsolve.bench.timing import Timing, median_time
 
-ROUNDS = 3  # in which the two take turns, so that drift hits both
+ROUNDS = 7  # in which the two take turns, so that drift hits both
 LONG = 0.3  # seconds from which a program gets one round
 
 

@@ -73,7 +73,7 @@ def grating(size: Size) -> Task:
 
 
 def small_warps(size: Size) -> Task:
-    """kornia: 50 perspective warps of one small image (tiny calls)"""
+    """kornia: 50 perspective warps of one small image (no solves)"""
     import torch
     from kornia.geometry import get_perspective_transform, warp_perspective
 
@@ -85,6 +85,18 @@ def small_warps(size: Size) -> Task:
     source, moved = _tensor(corners), _tensor(corners + generator.uniform(-8, 8, (size(50), 1, 4, 2)))
     return lambda: torch.cat(
         [warp_perspective(image, get_perspective_transform(source, to), (64, 64)) for to in moved]
+    )
+
+
+def single_homographies(size: Size) -> Task:
+    """kornia: 20 homographies, one at a time (tiny calls)"""
+    import torch
+    from kornia.geometry import find_homography_dlt
+
+    points = np.random.default_rng(0).uniform(-1, 1, (size(20), 1, 16, 2))
+    first, second = _tensor(points), _tensor((points + 0.2) / (1 + 0.1 * points[..., :1]))
+    return lambda: torch.cat(
+        [find_homography_dlt(*pair, solver="lu") for pair in zip(first, second, strict=True)]
     )
 
 
@@ -188,6 +200,7 @@ PROGRAMS: dict[Callable[[Size], Task], float] = {
     cayley: 1e-3,
     grating: 1e-6,
     small_warps: 1e-3,
+    single_homographies: 1e-3,
     stiff_ensemble: 1e-6,
     exponential: 1e-9,
     slater: 1e-6,
