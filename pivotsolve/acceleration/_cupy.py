@@ -41,7 +41,8 @@ def _serve(always: bool, ours: Callable[..., Any], /, *args: Any, **kwargs: Any)
     b = kwargs.get("b", args[1] if ours in (solve, lu_solve, solve_triangular) and args[1:] else a)
     if type(a) is not cupy.ndarray or type(b) is not cupy.ndarray:
         return "not a CuPy array"
-    if not (a.size and b.size) or (not always and rules.against_card(a.shape[-1], max(a.size, b.size))):
+    is_small = rules.against_card(ours.__name__, a.shape[-1], max(a.size, b.size))
+    if not (a.size and b.size) or (is_small and not always):
         return rules.TOO_SMALL
     if a.dtype.char not in "fdFD" or b.dtype != a.dtype:
         return rules.NOT_FLOATS

@@ -79,7 +79,7 @@ def _against(name: str, a: Any) -> str:
         return cuda.cards().trouble
     if a.shape[-1] <= _CLOSED_FORMS.get(name, 1):
         return rules.TOO_SMALL
-    return "" if _launches.card() else rules.against_card(a.shape[-1], a.size)
+    return "" if _launches.card() else rules.against_card(name, a.shape[-1], a.size)
 
 
 def _is_on_a_card(a: Any) -> bool:

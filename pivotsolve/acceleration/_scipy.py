@@ -39,9 +39,11 @@ def install(patches: Patches, linalg: ModuleType) -> None:
 
 
 def _is_small(args: tuple[Any, ...]) -> bool:
-    a = args[0] if args else None
-    a = a[0] if type(a) is tuple and a else a  # of `lu_solve`
-    return type(a) is np.ndarray and a.size < rules.HOST_ENTRIES
+    try:
+        a = args[0][0] if type(args[0]) is tuple else args[0]  # a tuple holds lu and piv, or a band's widths
+        return bool((args[1] if type(a) is int else a).size < rules.HOST_ENTRIES)
+    except (IndexError, AttributeError, TypeError):
+        return False
 
 
 def _serve(always: bool, name: str, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -70,7 +72,7 @@ def _serve_banded(always: bool, original: Callable[..., Any], /, *args: Any, **k
     ab: Any = args[1] if len(args) > 1 else kwargs.get("ab")
     if type(ab) is np.ndarray and ab.size < (1 if always else rules.HOST_ENTRIES):
         return rules.TOO_SMALL
-    given = inspect.signature(original).bind(*args, **kwargs).arguments
+    given = _signature(original).bind(*args, **kwargs).arguments
     if type(ab) is not np.ndarray or type(b := given["b"]) is not np.ndarray:
         return "not a NumPy array"
     if ab.dtype.char not in "fdFD" or b.dtype.char not in "fdFD":

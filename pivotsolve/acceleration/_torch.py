@@ -26,14 +26,14 @@ def install(patches: Patches, _: ModuleType) -> None:
 
     def register(name: str, operator: Any, key: str, server: Callable[..., Any]) -> None:
         original = torch.library.get_kernel(operator, key).call_boxed
-        kernel = patches.served(f"torch.linalg.{name}", original, server, _is_small)
+        kernel = patches.served(f"torch.linalg.{name}", original, server, functools.partial(_is_small, name))
         skip = eval_frame._FrameAction.SKIP  # the compiler must not look inside an eager call
         eval_frame.set_code_exec_strategy(kernel.__code__, eval_frame._FrameExecStrategy(skip, skip))
         with warnings.catch_warnings(action="ignore"):  # that a kernel is overridden
             library.impl(operator, kernel, key, with_keyset=True)
 
     for name, ours in _aten.OPERATORS.items():
-        serve = functools.partial(_serve, ours)
+        serve = functools.partial(_serve, name, ours)
         with_out = getattr(ours.operator, ours.with_out)
         names = [argument.name for argument in with_out._schema.arguments if argument.is_out]
         for device in ["CUDA"] * bool(torch.version.cuda) + ["CPU"] * patches.always:
@@ -42,12 +42,12 @@ def install(patches: Patches, _: ModuleType) -> None:
             register(name, with_out, f"Autograd{device}", functools.partial(_serve_into, serve, names))
 
 
-def _is_small(args: tuple[Any, ...]) -> bool:
+def _is_small(name: str, args: tuple[Any, ...]) -> bool:
     a, b = args[1], args[-1]  # after the dispatcher's keys
-    return a.ndim < 2 or bool(rules.against_card(a.shape[-1], max(a.numel(), b.numel())))
+    return a.ndim < 2 or bool(rules.against_card(name, a.shape[-1], max(a.numel(), b.numel())))
 
 
-def _serve(ours: _aten.Served, _: object, *operands: Tensor, **options: Any) -> Any:
+def _serve(name: str, ours: _aten.Served, _: object, *operands: Tensor, **options: Any) -> Any:
     a = operands[0]
     if not (a.numel() and operands[-1].numel()):
         return rules.TOO_SMALL
@@ -55,6 +55,8 @@ def _serve(ours: _aten.Served, _: object, *operands: Tensor, **options: Any) -> 
         return rules.NOT_FLOATS
     if not options.pop("pivot", True):
         return "pivot=False"
+    if name in ("lu", "lu_factor") and a.is_cuda and a.is_complex() and a.ndim > 2:
+        return "cuBLAS picks the pivots of a complex batch by another rule than LAPACK"
     check_errors = options.pop("check_errors", False)
     results = _aten.below_autograd(ours.kernel, *operands, **options)
     if check_errors and results[-1].any():

@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import DeviceError
+from .rules import TOO_SMALL
 
 # Takes the original's arguments. Returns the original's result, or to decline the call, the reason as a str.
 # It declines by raising too. Until it has a result, it changes none of the arguments.
@@ -22,8 +23,7 @@ _serving = ContextVar("serving", default=False)  # a server's own calls go to th
 
 class Tally(NamedTuple):
     taken: Counter[str]
-    declined: Counter[str]
-    reasons: Counter[tuple[str, str]]  # by function and reason, but for those that a sieve declined
+    declined: dict[str, defaultdict[str, int]]  # by function, and then by reason
 
 
 class Patches(contextlib.ExitStack):
@@ -38,16 +38,16 @@ class Patches(contextlib.ExitStack):
         self, name: str, original: Callable[..., Any], server: Server, is_small: Sieve | None = None
     ) -> Callable[..., Any]:
         """A function that offers each call to `server`, and leaves to `original` those that it declines."""
-        (taken, declined, reasons), sieve = self._tally, None if self.always else is_small
+        taken, declined = self._tally.taken, self._tally.declined.setdefault(name, defaultdict(int))
+        sieve = None if self.always else is_small
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if self._is_on and not _serving.get():
-                if not (sieve and sieve(args)):
-                    if type(result := _attempt(server, args, kwargs)) is not str:
-                        taken[name] += 1
-                        return result
-                    reasons[name, result] += 1
-                declined[name] += 1
+                result = TOO_SMALL if sieve and sieve(args) else _attempt(server, args, kwargs)
+                if type(result) is not str:
+                    taken[name] += 1
+                    return result
+                declined[result] += 1
             return original(*args, **kwargs)
 
         # `warnings` passes over frames from files of such a name, so the original still names its caller.

@@ -48,7 +48,7 @@ def _timed(stream: Stream, double: bool) -> Rates:
         flop=_least(lambda: solve(matrix, matrix, check=False)) / (8 / 3 * ORDER**3),
         host_entry=share * _least(lambda: np.linalg.solve(batch, a[0, :SMALL_ORDER])) / a.size,
         host_factor=share * _least(lambda: np.linalg.solve(a, a[0])) / (2 / 3 * ORDER**3),
-        host_solve=share * _least(lambda: a @ a) / (2 * ORDER**3),
+        host_solve=share * _least(lambda: np.linalg.solve(a, a)) / (8 / 3 * ORDER**3),
     )
 
 

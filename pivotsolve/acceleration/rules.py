@@ -16,16 +16,30 @@ NOT_FLOATS = "not float32, float64, complex64 or complex128"
 NOT_FINITE = "singular, ill-conditioned or not finite"
 OVERWRITES = "the original works in place"
 
-# On a card, a call under both of these would gain only some tens of microseconds: see docs/performance.md.
-CARD_ORDER, CARD_ENTRIES = 96, 2**19
+# On a card, a call gains over about 50 µs if it reaches one of these pairs of order and count of entries.
+# They were measured on an H100 against torch, with the wait and the copies into its layouts.
+_SOLVING, _FACTORING = ((96, 0), (33, 2**19), (1, 2**22)), ((128, 0), (33, 2**19))
+CARD_SIZES = {
+    "solve": _SOLVING,
+    "inv": _SOLVING,
+    "lu": _FACTORING,
+    "lu_factor": _FACTORING,
+    "det": ((256, 0), (33, 2**19)),
+    "slogdet": ((256, 0), (33, 2**19)),
+    "lu_solve": ((1024, 0), (1, 2**22)),
+    "solve_triangular": ((1, 2**24),),
+}
 # A host call with fewer entries in its matrices does not even start the device, which takes up to a second.
 HOST_ENTRIES = 2**18
 MARGIN, LEAST_GAIN = 1.5, 1e-3  # by which the host must be predicted to be slower: a factor, and seconds
 
 
-def against_card(n: int, entries: int) -> str:
-    """For arrays that are on the card already. `entries` counts the matrices and the right-hand sides."""
-    return TOO_SMALL if n < CARD_ORDER and entries < CARD_ENTRIES else ""
+def against_card(name: str, n: int, entries: int) -> str:
+    """For arrays that are on the card already. `entries` are the matrices', or b's if that has more."""
+    for least_n, least_entries in CARD_SIZES[name]:
+        if n >= least_n and entries >= least_entries:
+            return ""
+    return TOO_SMALL
 
 
 def against_band_transfer(ab: Any, dtype: Any, below: int, b: int) -> str:

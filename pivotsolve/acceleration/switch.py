@@ -11,7 +11,6 @@ import wrapt
 
 from ..runtime.programs import building
 from .patches import Patches, Tally
-from .rules import TOO_SMALL
 
 # The modules that are patched, each as soon as it has been imported, and the library that it belongs to.
 MODULES = {
@@ -38,11 +37,14 @@ class Switch:
 
     def __init__(self, libraries: tuple[str, ...], always: bool) -> None:
         self._libraries, self._always = libraries, always
-        self._tally = Tally(Counter(), Counter(), Counter())
+        self._tally = Tally(Counter(), {})
         self.taken: Counter[str] = self._tally.taken
-        self.declined: Counter[str] = self._tally.declined
         self._failures: dict[str, str] = {}  # why a module could not be patched
         self._began, self._ended = building.seconds, float("inf")
+
+    @property
+    def declined(self) -> Counter[str]:
+        return Counter({name: sum(why.values()) for name, why in self._tally.declined.items() if why})
 
     def undo(self) -> None:
         """Put the originals back. The counts stay."""
@@ -64,9 +66,7 @@ class Switch:
         width = max(map(len, ["function", *names]))
         lines = [f"{'function':{width}} {'taken':>9} {'declined':>9}  why"]
         for name in names:
-            reasons = Counter({why: n for (of, why), n in self._tally.reasons.items() if of == name})
-            reasons[TOO_SMALL] += self.declined[name] - reasons.total()
-            text = "; ".join(f"{why} ({n})" for why, n in reasons.most_common() if n > 0)
+            text = "; ".join(f"{why} ({n})" for why, n in Counter(self._tally.declined[name]).most_common())
             lines.append(f"{name:{width}} {self.taken[name]:9} {self.declined[name]:9}  {text}")
         if not names:
             lines = ["No function that pivotsolve serves was called."]

@@ -103,7 +103,7 @@ def test_what_scipy_would_overwrite_or_find_indefinite_is_left_to_it():
 
 # Of the order of a data-centre card's and a laptop's integrated one, each beside its host.
 FAST = rates.Rates(
-    byte=8e-11, column=1e-6, flop=1e-13, host_entry=6e-9, host_factor=1.5e-11, host_solve=2e-12
+    byte=8e-11, column=1e-6, flop=1e-13, host_entry=6e-9, host_factor=1.5e-11, host_solve=1e-11
 )
 SLOW = FAST._replace(column=2e-5, flop=2e-11)
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from support import SINGULAR, M, V, X
 
 import pivotsolve as ps
-from pivotsolve.acceleration import _numpy, _scipy
+from pivotsolve.acceleration import _numpy, _scipy, rules
 
 
 def test_names_that_were_imported_before_or_after_are_replaced_and_restored(monkeypatch):
@@ -118,3 +118,17 @@ def test_run_is_python_with_the_switch_on(tmp_path, program):
 
 def test_run_names_a_missing_script(run):
     assert run("run", "absent.py")[::2] == (2, "error: absent.py: No such file or directory\n")
+
+
+@pytest.mark.parametrize(
+    ("count", "n", "taken"),
+    [
+        (1, 4, set()),
+        (16384, 9, set()),
+        (1, 128, {"solve", "inv", "lu", "lu_factor"}),
+        (10**6, 4, {"solve", "inv", "lu_solve"}),
+        (1, 4096, set(rules.CARD_SIZES)),
+    ],
+)
+def test_a_card_takes_the_calls_that_gain_more_than_microseconds(count, n, taken):
+    assert {name for name in rules.CARD_SIZES if not rules.against_card(name, n, count * n * n)} == taken

@@ -60,6 +60,8 @@ def test_torchs_samples_and_their_gradients(name, dtype):
 
     switch = compare(results)
     servable = [x for x in samples if all(t.numel() for t in (x.input, *x.args)) and x.kwargs.get("pivot", 1)]
+    if DEVICE == "cuda" and dtype.is_complex and name in ("lu", "lu_factor", "lu_factor_ex"):
+        servable = [x for x in servable if x.input.ndim == 2]  # cuBLAS has another rule for pivots
     assert switch.taken[f"torch.linalg.{name.removesuffix('_ex')}"] >= len(servable) > 0
 
 
@@ -192,7 +194,7 @@ def test_switching_is_silent_and_undone_and_leaves_the_cpu_alone():
 
 @pytest.mark.cuda
 def test_a_card_takes_large_calls_declines_tiny_ones_and_can_capture():
-    a, graph = matrix().repeat(2**16, 1, 1), torch.cuda.CUDAGraph()
+    a, graph = matrix().repeat(2**18, 1, 1), torch.cuda.CUDAGraph()
     with ps.accelerate() as switch:
         small = a[0].inverse()
         linalg.inv_ex(a)
