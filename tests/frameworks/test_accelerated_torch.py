@@ -2,6 +2,7 @@
 
 import warnings
 
+import hypothesis
 import pytest
 
 import pivotsolve as ps
@@ -9,8 +10,11 @@ from pivotsolve.runtime.devices import find_device
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("expecttest", reason="torch's samples need expecttest")
+_profile = hypothesis.settings.get_current_profile_name()
 from torch.testing._internal.opinfo.definitions.linalg import op_db  # noqa: E402
 from torch.utils._pytree import tree_leaves  # noqa: E402
+
+hypothesis.settings.load_profile(_profile)  # importing the samples loads torch's
 
 DEVICE = "cuda" if torch.cuda.is_available() and "cuda" in find_device(None).backends else "cpu"
 NAMES = ["solve", "inv", "det", "slogdet", "lu", "lu_factor", "lu_solve", "solve_triangular"]
