@@ -117,6 +117,9 @@ def large_solves(device: ps.Device, dtype: DType) -> None:
         with override(exact_rows=exact_rows):
             assert_solves(a, ps.solve(a, b, device=device), b)
         assert_solves(a.conj().T, factors.solve(b, trans=2), b)
+    with override(getri_from=0, buckets=8):
+        pair = random_matrix((2, 19, 19), dtype)
+        assert_solves(pair, ps.inv(pair, strategy="relaunch", device=device), np.eye(19, dtype=dtype))
     if device.kind == "gpu":
         with override(chained=True):
             assert_solves(a, ps.solve(a, b[:, 0], device=device), b[:, 0])

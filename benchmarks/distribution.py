@@ -37,7 +37,7 @@ class Draw(NamedTuple):
 
     @property
     def peers_function(self) -> str:
-        return "solve" if self.function in ("checked", "mixed") else self.function
+        return {"checked": "solve", "mixed": "solve", "checked inv": "inv"}.get(self.function, self.function)
 
     @property
     def what(self) -> str:
@@ -91,6 +91,7 @@ def ours(draw: Draw, a: Any, b: Any, errors: str = "raise") -> Callable[[], Any]
             matrix, b, lower=not draw.transposed, check_finite=False, errors=errors
         ),
         "inv": lambda: ps.inv(matrix, check=False, errors=errors),
+        "checked inv": lambda: ps.inv(matrix),
         "det": lambda: ps.det(matrix, check_finite=False),
         "slogdet": lambda: ps.slogdet(matrix),
         "lu_factor": lambda: ps.lu_factor(matrix, check_finite=False, errors=errors),
@@ -145,7 +146,7 @@ def fault(torch: Any, draw: Draw, a: Any, b: Any, answer: Any) -> str:
     else:
         if draw.function == "lu_factor":
             x = torch.linalg.lu_solve(x.to(wide), rest[0] + 1, b.to(wide))
-        given = torch.eye(draw.n, device=a.device) if draw.function == "inv" else b
+        given = torch.eye(draw.n, device=a.device) if draw.peers_function == "inv" else b
         worst = ((given - a @ x.to(wide)).abs().sum(-2) / (eps * norm[..., None] * x.abs().sum(-2))).max()
     return "" if worst < limit_in_eps(draw.n) else f"an error of {worst:.3g} eps"
 
@@ -229,9 +230,11 @@ def _checked_kept(session: Session) -> Row:
 
 
 def large(session: Session) -> Iterator[Row]:
-    """One large matrix in torch's CUDA tensors, unchecked; the peers of "mixed" work in float64"""
+    """One large matrix in torch's CUDA tensors, unchecked unless named; the peers of "mixed" use float64"""
     targets = {8192: (2.1, None), 12000: (1.85, None), 16384: (1.7, 2.5), 32768: (1.35, 2.2)}
     for n, (plain, mixed) in targets.items():
         for function, dtype in [("solve", "float32"), ("solve", "float64"), ("mixed", "float64")]:
             draw = Draw(function, False, dtype, "C", session.actual(Case(n)).n, 1, 1)
             yield race(session, draw, plain if function == "solve" else mixed)
+    for n in (4096, 8192, 16384):
+        yield race(session, Draw("checked inv", False, "float64", "C", session.actual(Case(n)).n, 1, 0), 1.5)

@@ -1,10 +1,10 @@
 """Factoring and solving in one plan."""
 
 from ..runtime.plan import Plan
-from ..runtime.views import View
+from ..runtime.views import ALIGNMENT, View, round_up
 from ..tuning.settings import settings_of
 from .blas.lacpy import Rest, allocate_padded, band, clone, copy
-from .blas.trsm import trsm
+from .blas.trsm import allocate_solution, trsm
 from .checks import (
     allocate_stats,
     backward_errors,
@@ -18,8 +18,9 @@ from .fused import medium, small
 from .fused.small import Estimate
 from .gecon import gecon, largest_in_u
 from .getrf import allocate_pivots, blocked, count_from, in_one_launch
+from .getri import getri, sketched_errors
 from .getrs import getrs
-from .routing import route
+from .routing import Route, route
 
 
 def gesv(
@@ -40,8 +41,9 @@ def gesv(
 
     For `nan`, see `invalidate`. Unless it is `reported`, an rcond above ε may be only a lower bound.
     `piv` counts rows from `pivot_base`. Unless `with_info`, `info` may be null.
+    A check that was only sketched adds a `spare` matrix, for `check_in_full`.
     """
-    way, nothing = route(plan, a, b, strategy, overwrite and not check, check), plan.null(a.dtype)
+    way, nothing = route(plan, a, b, strategy, overwrite and not check, check, inverting), plan.null(a.dtype)
     stats, (piv, info) = allocate_stats(plan, a, check), allocate_pivots(plan, a)
     errors = nothing
 
@@ -56,6 +58,9 @@ def gesv(
         else:
             lu = medium.solve(plan, a, b, x, piv, info, stats, errors, estimate, pivot_base)
         return {"x": x, "info": info, "stats": stats, "errors": errors, "lu": lu, "piv": piv}
+
+    if way.substitution == "getri":
+        return _invert(plan, a, b, piv, info, stats, strategy, way, nan)
 
     if way.substitution == "getrs":
         if way.factoring == "in place":
@@ -90,6 +95,37 @@ def gesv(
         invalidate(plan, x, info, nan)
     factors = {"lu": lu, "piv": count_from(plan, piv, pivot_base)} if check or keep_factors else {}
     return {"x": x, "info": info, "stats": stats, "errors": errors} | factors
+
+
+def _invert(
+    plan: Plan,
+    a: View,
+    identity: View,
+    piv: View,
+    info: View,
+    stats: View,
+    strategy: str,
+    way: Route,
+    nan: bool,
+) -> dict[str, View]:
+    if way.factoring == "in place":
+        lu, spare = a, allocate_solution(plan, identity)
+        blocked(plan, lu, piv, info, strategy)
+    else:
+        gap = round_up(a.cols, ALIGNMENT // a.dtype.itemsize)
+        w = allocate_padded(plan, a.dtype, a.batch_count, a.rows, gap + a.cols)
+        lu, spare = w.col_range(0, a.cols), w.col_range(gap)
+        blocked(plan, lu, piv, info, strategy, given=(a, plan.null(a.dtype)))
+    x = getri(plan, lu, piv, identity, spare)
+    found = {"x": x, "info": info, "stats": stats, "lu": lu, "piv": piv}
+    if way.check == "sketched":
+        norms(plan, a, stats)
+        suspect_triangle(plan, a, piv)
+        gecon(plan, lu, info, stats, x)
+        largest_in_u(plan, lu, stats)
+        found |= {"errors": sketched_errors(plan, a, identity, x, stats, spare), "spare": spare}
+    invalidate(plan, x, info, nan)
+    return found
 
 
 def _solve_upper(plan: Plan, lu: View, y: View) -> tuple[View, View | None]:

@@ -15,16 +15,19 @@ Factoring: TypeAlias = Literal["small", "medium", "blocked", "in place"]  # the 
 class Route(NamedTuple):
     factoring: Factoring
     # In the factoring's launch; by `getrs`, with finished factors; or by `trsm` with U alone, after the
-    # factoring has taken B along as further columns.
-    substitution: Literal["fused", "getrs", "trsm"]
-    # In the factoring's launch; the same but for the residual; or all in launches of their own.
-    check: Literal["none", "fused", "residual apart", "apart"]
+    # factoring has taken B along as further columns. A large inverse comes from `getri`.
+    substitution: Literal["fused", "getrs", "trsm", "getri"]
+    # In the factoring's launch; the same but for the residual; or all in launches of their own. For
+    # `getri`, the residual is only sketched.
+    check: Literal["none", "fused", "residual apart", "apart", "sketched"]
     strategy: str  # of the first panel,
     barrier: str = ""  # and where its groups meet, if they do so inside a launch
 
 
-def route(plan: Plan, a: View, b: View, strategy: str, overwrite: bool, check: bool = False) -> Route:
-    """For factoring a, and solving for the columns of b, which may be null."""
+def route(
+    plan: Plan, a: View, b: View, strategy: str, overwrite: bool, check: bool = False, inverting: bool = False
+) -> Route:
+    """For factoring a, and solving for the columns of b, which may be null; if `inverting`, b is I."""
     settings, (batch_count, rows, cols) = settings_of(plan, a), a.shape
     first = for_panel(strategy, plan.target, settings, batch_count, rows)
     family, _, variant = first.partition(":")
@@ -43,11 +46,12 @@ def route(plan: Plan, a: View, b: View, strategy: str, overwrite: bool, check: b
         factoring, most = "medium", settings.few_columns
     elif rows == cols and strategy in ("auto", "workgroup") and _is_small(settings, a, columns):
         factoring, most = "small", small.COLUMNS
-    elif in_place:
-        return Route("in place", "getrs", "apart" if check else "none", first)
     else:
+        factoring = "in place" if in_place else "blocked"
         barrier = barrier_for(plan.target, settings, rows, variant) if family == "persistent" else ""
-        return Route("blocked", "trsm", "apart" if check else "none", first, barrier)
+        if inverting and rows >= max(settings.getri_from, 2 * settings.buckets):
+            return Route(factoring, "getri", "sketched" if check else "none", first, barrier)
+        return Route(factoring, "getrs" if in_place else "trsm", "apart" if check else "none", first, barrier)
     if b.cols <= most:
         return Route(factoring, "fused", "fused" if check else "none", "workgroup")
     if on_chip:

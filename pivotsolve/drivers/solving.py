@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from ..algorithms.gesvx import Keeping, Solving, gesvx
+from ..algorithms.getri import check_in_full
 from ..runtime.status import CLEAR
 from ..runtime.stream import Result, Stream
 from ..runtime.views import INT, View
@@ -28,6 +29,11 @@ def after_gesvx(
         return after_gesvx(strategy, options, stream, result, a, b)
     if not options.check:
         return result
+    if (spare := arrays.pop("spare", None)) and (status.inaccurate or status.singular):  # an inverse in doubt
+        system = [arrays[name] for name in ("matrix", "b", "x", "piv", "stats", "info")]
+        full = stream.run(check_in_full, (*system, spare))
+        arrays["errors"] = full["errors"]
+        status = result.status = status._replace(inaccurate=full.status.inaccurate)
     if status.inaccurate or status.singular:
         try:
             factors = _factors_of(stream, strategy, result, options)

@@ -117,6 +117,8 @@ class Settings:
 
     long_band: float  # a few band systems are partitioned from so many rows for each diagonal
     exact_rows: int  # up to this n, rcond of one matrix comes from its whole inverse
+    getri_from: float  # from this n an inverse is made from finished factors, and its residual is sketched
+    buckets: int  # in so many sums for each row and column: a power of two, and at least 8
     mixed_from: float  # the n from which a solve gains from mixed precision
 
     origin: str  # where the profile's values came from
@@ -310,6 +312,8 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         ahead_entries=520_000 if real else 150_000,
         long_band=32,
         exact_rows=768 if able.kind != "cpu" else 0,
+        getri_from=3072 if powerful else 1024,
+        buckets=128,
         mixed_from=0 if not able.fast_float64 else 13000 if real and roomy else math.inf,
         origin="rule",
     )

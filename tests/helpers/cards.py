@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from pivotsolve.algorithms import checks, determinant, echelon, geequ, getrs, rank, rectangular
+from pivotsolve.algorithms import checks, determinant, echelon, geequ, getri, getrs, rank, rectangular
 from pivotsolve.algorithms.blas import lacpy
 from pivotsolve.algorithms.gbsv import Band
 from pivotsolve.algorithms.gesv import gesv
@@ -113,6 +113,7 @@ def other_kernels(able, dtype):
         determinant.determinant(plan, contiguous(2, dtype, members, n, n), strategy)
     checks.judge_last_pivot(plan, a, piv)
     geequ.scale_matrix(plan, a)
+    getri.sketched_errors(plan, large, large, large, checks.allocate_stats(plan, large), large)
     rank.triangles_eliminated(plan, a)
     rectangular.core(plan, a, a, *echelon.start(plan, a).values())
     lacpy.gather(plan, a, [(9, 8)], np.dtype(np.int64), dtype, a.shape)

@@ -103,6 +103,19 @@ def permute(plan: Plan, out: View, source: View, order: View, inverse: bool = Fa
     return out
 
 
+def permute_columns(plan: Plan, out: View, source: View, order: View) -> View:
+    """out[:, order[j]] = source[:, j]. Each row is taken as a member, so that neighbours work in one row."""
+
+    def rows_of(x: View, member: int) -> View:
+        start = x.offset + member * x.batch_stride
+        return View(x.data, start, x.dtype, x.rows, x.cols, 1, x.row_stride, x.col_stride, 1)
+
+    orders = order.transposed()._replace(rows=out.rows, row_stride=0)
+    for member in range(out.batch_count):
+        permute(plan, rows_of(out, member), rows_of(source, member), rows_of(orders, member), inverse=True)
+    return out
+
+
 def scale(plan: Plan, out: View, source: View, exponents: View, add: bool = False) -> View:
     """out = source * 2**exponents, or out += that, with an exponent for each column."""
     _sweep(plan, "scale", (out, source, exponents), add)
