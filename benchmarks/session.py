@@ -51,7 +51,7 @@ class Session:
             return Entry(ours(self.device), resident, {"style": name})
         words = name.split()
         strategy = next((word for word in words if word in NAMES), "auto")
-        precision = "mixed" if "mixed" in words else None
+        precision = "mixed" if "mixed" in words else "full"
         library = ours(
             self.device, strategy, "checked" in words, precision, "torch" if "tensors" in words else "opencl"
         )

@@ -62,6 +62,7 @@ def _without_rescue(prepare: Callable[..., Call], *args: Any, **options: Any) ->
     return call
 
 
-_solve_call = functools.partial(_without_rescue, solve_call)
+# Factors in single precision could not tell whether the original would warn.
+_solve_call = functools.partial(_without_rescue, solve_call, precision="full")
 _banded_call = functools.partial(_without_rescue, banded_call)
 _inv_call = functools.partial(_without_rescue, inv_call)

@@ -44,7 +44,7 @@ def _timed(stream: Stream, double: bool) -> Rates:
     matrix, vector = to_device(typed, device), to_device(typed[0], device)
     return Rates(
         byte=_least(lambda: to_device(typed, device).get()) / (2 * typed.nbytes),
-        column=_least(lambda: solve(matrix, vector, check=False)) / ORDER,
+        column=_least(lambda: solve(matrix, vector, check=False, precision="full")) / ORDER,
         flop=_least(lambda: solve(matrix, matrix, check=False)) / (8 / 3 * ORDER**3),
         host_entry=share * _least(lambda: np.linalg.solve(batch, a[0, :SMALL_ORDER])) / a.size,
         host_factor=share * _least(lambda: np.linalg.solve(a, a[0])) / (2 / 3 * ORDER**3),

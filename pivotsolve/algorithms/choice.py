@@ -12,6 +12,7 @@ from ..tuning.settings import settings_of
 from .blas.lacpy import compact
 from .gesv import gesv
 from .getrf import getrf
+from .precision import is_mixed_by_default
 from .routing import Route, route
 
 
@@ -21,6 +22,7 @@ class Choice:
     reason: str
     route: Route
     launches: int  # of a checked solve for one column, in full precision; of `lu_factor` if a is not square
+    precision: str  # that such a solve tries by default: "full" or "mixed"
 
 
 def choice_for(target: Target, a: View) -> Choice:
@@ -29,9 +31,12 @@ def choice_for(target: Target, a: View) -> Choice:
     launches = _launches(target, a, (settings, way)) if a.size else 0
     cost = f"{'a checked solve' if a.rows == a.cols else 'factoring'} takes {launches} launch"
     source = f"{a.dtype} on {plan.device.name}; from {settings.origin}"
-    return Choice(
-        way.strategy, f"{_explain(plan, a, way)}; {cost}{'es' * (launches != 1)} ({source})", way, launches
-    )
+    reason = f"{_explain(plan, a, way)}; {cost}{'es' * (launches != 1)}"
+    if mixed := a.rows == a.cols and is_mixed_by_default(settings, a.dtype, a.rows, 1):
+        reason += (
+            f" in full precision, but tries mixed first: float64 is {settings.slow_float64} times slower"
+        )
+    return Choice(way.strategy, f"{reason} ({source})", way, launches, "mixed" if mixed else "full")
 
 
 @functools.lru_cache(maxsize=256)  # `strategy=choose` asks on every call

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.plan import Plan
+from ..runtime.targets import Target
 from ..runtime.views import DType, View, real_type
-from ..tuning.settings import settings_of
+from ..tuning.settings import settings_for
 from . import geequ
 from .blas.lacpy import Rest, clone, converted, identity
 from .checks import allocate_stats, backward_errors, check_finite, norms
@@ -20,13 +21,14 @@ from .gbsv import Band
 from .gesv import gesv, structured
 from .getrf import getrf
 from .getrs import getrs, row_order
+from .precision import gains_from_mixed, is_mixed_by_default
 from .trtrs import solve_filled
 
 
 class Solving(NamedTuple):
     overwrite: bool = False
     check: bool = True
-    mixed: bool = False
+    mixed: bool | None = False  # None leaves it to the device
     equilibrate: bool = False
     structure: tuple[int, int, Rest] | None = None  # the band to read, and what the rest is
     transposed: bool = False
@@ -45,6 +47,15 @@ class Solving(NamedTuple):
         if rest != Rest.ZEROS or (below and above):
             return ""
         return "lower" if bool(below) != self.transposed else "upper"
+
+    def goes_mixed(self, target: Target, a: View, b: View) -> bool:
+        if self.mixed is False or self.triangle or self.band:
+            return False
+        settings = settings_for(target, a.dtype)
+        if self.mixed:
+            return gains_from_mixed(settings, a.rows, b.cols)
+        in_place = self.overwrite and not self.check  # which is asked for to save memory
+        return not in_place and is_mixed_by_default(settings, a.dtype, a.rows, b.cols)
 
 
 class Keeping(NamedTuple):
@@ -87,7 +98,7 @@ def gesvx(plan: Plan, a: View, b: View | None, strategy: str, options: Solving) 
         check_finite(plan, a)
     a = a.transposed() if options.transposed else a
     b = b or identity(plan, a.dtype, a.batch_count, a.rows)
-    if options.mixed and not (options.triangle or band) and _gains_from_mixed(plan, a, b):
+    if options.goes_mixed(plan.target, a, b):
         return factor(plan, a, strategy, Keeping(True, options.equilibrate, estimate=check)) | {"b": b}
     system, right = {"matrix": a, "b": b}, b
     if options.equilibrate:
@@ -174,9 +185,3 @@ def measure(
 
 def single_type(dtype: DType) -> DType:
     return np.dtype("F" if dtype.kind == "c" else "f")
-
-
-def _gains_from_mixed(plan: Plan, a: View, b: View) -> bool:
-    least = settings_of(plan, a).mixed_from
-    many_columns = 64 * b.cols > a.rows  # refining them takes longer than factoring
-    return a.rows >= least and not (least and many_columns)

@@ -30,6 +30,7 @@ class Report:
     refinements: Any
     strategy: tuple[str, ...]
     message: str = ""  # of the error or the warning that `solve` would give
+    precision: str = "full"  # or "mixed", if factors in single precision gave x
 
 
 def empty_report(x: Any, dtype: DType, batch: Shape, n: int) -> Report:

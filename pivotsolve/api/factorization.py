@@ -56,7 +56,7 @@ def factor(
     a, nan = as_operand(a, "a"), gives_nan(errors)
     require_matrices(a.shape, square=False)
     dtype, square, wait = lapack_type(a.dtype), a.shape[-1] == a.shape[-2], waits(nan, check, a)
-    name, in_single = resolve(strategy, a.shape, dtype), is_mixed(precision, dtype) and square and wait
+    name, in_single = resolve(strategy, a.shape, dtype), bool(is_mixed(precision, dtype)) and square and wait
     given_up, measures = bool(overwrite_a) and may_overwrite(a), (bool(check) and square) or in_single
     options = Keeping(
         mixed=in_single,

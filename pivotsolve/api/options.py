@@ -28,11 +28,11 @@ def structure_of(assume_a: str | None, lower: bool, n: int) -> tuple[int, int, R
     return *bands[assume_a], Rest.ZEROS
 
 
-def is_mixed(precision: str | None, dtype: DType) -> bool:
-    """Single-precision input has nothing lower to be factored in."""
+def is_mixed(precision: str | None, dtype: DType) -> bool | None:
+    """None if the device decides. Single-precision input has nothing lower to be factored in."""
     if precision not in (None, "full", "mixed"):
         raise ValueError(f'precision must be None, "full" or "mixed", not {precision!r}')
-    return precision == "mixed" and is_double(dtype)
+    return is_double(dtype) and (None if precision is None else precision == "mixed")
 
 
 def gives_nan(errors: str) -> bool:

@@ -48,8 +48,8 @@ def solve(
     With `check`, the condition number is estimated, the backward error is measured and refined away,
     and a `LinAlgWarning` names any trouble that remains. A pivot of zero raises `LinAlgError` either
     way, or with `errors="nan"` makes that member's x NaN. `precision="mixed"` factors in single precision
-    and refines to double. `equilibrate` scales rows and columns first, and judges the scaled matrix.
-    x is written into `out` if that is given, which may be b.
+    and refines to double, "full" never does, and None does where the device's float64 is slow. `equilibrate`
+    scales rows and columns first, and judges the scaled matrix. x is written into `out`, which may be b.
     """
     (x,), _ = perform(
         solve_call,
@@ -101,8 +101,9 @@ def solve_report(
         message = diagnostics.complaint(a.shape, False, True, findings, a=a, b=b)
     except (ValueError, np.linalg.LinAlgError) as error:
         message = str(error)
+    ran = "mixed" if "mixed" in result.arrays else "full"
     return Report(
-        x, ok[()], info[()], rcond[()], errors[()], growth[()], counts[()], result.strategies, message
+        x, ok[()], info[()], rcond[()], errors[()], growth[()], counts[()], result.strategies, message, ran
     )
 
 
@@ -195,14 +196,15 @@ def solve_call(a: Strided, b: Strided, strategy: str, *, also: tuple[str, ...] =
         broadcast,
         _at_least,
         is_empty=0 in broadcast.shape,
-        is_one_plan=not (solving.mixed or solving.reported),
+        is_one_plan=not solving.reported,
+        needs_host=solving.goes_mixed,
     )
 
 
 def inv_call(a: Strided, strategy: str, *, also: tuple[str, ...] = (), **options: Any) -> Call:
     require_matrices(a.shape, square=True)
     dtype = lapack_type(a.dtype)
-    solving, wait, judge = _solving((a,), a.shape, dtype, also=also, **options)
+    solving, wait, judge = _solving((a,), a.shape, dtype, also=also, precision="full", **options)
     results = {"x": Output(a.shape, dtype)} | dict.fromkeys(also, Output(a.shape[:-2], INT))
     follow_up = functools.partial(after_gesvx, strategy, solving)
     return Call(
@@ -253,7 +255,8 @@ def _solving(
 ) -> tuple[Solving, bool, Callable[..., None]]:
     """The plan's options, whether the call waits, which mixed precision needs, and the call's judge."""
     wait = waits(nan := gives_nan(errors), check, *operands)
-    mixed, structure = is_mixed(precision, dtype) and wait, structure_of(assume_a, lower, shape[-1])
+    mixed, structure = is_mixed(precision, dtype), structure_of(assume_a, lower, shape[-1])
+    mixed = mixed if wait and not also else False
     flags |= {"also": also, "with_info": wait or bool(also), "band": BANDS.get(assume_a)}
     judge = functools.partial(diagnostics.judge, shape, nan, check and check_finite)
     return Solving(check=bool(check), mixed=mixed, structure=structure, nan=nan, **flags), wait, judge

@@ -156,7 +156,7 @@ class Search:
             raise OutOfTime
         if (batch, n) not in self._problems:
             self._problems[batch, n] = random_problem(batch, n, self._dtype)
-        library = ours(self._device, strategy, arrays="cuda")
+        library = ours(self._device, strategy, precision="full", arrays="cuda")
         blocked = self.values | {"medium": range(0)}  # a profile's values are for the blocked driver
         entries = {name: Entry(library, settings=blocked | changes) for name, changes in ways.items()}
         return race(self._problems[batch, n], entries, box=BOX)

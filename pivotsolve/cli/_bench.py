@@ -48,7 +48,7 @@ def bench(
     strategies = [name for name in FAMILIES if name not in unsafe]
     host = "numpy" if batch > 1 else "scipy"  # SciPy would loop over a batch in Python
     peers = {host: host_peers()[host], **gpu_peers(target)}
-    libraries = {name: ours(target, name) for name in ("auto", *strategies)} | peers
+    libraries = {name: ours(target, name, precision="full") for name in ("auto", *strategies)} | peers
     running = {name: Entry(library, on_device) for name, library in libraries.items()}
 
     doubled = (SMALLEST << k for k in range((max_n // SMALLEST).bit_length()))

@@ -87,7 +87,7 @@ def solve(
             x = rectangular_api.solve_rectangular(a, b, tol=tol, strategy=strategy, device=target)
             seconds, findings = time.perf_counter() - start, _Findings(x, (), {}, {})
         else:
-            mixed = "mixed" if precision is Precision.mixed else None
+            mixed = precision and ("mixed" if precision is Precision.mixed else "full")
             report = solvers.solve_report(a, b, strategy=strategy, device=target, precision=mixed)
             seconds, findings = time.perf_counter() - start, _findings(report)
             if not np.any(report.info):
@@ -134,6 +134,9 @@ def _findings(report: diagnostics.Report) -> _Findings:
     document |= {"refinements": report.refinements.max(initial=0), "ok": report.ok.all()}
     worst = " (the worst of the batch)" if report.x.ndim > 2 else ""
     fields = {"rcond": f"{rcond:.3g}{worst}", "backward error": f"{error:.3g}{worst}"}
+    document["precision"] = report.precision
+    if report.precision == "mixed":
+        fields["precision"] = "mixed: factored in single, and refined to double"
     return _Findings(report.x, report.strategy, document, fields, report.info)
 
 

@@ -102,11 +102,14 @@ def perform(
 
 def _launch(
     call: Call, placement: Placement, buffers: list[Any], shifts: Shifts, kept: Factors | None
-) -> tuple[tuple[Any, ...], None] | tuple[None, Report]:
-    """With a clear status, the results that were not given as `out`; or else what the plan reported."""
+) -> tuple[tuple[Any, ...], None] | tuple[None, Report | None]:
+    """With a clear status, the results that were not given as `out`; or else what the plan reported, if
+    one plan serves on this device."""
     stream, recipe = placement.stream, call.recipe
     assert recipe
     if (program := stream.programs.get(key := (call, overrides.get()))) is None:
+        if call.needs_host and call.needs_host(stream.target, *recipe.inputs):
+            return None, None
         program = stream.programs.add(key, stream.program(recipe))
     slots = kept.buffers + buffers if kept else [None, None, *buffers]
     first = len(slots) - len(buffers)

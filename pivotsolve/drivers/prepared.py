@@ -40,6 +40,7 @@ class Call:
     arrange: Callable[..., Sequence[Operand]] | None = None  # gives the operands the axes of matrices
     is_empty: bool = False  # there is nothing to compute
     is_one_plan: bool = True  # with a clear status, the builder's results are final, and new arrays
+    needs_host: Callable[..., bool] | None = None  # for a target and the views: it is not one plan there
     recipe: Recipe | None = None  # these two are set by `bind`
     spans: Sequence[tuple[int, int]] = ()  # the bytes that each operand and each `out` covers
 
@@ -86,6 +87,7 @@ class Call:
     def resized(self, old: int, new: int) -> "Call":
         """For operands whose first axis has a new length. Without a builder, it can only launch."""
         call, recipe = Call(None, (), self.dtypes, {}, wait=self.wait), cast(Recipe, self.recipe)
+        call.needs_host = self.needs_host
         call.layouts = [((new, *shape[1:]), strides, dtype) for shape, strides, dtype in self.layouts]
         views = tuple([view and view.of_batch(view.batch_count // old * new) for view in recipe.inputs])
         call.recipe = Recipe(recipe.builder, views, *recipe[2:])

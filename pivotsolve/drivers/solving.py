@@ -68,6 +68,7 @@ def _in_mixed_precision(stream: Stream, strategy: str, result: Result) -> Result
     if not (solution := mixed.solve(stream, factors, result.status, b)):
         return None
     arrays = {"x": solution.x, "errors": solution.errors, "refinements": solution.refinements}
+    arrays["mixed"] = np.ones(factors.info.shape, bool)
     return Result(arrays | {"info": factors.info, "stats": factors.stats}, CLEAR, result.strategies)
 
 

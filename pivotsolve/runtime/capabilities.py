@@ -21,6 +21,7 @@ class Capabilities:
     cluster: int = 0  # the most groups in a thread-block cluster
     subgroups: bool = False
     vector_bytes: int = 16  # in a CPU's vector register
+    slow_float64: int = 0  # times float32's cycles, if it was measured and is not fast
 
 
 class BuildError(DeviceError):

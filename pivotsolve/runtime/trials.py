@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -40,8 +41,8 @@ def tried(reported: Capabilities, run: Run, identity: object) -> Capabilities:
 
     entry = "trials", identity, reported, source("util/trial.cl", ())
     if (found := cache.load(*entry)) is None:
-        trials = {"local_memory": _local_memory, "fast_float64": _fast_float64, "cluster": _cluster}
-        found = json.dumps({name: trial(reported, attempt) for name, trial in trials.items()}).encode()
+        trials = {"local_memory": _local_memory(reported, attempt), **_float64(reported, attempt)}
+        found = json.dumps(trials | {"cluster": _cluster(reported, attempt)}).encode()
         if set(failures) <= {BuildError}:
             cache.store(found, *entry)
     return dataclasses.replace(reported, **json.loads(found))
@@ -66,10 +67,11 @@ def _runs_with(local_memory: int, run: Run, *cluster: int) -> bool:
     return sum(sums) == sum(range(words))
 
 
-def _fast_float64(reported: Capabilities, run: Run) -> bool:
+def _float64(reported: Capabilities, run: Run) -> dict[str, int]:
     """The compute capability does not say: an H20 has an H100's, and a thirtieth of its float64 rate."""
     kernels = [
         kernel("util/trial#try_arithmetic", np.dtype(t), THREADS, WORDS=1, PTX=reported.ptx) for t in "fd"
     ]
     single, double = (max(run(function), default=0) for function in kernels)
-    return 0 < double < SLOW_FLOAT64 * single
+    slow = 2 ** round(math.log2(double / single)) if double >= SLOW_FLOAT64 * single > 0 else 0
+    return {"fast_float64": 0 < double < SLOW_FLOAT64 * single, "slow_float64": slow}

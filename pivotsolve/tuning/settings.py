@@ -120,6 +120,7 @@ class Settings:
     getri_from: float  # from this n an inverse is made from finished factors, and its residual is sketched
     buckets: int  # in so many sums for each row and column: a power of two, and at least 8
     mixed_from: float  # the n from which a solve gains from mixed precision
+    slow_float64: int  # see `Capabilities`
 
     origin: str  # where the profile's values came from
 
@@ -315,6 +316,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         getri_from=3072 if powerful else 1024,
         buckets=128,
         mixed_from=0 if not able.fast_float64 else 13000 if real and roomy else math.inf,
+        slow_float64=able.slow_float64,
         origin="rule",
     )
     fitted = _fitted(settings, dtype)

@@ -48,7 +48,9 @@ def driver(kilobytes, float64_cycles, asked):
 @pytest.mark.parametrize(("kilobytes", "cycles"), [(48, 2), (64, 32), (99, 64), (163, 2), (227, 32)])
 def test_a_driver_is_tried_once(kilobytes, cycles):
     asked, reported = [], cards.nvidia(90, 48, False)
-    expected = cards.nvidia(90, kilobytes, cycles == 2)
+    expected = dataclasses.replace(
+        cards.nvidia(90, kilobytes, cycles == 2), slow_float64=cycles * (cycles > 2)
+    )
     assert trials.tried(reported, driver(kilobytes, cycles, asked), kilobytes) == expected
     asked.clear()
     assert trials.tried(reported, driver(kilobytes, cycles, asked), kilobytes) == expected
@@ -67,6 +69,11 @@ def test_trials_in_which_a_launch_failed_are_tried_again(failing):
 
     assert trials.tried(reported, unwell, failing) != expected
     assert trials.tried(reported, lambda kernel, cluster=0: healthy(kernel), failing) == expected
+
+
+@pytest.mark.parametrize(("cycles", "slower"), [(0, 0), (3, 0), (29, 32), (55, 64)])
+def test_the_rate_of_float64_is_rounded(cycles, slower):
+    assert trials.tried(cards.nvidia(86, 48, False), driver(99, cycles, []), cycles).slow_float64 == slower
 
 
 def test_local_memory_that_loses_words_is_not_trusted():

@@ -162,7 +162,7 @@ def scripted(device, monkeypatch):
             return clock[-1], 1, x
 
         library = dataclasses.replace(host_peers()["numpy"], solve=solve)
-        monkeypatch.setattr(search, "ours", lambda device, strategy, arrays: library)
+        monkeypatch.setattr(search, "ours", lambda device, strategy, precision, arrays: library)
         monkeypatch.setattr(timing, "median_time", median_time)
         monkeypatch.setattr(profiles, "dtypes_of", lambda device: ["float64"])
         monkeypatch.setattr(search, "SMALLEST", 128)
