@@ -48,9 +48,14 @@ typedef struct {
     long of_columns;  // 0: `folded` is by_row, transposed
 } JudgeJob;
 
-#define NORM_SHARE 0.7f   // of its limit, from which a column's error raises doubt. With 128 buckets it is known to 8%
-#define ENTRY_SHARE 0.5f  // the same for one entry, which others in its bucket may partly cancel
-#define STRAY 8           // times their mean modulus: chance takes no normally distributed number so far
+// The shares of their limits from which a column's error, and one entry, raise doubt. With 128 buckets the first is known
+// to 8%. The second may be partly cancelled by others in its bucket.
+#define NORM_SHARE 0.7f
+#define ENTRY_SHARE 0.5f
+// In units of their mean modulus: what the largest of a line's rounding errors stays under, with a margin; and what
+// chance takes none of a matrix's buckets to.
+#define SPREAD (COMPLEX ? 6 : 8)
+#define STRAY 10
 
 // A work-item judges a row or a column of R. `sizes` has the 1-norms of X's columns, and `peaks` the largest entry of each
 // row of A. `errors` receives an estimate of each column's backward error.
@@ -84,6 +89,6 @@ KERNEL judge_folded(global real *errors, global const scalar *folded, global con
         peak *= size;
     }
     real limit = row_limit(false, n) * peak;  // of one entry
-    passed &= worst <= fmax(ENTRY_SHARE * limit, STRAY * typical) && STRAY * typical < gain * limit;
+    passed &= worst <= fmax(ENTRY_SHARE * limit, STRAY * typical) && SPREAD * typical < gain * limit;
     if (!passed) report(status, INACCURATE);
 }
