@@ -191,6 +191,7 @@ def cupy(driver, monkeypatch):
 
     runtime = SimpleNamespace(getDevice=lambda: 0)
     module = SimpleNamespace(
+        __version__="14.0.0",
         ndarray=ndarray,
         array=lambda values: ndarray(values.shape, values.dtype).set(values),
         cuda=SimpleNamespace(
