@@ -189,7 +189,7 @@ def cupy(driver, monkeypatch):
             driver.finish(77)
             return copy
 
-    runtime = SimpleNamespace(getDevice=lambda: 0)
+    runtime = SimpleNamespace(getDevice=lambda: 0, is_hip=False)
     module = SimpleNamespace(
         __version__="14.0.0",
         ndarray=ndarray,
