@@ -18,11 +18,25 @@ from .runtime.devices import devices
 from .runtime.targets import release_memory
 
 if TYPE_CHECKING:
+    from . import dask as dask
+    from . import jax as jax
     from . import testing as testing
+    from . import torch as torch
     from .acceleration import accelerate
     from .bench.tuner import tune
+else:  # hidden from type checkers, which would accept any name
 
-__version__ = "0.1.0"
+    def __getattr__(name: str) -> Any:
+        if name in ("testing", "dask", "torch", "jax"):
+            return importlib.import_module(f".{name}", __name__)
+        if name == "accelerate":
+            return importlib.import_module(".acceleration", __name__).accelerate
+        if name == "tune":
+            return importlib.import_module(".bench.tuner", __name__).tune
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+__version__ = "0.2.0"
 
 __all__ = [
     "Device",
@@ -50,13 +64,3 @@ __all__ = [
     "to_device",
     "tune",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("testing", "dask", "torch", "jax"):
-        return importlib.import_module(f".{name}", __name__)
-    if name == "accelerate":
-        return importlib.import_module(".acceleration", __name__).accelerate
-    if name == "tune":
-        return importlib.import_module(".bench.tuner", __name__).tune
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

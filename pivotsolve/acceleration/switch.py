@@ -5,7 +5,7 @@ import importlib
 import threading
 from collections import Counter
 from types import ModuleType
-from typing import Self
+from typing import Literal, Self
 
 import wrapt
 
@@ -76,7 +76,7 @@ class Switch:
         return "\n".join(line.rstrip() for line in lines)
 
 
-def accelerate(*libraries: str, always: bool = False) -> Switch:
+def accelerate(*libraries: Literal["torch", "jax", "cupy", "numpy", "scipy"], always: bool = False) -> Switch:
     """Serve the solves, inverses, determinants and LU factorizations of other libraries, until `undo()`.
 
     `libraries` are some of "torch", "jax", "cupy", "numpy" and "scipy"; none means all. They may be imported

@@ -1,12 +1,15 @@
 """scipy.linalg's solver for band matrices."""
 
+from __future__ import annotations
+
 import functools
 import operator
-from typing import Any
+from typing import Any, overload
 
 from ..algorithms.gbsv import Band
 from ..algorithms.gesvx import Solving, solve_stored_band
 from ..arrays.broadcast import pair
+from ..arrays.kinds import DeviceT, Host
 from ..arrays.operands import lapack_type
 from ..arrays.outputs import Output
 from ..arrays.strided import Strided
@@ -14,11 +17,23 @@ from ..drivers.calls import perform
 from ..drivers.prepared import Call
 from ..drivers.solving import after_gesvx
 from ..runtime.devices import DeviceLike
-from ..runtime.views import Shape
+from ..runtime.views import Array, Shape
 from . import diagnostics
-from .options import gives_nan, waits
+from .options import Errors, gives_nan, waits
 
 
+@overload
+def solve_banded(
+    l_and_u: tuple[int, int], ab: Host, b: Host, overwrite_ab: bool = False, overwrite_b: bool = False,
+    check_finite: bool = True, *, device: DeviceLike = None, check: bool = True, errors: Errors = "raise",
+    out: Array | None = None,
+) -> Array: ...  # fmt: skip
+@overload
+def solve_banded(
+    l_and_u: tuple[int, int], ab: DeviceT | Host, b: DeviceT | Host, overwrite_ab: bool = False,
+    overwrite_b: bool = False, check_finite: bool = True, *, device: DeviceLike = None, check: bool = True,
+    errors: Errors = "raise", out: DeviceT | None = None,
+) -> DeviceT: ...  # fmt: skip
 def solve_banded(
     l_and_u: tuple[int, int],
     ab: Any,
@@ -29,7 +44,7 @@ def solve_banded(
     *,
     device: DeviceLike = None,
     check: bool = True,
-    errors: str = "raise",
+    errors: Errors = "raise",
     out: Any = None,
 ) -> Any:
     """Solve a @ x = b, for l diagonals under the main one and u over it, as `scipy.linalg.solve_banded`.

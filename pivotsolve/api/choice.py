@@ -1,5 +1,7 @@
 """What strategy="auto" would do, and why."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 

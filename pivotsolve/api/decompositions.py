@@ -1,26 +1,39 @@
 """scipy.linalg's LU factorizations and determinants. docs/api.md describes the arguments they share."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, overload
 
 import numpy as np
 
 from ..algorithms.determinant import determinant
 from ..algorithms.factors import factor_and_split
 from ..algorithms.getrf import getrf
+from ..arrays.kinds import DeviceT, Host
 from ..arrays.operands import as_operand, lapack_type, require_matrices, solve_type
 from ..arrays.outputs import Output
 from ..arrays.strided import Strided
 from ..drivers.calls import perform
 from ..drivers.prepared import Call
 from ..runtime.devices import DeviceLike
-from ..runtime.views import INT, DType, real_type
+from ..runtime.views import INT, Array, DType, real_type
 from ..strategies import Strategy
 from . import diagnostics
 from .determinants import SlogdetResult, scalar_if_lone, warn_if_lost
 from .diagnostics import warn_numerical
-from .options import gives_nan, may_overwrite, waits
+from .options import Errors, gives_nan, may_overwrite, waits
 
 
+@overload
+def lu_factor(
+    a: Host, overwrite_a: bool = False, check_finite: bool = True, *, strategy: Strategy = None,
+    device: DeviceLike = None, errors: Errors = "raise",
+) -> tuple[Array, Array]: ...  # fmt: skip
+@overload
+def lu_factor(
+    a: DeviceT, overwrite_a: bool = False, check_finite: bool = True, *, strategy: Strategy = None,
+    device: DeviceLike = None, errors: Errors = "raise",
+) -> tuple[DeviceT, DeviceT]: ...  # fmt: skip
 def lu_factor(
     a: Any,
     overwrite_a: bool = False,
@@ -28,7 +41,7 @@ def lu_factor(
     *,
     strategy: Strategy = None,
     device: DeviceLike = None,
-    errors: str = "raise",
+    errors: Errors = "raise",
 ) -> tuple[Any, Any]:
     """Factor any m x n matrix, as `scipy.linalg.lu_factor`. A zero pivot gives a `LinAlgWarning`.
 
@@ -46,6 +59,16 @@ def lu_factor(
     return lu, piv
 
 
+@overload
+def lu(
+    a: Host, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True,
+    p_indices: bool = False, *, strategy: Strategy = None, device: DeviceLike = None,
+) -> tuple[Array, ...]: ...  # fmt: skip
+@overload
+def lu(
+    a: DeviceT, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True,
+    p_indices: bool = False, *, strategy: Strategy = None, device: DeviceLike = None,
+) -> tuple[DeviceT, ...]: ...  # fmt: skip
 def lu(
     a: Any,
     permute_l: bool = False,
@@ -64,6 +87,16 @@ def lu(
     return tuple(results)
 
 
+@overload
+def det(
+    a: Host, overwrite_a: bool = False, check_finite: bool = True, *, strategy: Strategy = None,
+    device: DeviceLike = None,
+) -> Any: ...  # fmt: skip
+@overload
+def det(
+    a: DeviceT, overwrite_a: bool = False, check_finite: bool = True, *, strategy: Strategy = None,
+    device: DeviceLike = None,
+) -> DeviceT: ...  # fmt: skip
 def det(
     a: Any,
     overwrite_a: bool = False,
@@ -85,6 +118,12 @@ def det(
     return scalar_if_lone(value)
 
 
+@overload
+def slogdet(a: Host, *, strategy: Strategy = None, device: DeviceLike = None) -> SlogdetResult[Any]: ...
+@overload
+def slogdet(
+    a: DeviceT, *, strategy: Strategy = None, device: DeviceLike = None
+) -> SlogdetResult[DeviceT]: ...
 def slogdet(a: Any, *, strategy: Strategy = None, device: DeviceLike = None) -> SlogdetResult:
     """The sign and the logarithm of the modulus of the determinant, as `numpy.linalg.slogdet`."""
     (sign, log), findings = perform(_slogdet_call, {"a": a}, strategy, device)

@@ -1,18 +1,19 @@
 """Determinants, from what `algorithms.determinant` leaves."""
 
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
+from ..arrays.kinds import ResultT
 from ..arrays.layouts import download
 from ..runtime.stream import Result, Stream
 from ..runtime.views import Shape
 from .diagnostics import first_member, warn_numerical
 
 
-class SlogdetResult(NamedTuple):
-    sign: Any
-    logabsdet: Any
+class SlogdetResult(NamedTuple, Generic[ResultT]):
+    sign: ResultT
+    logabsdet: ResultT
 
 
 def scalar_if_lone(part: Any) -> Any:

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, Generic, Literal, cast
 
 import numpy as np
 
 from ..algorithms.checks import Stat, error_limit
 from ..algorithms.geequ import VOID_POWER, column_powers
+from ..arrays.kinds import ResultT
 from ..arrays.layouts import download, matrices
 from ..arrays.operands import Operand
 from ..arrays.placement import place
@@ -18,10 +19,10 @@ from ..runtime.views import INT, Array, DType, Shape, View, real_type
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(Generic[ResultT]):
     """What `solve_report` found. The numbers other than `x` are host arrays of the batch's shape."""
 
-    x: Any
+    x: ResultT
     ok: Any  # whether `solve` would neither raise nor warn
     info: Any  # 0, or the first column with a zero pivot, counted from 1
     rcond: Any
@@ -30,10 +31,10 @@ class Report:
     refinements: Any
     strategy: tuple[str, ...]
     message: str = ""  # of the error or the warning that `solve` would give
-    precision: str = "full"  # or "mixed", if factors in single precision gave x
+    precision: Literal["full", "mixed"] = "full"  # or "mixed", if factors in single precision gave x
 
 
-def empty_report(x: Any, dtype: DType, batch: Shape, n: int) -> Report:
+def empty_report(x: Any, dtype: DType, batch: Shape, n: int) -> Report[Any]:
     """With nothing to solve for, nothing is factored: only a 0 x 0 matrix has a known rcond and growth."""
     real = real_type(dtype)
     rcond, growth = (np.full(batch, np.nan if n else 1, real)[()] for _ in range(2))

@@ -1,8 +1,10 @@
 """Factors that stay on the device, to solve with many times."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from ..algorithms.checks import Stat
 from ..algorithms.determinant import determinant, of_factors
 from ..algorithms.gesvx import Keeping
 from ..arrays.broadcast import pair
+from ..arrays.kinds import DeviceArray, DeviceT, Host
 from ..arrays.layouts import download
 from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices
 from ..arrays.outputs import Output
@@ -23,28 +26,28 @@ from ..drivers.factors import Factors
 from ..drivers.prepared import Call
 from ..drivers.solving import after_substituting
 from ..runtime.devices import DeviceLike, refuse_after_fork
-from ..runtime.views import INT, DType, Shape, View, is_double, real_type
+from ..runtime.views import INT, Array, DType, Shape, View, is_double, real_type
 from ..strategies import Strategy, resolve
 from . import determinants, diagnostics, storage
 from .determinants import SlogdetResult
 from .diagnostics import warn_numerical
-from .options import gives_nan, is_mixed, may_overwrite, trans_of, waits
+from .options import Errors, Precision, Trans, gives_nan, is_mixed, may_overwrite, trans_of, waits
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
 
 
 def factor(
-    a: Any,
+    a: DeviceArray | Host,
     overwrite_a: bool = False,
     check: bool = True,
-    precision: str | None = None,
+    precision: Precision = None,
     *,
     strategy: Strategy = None,
     device: DeviceLike = None,
-    errors: str = "raise",
+    errors: Errors = "raise",
     equilibrate: bool = False,
-) -> "Factorization":
+) -> Factorization:
     """Factor a matrix or a batch, and keep the factors on the device.
 
     With `check`, the matrix is kept too, and every solve is checked and repaired as `solve`'s is. Without it,
@@ -123,7 +126,11 @@ class Factorization:
         info = download(factors.stream, factors.info) if factors else np.zeros(batch, INT)
         return info.reshape(batch)[()]
 
-    def solve(self, b: Any, trans: int = 0, *, out: Any = None) -> Any:
+    @overload
+    def solve(self, b: Host, trans: Trans = 0, *, out: Array | None = None) -> Array: ...
+    @overload
+    def solve(self, b: DeviceT, trans: Trans = 0, *, out: DeviceT | None = None) -> DeviceT: ...
+    def solve(self, b: Any, trans: Trans = 0, *, out: Any = None) -> Any:
         """Solve with the matrix, its transpose (`trans` 1) or its conjugate transpose (2).
 
         The result is b's kind of array, and is written into `out` if that is given.
@@ -143,7 +150,7 @@ class Factorization:
             warn_numerical(self._warning)
         return x
 
-    def inverse_operator(self) -> "LinearOperator[Any]":
+    def inverse_operator(self) -> LinearOperator[Any]:
         """The inverse of one matrix as a SciPy `LinearOperator`, such as a preconditioner `M` for `gmres`."""
         from scipy.sparse.linalg import LinearOperator  # a slow import
 
@@ -193,12 +200,12 @@ class Factorization:
         self._check, self._nan = state["check"], state["nan"]
         self._use(storage.restored(self._placement.stream, state) if "arrays" in state else None)
 
-    def __copy__(self) -> "Factorization":
+    def __copy__(self) -> Factorization:
         """Shares the device memory, which no solve changes."""
         factors = self._factors and dataclasses.replace(self._factors)
         return type(self)(self._placement, self.shape, self.dtype, factors, self._check, self._nan)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Factorization":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Factorization:
         (duplicate := object.__new__(type(self))).__setstate__(self.__getstate__(), self._placement)
         return duplicate
 

@@ -1,12 +1,21 @@
 """The meaning of the options that several functions share."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from ..algorithms.blas.lacpy import Rest
 from ..algorithms.gbsv import Band
 from ..arrays.operands import Operand, as_operand
 from ..arrays.strided import Strided, mark_written
 from ..runtime.views import DType, is_double
+
+Errors: TypeAlias = Literal["raise", "nan"]
+Precision: TypeAlias = Literal["full", "mixed"] | None
+Trans: TypeAlias = Literal[0, 1, 2]
+Structure: TypeAlias = (
+    Literal["gen", "general", "banded", "diagonal", "tridiagonal", "upper triangular", "lower triangular"]
+    | Literal["sym", "symmetric", "her", "hermitian", "pos", "positive definite"]
+    | None
+)
 
 BANDS: dict[str | None, Band] = {"diagonal": Band(0, 0), "tridiagonal": Band(1, 1)}
 _GENERAL = (None, "gen", "general", "banded")

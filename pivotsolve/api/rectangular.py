@@ -1,8 +1,10 @@
 """Row echelon forms, and systems of any shape."""
 
+from __future__ import annotations
+
 import numbers
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, cast, overload
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from ..algorithms import echelon as builders
 from ..algorithms.checks import Stat
 from ..algorithms.rank import MARGIN
 from ..arrays.broadcast import pair
+from ..arrays.kinds import DeviceT, Host, ResultT
 from ..arrays.layouts import download, matrices, right_sides, unfolded, upload
 from ..arrays.operands import Operand, as_operand, require_matrices, solve_type
 from ..arrays.placement import place, to_host
@@ -24,18 +27,18 @@ from .diagnostics import first_member, warn_numerical
 
 
 @dataclass(frozen=True)
-class Echelon:
+class Echelon(Generic[ResultT]):
     """The result of `echelon`. Its arrays are of the matrix's kind."""
 
-    matrix: Any
+    matrix: ResultT
     rank: Any
-    pivot_columns: Any  # min(m, n) for each matrix, padded with -1
+    pivot_columns: ResultT  # min(m, n) for each matrix, padded with -1
     _home: Stream | None = field(default=None, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.matrix, self.rank, self.pivot_columns)  # a stream is this process's
 
-    def null_space(self) -> Any:
+    def null_space(self) -> ResultT:
         """For one matrix, an n x (n - rank) basis. It need not be orthonormal."""
         matrix, pivot_columns = as_operand(self.matrix, "matrix"), as_operand(self.pivot_columns, "columns")
         if matrix.ndim > 2:
@@ -47,13 +50,23 @@ class Echelon:
         free = np.flatnonzero(rows < 0)
         require_room(placement, (n, len(free)), matrix.dtype)
         if len(free) in (0, n):
-            return placement.deliver_host(np.eye(n, len(free), dtype=matrix.dtype))
+            return cast(ResultT, placement.deliver_host(np.eye(n, len(free), dtype=matrix.dtype)))
         lists = [upload(stream, indices.reshape(1, 1, -1), INT) for indices in (columns, rows, free)]
         view = upload(stream, matrices(stream, matrix, matrix.dtype), matrix.dtype)
         basis = _finite(stream.run(builders.null_space, (view, *lists)), matrix.dtype)
-        return placement.deliver(basis["x"], (n, len(free)))
+        return cast(ResultT, placement.deliver(basis["x"], (n, len(free))))
 
 
+@overload
+def echelon(
+    a: Host, *, reduced: bool = False, tol: float | None = None, strategy: Strategy = None,
+    device: DeviceLike = None,
+) -> Echelon[Array]: ...  # fmt: skip
+@overload
+def echelon(
+    a: DeviceT, *, reduced: bool = False, tol: float | None = None, strategy: Strategy = None,
+    device: DeviceLike = None,
+) -> Echelon[DeviceT]: ...  # fmt: skip
 def echelon(
     a: Any,
     *,
@@ -89,8 +102,22 @@ def echelon(
     return Echelon(matrix, rank[()] if placement.on_host else rank, columns, placement.stream)
 
 
+@overload
 def solve_rectangular(
-    a: Any, b: Any, *, tol: float | None = None, strategy: Strategy = None, device: DeviceLike = None
+    a: Host, b: Host, *, tol: float | None = None, strategy: Strategy = None, device: DeviceLike = None
+) -> Array: ...
+@overload
+def solve_rectangular(
+    a: DeviceT | Host, b: DeviceT | Host, *, tol: float | None = None, strategy: Strategy = None,
+    device: DeviceLike = None,
+) -> DeviceT: ...  # fmt: skip
+def solve_rectangular(
+    a: Any,
+    b: Any,
+    *,
+    tol: float | None = None,
+    strategy: Strategy = None,
+    device: DeviceLike = None,
 ) -> Any:
     """One solution of a @ x = b for any m x n matrix or batch: that whose free variables are zero.
 

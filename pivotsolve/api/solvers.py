@@ -1,8 +1,10 @@
 """scipy.linalg's solvers. docs/api.md describes the arguments that they share."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from ..algorithms import gesvx, getrs
 from ..algorithms.checks import Stat, error_limit
 from ..algorithms.gesvx import Solving
 from ..arrays.broadcast import pair
+from ..arrays.kinds import DeviceT, Host
 from ..arrays.layouts import download, unfolded
 from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices, solve_type
 from ..arrays.outputs import Output
@@ -18,13 +21,40 @@ from ..drivers.calls import perform
 from ..drivers.prepared import Call
 from ..drivers.solving import after_gesvx
 from ..runtime.devices import DeviceLike
-from ..runtime.views import INT, DType, Shape
+from ..runtime.views import INT, Array, DType, Shape
 from ..strategies import Strategy
 from . import diagnostics
 from .diagnostics import Report
-from .options import BANDS, gives_nan, is_mixed, may_overwrite, structure_of, trans_of, waits
+from .options import (
+    BANDS,
+    Errors,
+    Precision,
+    Structure,
+    Trans,
+    gives_nan,
+    is_mixed,
+    may_overwrite,
+    structure_of,
+    trans_of,
+    waits,
+)
 
 
+@overload
+def solve(
+    a: Host, b: Host, lower: bool = False, overwrite_a: bool = False, overwrite_b: bool = False,
+    check_finite: bool = True, assume_a: Structure = None, transposed: bool = False, *,
+    strategy: Strategy = None, device: DeviceLike = None, check: bool = True, precision: Precision = None,
+    errors: Errors = "raise", equilibrate: bool = False, out: Array | None = None,
+) -> Array: ...  # fmt: skip
+@overload
+def solve(
+    a: DeviceT | Host, b: DeviceT | Host, lower: bool = False, overwrite_a: bool = False,
+    overwrite_b: bool = False, check_finite: bool = True, assume_a: Structure = None,
+    transposed: bool = False, *, strategy: Strategy = None, device: DeviceLike = None, check: bool = True,
+    precision: Precision = None, errors: Errors = "raise", equilibrate: bool = False,
+    out: DeviceT | None = None,
+) -> DeviceT: ...  # fmt: skip
 def solve(
     a: Any,
     b: Any,
@@ -32,14 +62,14 @@ def solve(
     overwrite_a: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
-    assume_a: str | None = None,
+    assume_a: Structure = None,
     transposed: bool = False,
     *,
     strategy: Strategy = None,
     device: DeviceLike = None,
     check: bool = True,
-    precision: str | None = None,
-    errors: str = "raise",
+    precision: Precision = None,
+    errors: Errors = "raise",
     equilibrate: bool = False,
     out: Any = None,
 ) -> Any:
@@ -70,13 +100,23 @@ def solve(
     return x
 
 
+@overload
+def solve_report(
+    a: Host, b: Host, *, strategy: Strategy = None, device: DeviceLike = None, precision: Precision = None,
+    equilibrate: bool = False,
+) -> Report[Array]: ...  # fmt: skip
+@overload
+def solve_report(
+    a: DeviceT | Host, b: DeviceT | Host, *, strategy: Strategy = None, device: DeviceLike = None,
+    precision: Precision = None, equilibrate: bool = False,
+) -> Report[DeviceT]: ...  # fmt: skip
 def solve_report(
     a: Any,
     b: Any,
     *,
     strategy: Strategy = None,
     device: DeviceLike = None,
-    precision: str | None = None,
+    precision: Precision = None,
     equilibrate: bool = False,
 ) -> Report:
     """Solve with all checks, and return the findings instead of raising or warning about the numbers."""
@@ -101,23 +141,35 @@ def solve_report(
         message = diagnostics.complaint(a.shape, False, True, findings, a=a, b=b)
     except (ValueError, np.linalg.LinAlgError) as error:
         message = str(error)
-    ran = "mixed" if "mixed" in result.arrays else "full"
+    ran: Literal["full", "mixed"] = "mixed" if "mixed" in result.arrays else "full"
     return Report(
         x, ok[()], info[()], rcond[()], errors[()], growth[()], counts[()], result.strategies, message, ran
     )
 
 
+@overload
+def inv(
+    a: Host, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: Structure = None,
+    lower: bool = False, strategy: Strategy = None, device: DeviceLike = None, check: bool = True,
+    errors: Errors = "raise", equilibrate: bool = False, out: Array | None = None,
+) -> Array: ...  # fmt: skip
+@overload
+def inv(
+    a: DeviceT, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: Structure = None,
+    lower: bool = False, strategy: Strategy = None, device: DeviceLike = None, check: bool = True,
+    errors: Errors = "raise", equilibrate: bool = False, out: DeviceT | None = None,
+) -> DeviceT: ...  # fmt: skip
 def inv(
     a: Any,
     overwrite_a: bool = False,
     check_finite: bool = True,
     *,
-    assume_a: str | None = None,
+    assume_a: Structure = None,
     lower: bool = False,
     strategy: Strategy = None,
     device: DeviceLike = None,
     check: bool = True,
-    errors: str = "raise",
+    errors: Errors = "raise",
     equilibrate: bool = False,
     out: Any = None,
 ) -> Any:
@@ -139,16 +191,28 @@ def inv(
     return x
 
 
+@overload
+def lu_solve(
+    lu_and_piv: tuple[Host, Host], b: Host, trans: Trans = 0, overwrite_b: bool = False,
+    check_finite: bool = True, *, strategy: Strategy = None, device: DeviceLike = None,
+    errors: Errors = "raise", out: Array | None = None,
+) -> Array: ...  # fmt: skip
+@overload
+def lu_solve(
+    lu_and_piv: tuple[DeviceT | Host, DeviceT | Host], b: DeviceT | Host, trans: Trans = 0,
+    overwrite_b: bool = False, check_finite: bool = True, *, strategy: Strategy = None,
+    device: DeviceLike = None, errors: Errors = "raise", out: DeviceT | None = None,
+) -> DeviceT: ...  # fmt: skip
 def lu_solve(
     lu_and_piv: tuple[Any, Any],
     b: Any,
-    trans: int = 0,
+    trans: Trans = 0,
     overwrite_b: bool = False,
     check_finite: bool = True,
     *,
     strategy: Strategy = None,
     device: DeviceLike = None,
-    errors: str = "raise",
+    errors: Errors = "raise",
     out: Any = None,
 ) -> Any:
     """Solve with the result of `lu_factor`, ours or SciPy's. `trans` 1 is the transpose, 2 its conjugate.

@@ -1,33 +1,49 @@
 """scipy.linalg's solver for triangular matrices."""
 
+from __future__ import annotations
+
 import functools
-from typing import Any
+from typing import Any, Literal, overload
 
 from ..algorithms.trtrs import trtrs
 from ..arrays.broadcast import pair
+from ..arrays.kinds import DeviceT, Host
 from ..arrays.operands import lapack_type
 from ..arrays.outputs import Output
 from ..arrays.strided import Strided
 from ..drivers.calls import perform
 from ..drivers.prepared import Call
 from ..runtime.devices import DeviceLike
+from ..runtime.views import Array
 from . import diagnostics
-from .options import gives_nan, waits
+from .options import Errors, Trans, gives_nan, waits
 
 _TRANS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
 
 
+@overload
+def solve_triangular(
+    a: Host, b: Host, trans: Trans | Literal["N", "T", "C"] = 0, lower: bool = False,
+    unit_diagonal: bool = False, overwrite_b: bool = False, check_finite: bool = True, *,
+    device: DeviceLike = None, errors: Errors = "raise", out: Array | None = None,
+) -> Array: ...  # fmt: skip
+@overload
+def solve_triangular(
+    a: DeviceT | Host, b: DeviceT | Host, trans: Trans | Literal["N", "T", "C"] = 0, lower: bool = False,
+    unit_diagonal: bool = False, overwrite_b: bool = False, check_finite: bool = True, *,
+    device: DeviceLike = None, errors: Errors = "raise", out: DeviceT | None = None,
+) -> DeviceT: ...  # fmt: skip
 def solve_triangular(
     a: Any,
     b: Any,
-    trans: int | str = 0,
+    trans: Trans | Literal["N", "T", "C"] = 0,
     lower: bool = False,
     unit_diagonal: bool = False,
     overwrite_b: bool = False,
     check_finite: bool = True,
     *,
     device: DeviceLike = None,
-    errors: str = "raise",
+    errors: Errors = "raise",
     out: Any = None,
 ) -> Any:
     """Solve a @ x = b with the upper or `lower` triangle of a, as `scipy.linalg.solve_triangular` does.

@@ -1,7 +1,9 @@
 """Where a call runs, and where its results go."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from ..runtime.stream import Stream, Wrap
 from ..runtime.targets import stream_for
 from ..runtime.views import Array, DType, Shape, View, contiguous, is_double
 from . import cuda, opencl
+from .cuda_array import CudaArray
+from .kinds import DeviceArray, Host
 from .layouts import Batch, download, download_whole, packed
 from .operands import GLANCES, Operand, as_operand
 from .strided import Strided
@@ -94,6 +98,10 @@ def place_results(device: DeviceLike, dtype: DType, stream: Stream | None = None
     return Placement(stream, adapter.wrapper(stream, device), adapter)
 
 
+@overload
+def to_device(a: Host, device: DeviceLike = None) -> opencl.OpenCLArray | CudaArray: ...
+@overload
+def to_device(a: DeviceArray, device: DeviceLike = None) -> Any: ...
 def to_device(a: Any, device: DeviceLike = None) -> Any:
     """Copy `a` to a device, keeping its dtype. A device array that is already there is returned as it is."""
     operand = as_operand(a, "a")

@@ -13,6 +13,7 @@ import scipy.linalg
 
 from .. import __version__
 from ..api import factorization, solvers
+from ..api.options import Precision
 from ..arrays import placement
 from ..runtime.device import NVIDIA, Device
 from ..runtime.devices import DeviceLike, find_device
@@ -38,7 +39,7 @@ def ours(
     device: DeviceLike,
     strategy: str = "auto",
     check: bool = False,
-    precision: str | None = None,
+    precision: Precision = None,
     arrays: str = "opencl",
 ) -> Library:
     """`arrays` is "torch" for its CUDA tensors, or else the backend to prefer."""

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import numpy as np
 import typer
@@ -12,6 +12,7 @@ from ..api import rectangular as rectangular_api
 from ..bench.progress import progress
 from ..files import protect
 from ..runtime.devices import find_device
+from ..strategies import Strategy
 from . import _options as options
 from ._matrices import prepared, shown, summary, warnings_shown
 from ._options import Precision
@@ -50,7 +51,9 @@ def echelon(
         )
         show(f"eliminating on {target.name}", 0)
         start = time.perf_counter()
-        form = rectangular_api.echelon(a, reduced=reduced, tol=tol, strategy=strategy, device=target)
+        form = rectangular_api.echelon(
+            a, reduced=reduced, tol=tol, strategy=cast(Strategy, strategy), device=target
+        )
         seconds = time.perf_counter() - start
     arrays = {key: np.asarray(getattr(form, key)) for key in names}
     document, fields = summary(a.shape, form.matrix.dtype, target, (), seconds)

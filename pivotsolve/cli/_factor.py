@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import numpy as np
 import typer
@@ -12,6 +12,7 @@ from ..api import diagnostics, factorization
 from ..bench.progress import progress
 from ..files import protect
 from ..runtime.devices import find_device
+from ..strategies import Strategy
 from . import _options as options
 from ._matrices import prepared, summary
 from ._options import Precision
@@ -47,7 +48,7 @@ def factor(
         a = prepared(a, a_path, Precision.single if single else None)
         show(f"factoring on {target.name}", 0)
         start = time.perf_counter()
-        factors = factorization.factor(a, check=False, strategy=strategy, device=target)
+        factors = factorization.factor(a, check=False, strategy=cast(Strategy, strategy), device=target)
         lu, piv, info = factors.lu.get(), factors.piv.get(), factors.info
         seconds = time.perf_counter() - start
     if not np.isfinite(lu).all():

@@ -18,6 +18,7 @@ from ..runtime.device import Device
 from ..runtime.plan import Plan
 from ..runtime.targets import stream_for
 from ..runtime.views import Array, contiguous
+from ..strategies import Name
 from ..strategies.selftest import unsupported_reason
 from ..testing import assert_lu, assert_solves, backward_error, hard_matrices, random_matrix
 from ..tuning.settings import settings_for
@@ -135,7 +136,7 @@ class Answer(NamedTuple):
     remark: str  # what it said
 
 
-def examine(reference: Reference, strategy: str, device: Device) -> float:
+def examine(reference: Reference, strategy: Name, device: Device) -> float:
     """Test pivotsolve. Returns the worst backward error, or raises `AssertionError`."""
     a, b = reference.a, reference.b
     with warnings.catch_warnings():

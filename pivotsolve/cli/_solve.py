@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 import typer
@@ -15,6 +15,7 @@ from ..bench.progress import progress
 from ..files import protect
 from ..runtime.devices import find_device
 from ..runtime.views import Array
+from ..strategies import Strategy
 from . import _options as options
 from ._matrices import prepared, shown, summary, warnings_shown
 from ._options import Precision
@@ -84,11 +85,15 @@ def solve(
         show(f"solving on {target.name}", 0)
         start = time.perf_counter()
         if rectangular:
-            x = rectangular_api.solve_rectangular(a, b, tol=tol, strategy=strategy, device=target)
+            x = rectangular_api.solve_rectangular(
+                a, b, tol=tol, strategy=cast(Strategy, strategy), device=target
+            )
             seconds, findings = time.perf_counter() - start, _Findings(x, (), {}, {})
         else:
-            mixed = precision and ("mixed" if precision is Precision.mixed else "full")
-            report = solvers.solve_report(a, b, strategy=strategy, device=target, precision=mixed)
+            mixed: Any = precision and ("mixed" if precision is Precision.mixed else "full")
+            report = solvers.solve_report(
+                a, b, strategy=cast(Strategy, strategy), device=target, precision=mixed
+            )
             seconds, findings = time.perf_counter() - start, _findings(report)
             if not np.any(report.info):
                 diagnostics.warn_numerical(report.message)

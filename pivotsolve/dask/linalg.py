@@ -1,7 +1,8 @@
 """The public functions. They check shapes and options at once, and leave everything else to `compute`."""
 
-# mypy: allow-untyped-calls
+from __future__ import annotations
 
+# mypy: allow-untyped-calls
 import math
 import numbers
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..api.options import trans_of
+from ..api.options import Trans, trans_of
 from ..arrays.broadcast import pair
 from ..arrays.operands import as_operand, lapack_type, require_matrices, solve_type
 from ..runtime.device import Device
@@ -84,7 +85,7 @@ def lu_factor(
 def lu_solve(
     lu_and_piv: tuple[Any, Any],
     b: Any,
-    trans: int = 0,
+    trans: Trans = 0,
     *,
     check_finite: bool = True,
     strategy: Strategy = None,
@@ -95,7 +96,7 @@ def lu_solve(
     lu, piv = lu_and_piv
     lu, piv, b = _one_matrix(lu, "lu"), _operand(piv, "piv"), _operand(b, "b")
     shape, dtype, device = _result_shape(lu, b), lapack_type(lu.dtype, b.dtype), _device_name(device)
-    graph, trans, n = Graph(device, dtype), trans_of(trans), lu.shape[0]
+    graph, mode, n = Graph(device, dtype), trans_of(trans), lu.shape[0]
     resolve(strategy, lu.shape, dtype)
     if 0 in shape:
         return _empty(shape, dtype)
@@ -105,7 +106,7 @@ def lu_solve(
     panels, order = graph.panels(lu, width), graph.on_host(substitution.order_of, *graph.blocks(piv, ((n,),)))
 
     def solved(columns: list[Key]) -> list[Key]:
-        return [substitution.substitute(graph, panels, order, key, trans) for key in columns]
+        return [substitution.substitute(graph, panels, order, key, mode) for key in columns]
 
     return _by_columns(graph, "lu_solve", b, width, bool(check_finite), solved)
 

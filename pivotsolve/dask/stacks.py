@@ -9,11 +9,12 @@ from ..api import solvers
 from ..errors import holding_warnings, warn
 from ..runtime.stream import Stream
 from ..runtime.views import Array, Shape
+from ..strategies import Name
 from .graph import Chunks, Graph, Input, Key, origins
 from .places import relocated
 
 
-def solve(graph: Graph, a: Input, b: Input, shape: Shape, strategy: str, check: bool) -> da.Array:
+def solve(graph: Graph, a: Input, b: Input, shape: Shape, strategy: Name, check: bool) -> da.Array:
     """The batch is cut as a is, and where a is broadcast, as b is. A NumPy array follows a Dask array."""
     operands = (a, 2), (b, min(b.ndim, 2))
     batch = shape[: len(shape) - min(b.ndim, 2)]
@@ -52,7 +53,7 @@ def _broadcast_blocks(graph: Graph, array: Input, core: int, batch: Chunks) -> l
 
 
 def _solve_chunk(
-    stream: Stream, a: Array, b: Array, starts: tuple[Shape, Shape], strategy: str, check: bool
+    stream: Stream, a: Array, b: Array, starts: tuple[Shape, Shape], strategy: Name, check: bool
 ) -> Array:
     try:
         with holding_warnings() as held:

@@ -13,7 +13,7 @@ from ..algorithms.gbsv import Band
 from ..api import nonblocking
 from ..api.banded import band_of, shape_of_matrices
 from ..arrays.broadcast import pair
-from ._linalg import _result, _solution
+from ._linalg import _jit, _result, _solution
 from ._lowering import Arrays
 from ._primitive import Operation
 from ._solves import Tangents, _residual
@@ -45,7 +45,7 @@ def _solve_banded(band: Band, ab: Array, b: Array) -> Array:
     return _solution(_solve, x, ab.astype(x.dtype), b.astype(x.dtype), **band._asdict(), trans=0)
 
 
-@functools.partial(jax.jit, static_argnames="perturb_singular")
+@_jit("perturb_singular")
 def tridiagonal_solve(dl: Array, d: Array, du: Array, b: Array, *, perturb_singular: bool = False) -> Array:
     """As `jax.lax.linalg.tridiagonal_solve`, with pivoting on every device. A singular member's x is NaN."""
     if perturb_singular:

@@ -8,7 +8,7 @@ ignore `overwrite_a`, `overwrite_b`, `check_finite` and `debug`.
 import functools
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,12 +19,13 @@ from jax.typing import ArrayLike
 from . import _determinants, _ops, _solves  # noqa: F401  # the first and last register derivatives
 from ._primitive import Operation
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _DTYPES = ("float32", "float64", "complex64", "complex128")
 # The originals as they are now, since a program may put these functions in their place.
 _numpy, _scipy = (SimpleNamespace(**vars(module)) for module in (jnp.linalg, jax.scipy.linalg))
 
 
-def _jit(*static: str) -> Callable[[Callable[..., Any]], Any]:
+def _jit(*static: str) -> Callable[[_Function], _Function]:
     return functools.partial(jax.jit, static_argnames=static)
 
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Protocol, TypeAlias
+from typing import Literal, Protocol, TypeAlias, get_args
 
 from ..runtime.plan import Plan, require_int32
 from ..runtime.targets import Target
@@ -22,19 +22,23 @@ class Chosen(Protocol):
     def strategy(self) -> str: ...
 
 
-Strategy: TypeAlias = str | Chosen | Callable[[tuple[int, ...], DType], str | Chosen] | None
-
-NAMES = (
+Name: TypeAlias = Literal[
     "auto",
     "relaunch",
     "persistent",
-    *(f"persistent:{name}" for name in persistent.BARRIERS),
+    "persistent:counter",
+    "persistent:tree",
+    "persistent:lockfree",
+    "persistent:cluster",
     "workgroup",
-)
+]
+Strategy: TypeAlias = Name | Chosen | Callable[[tuple[int, ...], DType], str | Chosen] | None
+
+NAMES: tuple[Name, ...] = get_args(Name)
 _MODULES = {"relaunch": relaunch, "persistent": persistent, "workgroup": workgroup}
 
 
-def resolve(strategy: Strategy, shape: tuple[int, ...], dtype: DType) -> str:
+def resolve(strategy: Strategy | str, shape: tuple[int, ...], dtype: DType) -> Name:
     """The name that a `strategy=` argument stands for."""
     name: object
     if strategy is None:
