@@ -11,11 +11,32 @@ _held: ContextVar[list[tuple[str, type[Warning]]] | None] = ContextVar("held", d
 
 
 class DeviceError(RuntimeError):
-    """There is no such device, or it cannot do what was asked."""
+    """There is no such device, or it cannot do what was asked.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> try:
+    ...     ps.solve([[2, 1], [4, 4]], [4, 12], device="abacus")
+    ... except ps.DeviceError as error:
+    ...     print(error)  # doctest: +ELLIPSIS
+    device='abacus' matches no device. The devices are 0: ...
+    """
 
 
 class FallbackWarning(RuntimeWarning):
-    """A slower way was taken: persistent timed out, or a kernel failed to build. The result is right."""
+    """A slower way was taken: persistent timed out, or a kernel failed to build. The result is right.
+
+    Examples
+    --------
+    Make it an error, as a benchmark should:
+
+    >>> import warnings
+    >>> import pivotsolve as ps
+    >>> with warnings.catch_warnings(action="error", category=ps.FallbackWarning):
+    ...     ps.solve([[2, 1], [4, 4]], [4, 12])
+    array([1., 2.])
+    """
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -31,8 +31,21 @@ _installed: dict[str, tuple["Switch", Patches, ModuleType]] = {}  # by the modul
 class Switch:
     """What `accelerate` returns. Printing it gives a table of the calls, with the reasons for declining.
 
-    `taken` and `declined` count calls by the name of the original function. As a context manager, it is
-    undone on leaving.
+    As a context manager, it is undone on leaving.
+
+    Attributes
+    ----------
+    taken, declined : collections.Counter
+        The numbers of calls, by the name of the original function.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pivotsolve as ps
+    >>> with ps.accelerate("numpy") as switch:
+    ...     x = np.linalg.solve(np.eye(2), np.ones(2))  # too small to gain
+    >>> switch.declined
+    Counter({'numpy.linalg.solve': 1})
     """
 
     def __init__(self, libraries: tuple[str, ...], always: bool) -> None:
@@ -47,7 +60,14 @@ class Switch:
         return Counter({name: sum(why.values()) for name, why in self._tally.declined.items() if why})
 
     def undo(self) -> None:
-        """Put the originals back. The counts stay."""
+        """Put the originals back. The counts stay.
+
+        Examples
+        --------
+        >>> import pivotsolve as ps
+        >>> switch = ps.accelerate("scipy")
+        >>> switch.undo()
+        """
         with _lock:
             if self in _switches:
                 _switches.remove(self)
@@ -79,9 +99,29 @@ class Switch:
 def accelerate(*libraries: Literal["torch", "jax", "cupy", "numpy", "scipy"], always: bool = False) -> Switch:
     """Serve the solves, inverses, determinants and LU factorizations of other libraries, until `undo()`.
 
-    `libraries` are some of "torch", "jax", "cupy", "numpy" and "scipy"; none means all. They may be imported
-    before or after. A call is taken only where pivotsolve is faster, or with `always` wherever it can serve.
-    Every other call goes to the original.
+    A call is taken only where pivotsolve is faster. Every other call goes to the original.
+
+    Parameters
+    ----------
+    *libraries : {"torch", "jax", "cupy", "numpy", "scipy"}
+        None at all means every one. They may be imported before or after.
+    always : bool
+        Take every call that can be served, however slow that is. This is for testing.
+
+    Returns
+    -------
+    Switch
+        It counts the calls, and is a context manager. Print it to see why calls were declined.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pivotsolve as ps
+    >>> with ps.accelerate("numpy", always=True) as switch:
+    ...     np.linalg.solve([[2.0, 1], [4, 4]], [4.0, 12])
+    array([1., 2.])
+    >>> switch.taken
+    Counter({'numpy.linalg.solve': 1})
     """
     if unknown := [name for name in libraries if name not in LIBRARIES]:
         raise ValueError(

@@ -47,9 +47,32 @@ def solve_banded(
     errors: Errors = "raise",
     out: Any = None,
 ) -> Any:
-    """Solve a @ x = b, for l diagonals under the main one and u over it, as `scipy.linalg.solve_banded`.
+    """Solve a @ x = b for a band matrix or a batch, as `scipy.linalg.solve_banded` does.
 
-    `ab[..., u + i - j, j]` is `a[..., i, j]`; its corners are not read. The keywords are those of `solve`.
+    It pivots, and has the checks, errors and warnings of `solve`.
+
+    Parameters
+    ----------
+    l_and_u : pair of ints
+        The numbers of diagonals under the main one, l, and over it, u.
+    ab : (..., l + u + 1, n) array
+        ``ab[..., u + i - j, j]`` is ``a[..., i, j]``. Its corners are not read.
+    overwrite_ab, overwrite_b : bool
+        Ignored.
+    b, check_finite, device, check, errors, out
+        As for `solve`.
+
+    Returns
+    -------
+    x : array
+        As from `solve`.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> ab = [[0.0, 1, 1, 1], [0, 0, 0, 0], [1, 1, 1, 0]]  # ones beside a zero diagonal
+    >>> ps.solve_banded((1, 1), ab, [2, 4, 6, 3])
+    array([1., 2., 3., 4.])
     """
     options = {"band": band_of(l_and_u), "check": check, "check_finite": check_finite, "errors": errors}
     outs = () if out is None else (out,)

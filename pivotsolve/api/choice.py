@@ -17,7 +17,29 @@ from ..runtime.views import contiguous, is_double
 
 
 def choose(shape: Sequence[int], dtype: npt.DTypeLike, device: DeviceLike = None) -> Choice:
-    """What "auto" does with matrices of this shape, batch dimensions included, and dtype."""
+    """Say what ``strategy="auto"`` would do, and why.
+
+    Parameters
+    ----------
+    shape : sequence of ints
+        The shape of a, batch dimensions included.
+    dtype : dtype
+        The dtype of a.
+    device
+        As for `solve`.
+
+    Returns
+    -------
+    Choice
+        Its `strategy`, the `reason` in words, the `route` through the kernels, and for a checked solve of
+        one column the number of `launches` and the `precision`. It can be passed as a `strategy`.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> ps.choose((1000, 4, 4), "float64").strategy
+    'workgroup'
+    """
     require_matrices(tuple(shape), square=False)
     (*batch, rows, cols), working = shape, lapack_type(np.dtype(dtype))
     a = contiguous(FIRST_INPUT, working, int(math.prod(batch)), int(rows), int(cols))

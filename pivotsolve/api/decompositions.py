@@ -1,4 +1,4 @@
-"""scipy.linalg's LU factorizations and determinants. docs/api.md describes the arguments they share."""
+"""scipy.linalg's LU factorizations and determinants."""
 
 from __future__ import annotations
 
@@ -43,9 +43,40 @@ def lu_factor(
     device: DeviceLike = None,
     errors: Errors = "raise",
 ) -> tuple[Any, Any]:
-    """Factor any m x n matrix, as `scipy.linalg.lu_factor`. A zero pivot gives a `LinAlgWarning`.
+    """Factor a matrix or a batch with partial pivoting, as `scipy.linalg.lu_factor` does.
 
-    With `errors="nan"` nothing is raised or warned of, and `lu_solve` finds the trouble in the factors.
+    Parameters
+    ----------
+    a : (..., m, n) array
+        It need not be square.
+    check_finite : bool
+        Raise `ValueError` for NaN or inf in a.
+    errors : {"raise", "nan"}
+        With "nan" nothing is raised or warned of, and `lu_solve` finds the trouble in the factors.
+    overwrite_a, strategy, device
+        As for `solve`.
+
+    Returns
+    -------
+    lu : (..., m, n) array
+        U on and over the diagonal, and L without its unit diagonal under it.
+    piv : (..., min(m, n)) array of int32
+        Row i was swapped with row ``piv[i]``, counted from 0.
+
+    Warns
+    -----
+    scipy.linalg.LinAlgWarning
+        If a pivot is exactly zero.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> lu, piv = ps.lu_factor([[2, 1], [4, 4]])
+    >>> lu
+    array([[ 4. ,  4. ],
+           [ 0.5, -1. ]])
+    >>> piv
+    array([1, 1], dtype=int32)
     """
     overwrite = bool(overwrite_a) and not check_finite and may_overwrite(a)  # a refused matrix stays intact
     (lu, piv), findings = perform(
@@ -79,7 +110,36 @@ def lu(
     strategy: Strategy = None,
     device: DeviceLike = None,
 ) -> tuple[Any, ...]:
-    """P, L and U with a = P @ L @ U, as `scipy.linalg.lu`; or with `permute_l`, P @ L and U."""
+    """Factor a matrix or a batch as a = P @ L @ U, as `scipy.linalg.lu` does.
+
+    Parameters
+    ----------
+    a : (..., m, n) array
+        It need not be square.
+    permute_l : bool
+        Return P @ L in place of P and L.
+    overwrite_a : bool
+        Ignored.
+    check_finite : bool
+        Raise `ValueError` for NaN or inf in a.
+    p_indices : bool
+        Return P as row indices, so that ``a = L[P] @ U`` for one matrix.
+    strategy, device
+        As for `solve`.
+
+    Returns
+    -------
+    tuple of arrays
+        (P, L, U), or (P @ L, U). L is m x min(m, n), and U is min(m, n) x n.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> p, l, u = ps.lu([[2, 1], [4, 4]])
+    >>> p @ l @ u
+    array([[2., 1.],
+           [4., 4.]])
+    """
     options = {"check": check_finite, "permute_l": permute_l, "p_indices": p_indices}
     results, findings = perform(_lu_call, {"a": a}, strategy, device, **options)
     if findings and findings.status.not_finite:
@@ -105,7 +165,28 @@ def det(
     strategy: Strategy = None,
     device: DeviceLike = None,
 ) -> Any:
-    """The determinant, as `scipy.linalg.det`. The product of the pivots cannot overflow on the way."""
+    """The determinant of a matrix or a batch, as `scipy.linalg.det` gives it.
+
+    The product of the pivots cannot overflow on the way.
+
+    Parameters
+    ----------
+    overwrite_a : bool
+        Ignored.
+    a, check_finite, strategy, device
+        As for `solve`.
+
+    Returns
+    -------
+    scalar or array
+        In double precision, with the batch's shape. For one matrix on the host it is a NumPy scalar.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> print(ps.det([[2, 1], [4, 4]]))
+    4.0
+    """
     (value,), findings = perform(_det_call, {"a": a}, strategy, device)
     if findings:
         if (
@@ -125,7 +206,25 @@ def slogdet(
     a: DeviceT, *, strategy: Strategy = None, device: DeviceLike = None
 ) -> SlogdetResult[DeviceT]: ...
 def slogdet(a: Any, *, strategy: Strategy = None, device: DeviceLike = None) -> SlogdetResult:
-    """The sign and the logarithm of the modulus of the determinant, as `numpy.linalg.slogdet`."""
+    """The sign and the logarithm of the determinant, as `numpy.linalg.slogdet` gives them.
+
+    Parameters
+    ----------
+    a, strategy, device
+        As for `solve`.
+
+    Returns
+    -------
+    sign, logabsdet : scalars or arrays
+        A named tuple. The determinant is ``sign * exp(logabsdet)``. A singular matrix gives 0 and -inf.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> sign, logabsdet = ps.slogdet([[2, 1], [4, 4]])
+    >>> print(sign, round(logabsdet, 4))
+    1.0 1.3863
+    """
     (sign, log), findings = perform(_slogdet_call, {"a": a}, strategy, device)
     if findings:
         warn_if_lost(*findings, sign.shape)

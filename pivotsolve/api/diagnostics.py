@@ -20,18 +20,52 @@ from ..runtime.views import INT, Array, DType, Shape, View, real_type
 
 @dataclass(frozen=True)
 class Report(Generic[ResultT]):
-    """What `solve_report` found. The numbers other than `x` are host arrays of the batch's shape."""
+    """What `solve_report` found.
+
+    The figures from `ok` to `refinements` are on the host: scalars, or arrays of the batch's shape.
+
+    Attributes
+    ----------
+    x : array
+        The solutions, which are NaN for a singular matrix.
+    ok : bool
+        Whether `solve` would neither raise nor warn.
+    info : int
+        0, or the first column with a zero pivot, counted from 1.
+    rcond : float
+        An estimate of the reciprocal condition number in the 1-norm.
+    backward_error : float
+        ‖b−Ax‖₁/(‖A‖₁‖x‖₁) of the worst right-hand side; or, if only one equation fails, that one's.
+        The relative error in x can be about 1/rcond times as large.
+    growth : float
+        The largest modulus in U over the largest in A.
+    refinements : int
+        The most corrections that a right-hand side received.
+    strategy : tuple of str
+        The names of the strategies that ran.
+    message : str
+        The text of the error or warning that `solve` would give, or an empty string.
+    precision : {"full", "mixed"}
+        "mixed" if factors in single precision gave x.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> report = ps.solve_report([[1, 2], [2, 4]], [4, 12])
+    >>> print(report.ok, report.info, report.x)
+    False 2 [nan nan]
+    """
 
     x: ResultT
-    ok: Any  # whether `solve` would neither raise nor warn
-    info: Any  # 0, or the first column with a zero pivot, counted from 1
+    ok: Any
+    info: Any
     rcond: Any
-    backward_error: Any  # of the worst right-hand side
-    growth: Any  # the largest modulus in U over the largest in A
+    backward_error: Any
+    growth: Any
     refinements: Any
     strategy: tuple[str, ...]
-    message: str = ""  # of the error or the warning that `solve` would give
-    precision: Literal["full", "mixed"] = "full"  # or "mixed", if factors in single precision gave x
+    message: str = ""
+    precision: Literal["full", "mixed"] = "full"
 
 
 def empty_report(x: Any, dtype: DType, batch: Shape, n: int) -> Report[Any]:

@@ -48,13 +48,36 @@ def factor(
     errors: Errors = "raise",
     equilibrate: bool = False,
 ) -> Factorization:
-    """Factor a matrix or a batch, and keep the factors on the device.
+    """Factor a matrix or a batch, and keep the factors on the device to solve with many times.
 
-    With `check`, the matrix is kept too, and every solve is checked and repaired as `solve`'s is. Without it,
-    the factors take half the memory, and a solve with a device b does not wait.
-    A singular matrix is recorded in `info` and raises only when solving.
-    `errors="nan"` holds for every later solve: such a member raises nothing, and its x is NaN.
-    `equilibrate` scales rows and columns first; `lu`, `piv` and `rcond` are then the scaled matrix's.
+    Parameters
+    ----------
+    a : (..., m, n) array
+        Only a square one can be solved with. A singular one is recorded in `info`, and raises when solving.
+    overwrite_a : bool
+        Permit the use of a device array's memory for the factors or the kept matrix.
+    check : bool
+        Refuse NaN and inf, keep the matrix too, and check and repair every solve as `solve` does. If False,
+        the factors take half the memory, and a solve with a device b does not wait.
+    precision : {None, "full", "mixed"}
+        "mixed" keeps factors in single precision, with the matrix, and refines every x to double.
+    errors : {"raise", "nan"}
+        As for `solve`. It holds for every later solve.
+    equilibrate : bool
+        As for `solve`. `lu`, `piv` and `rcond` are then the scaled matrix's.
+    strategy, device
+        As for `solve`.
+
+    Returns
+    -------
+    Factorization
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> factors = ps.factor([[2, 1], [4, 4]])
+    >>> factors.solve([4, 12]), factors.solve([7, 16])
+    (array([1., 2.]), array([3., 1.]))
     """
     a, nan = as_operand(a, "a"), gives_nan(errors)
     require_matrices(a.shape, square=False)
@@ -83,7 +106,27 @@ def factor(
 
 
 class Factorization:
-    """The result of `factor`. `shape` and `dtype` are the matrix's. It can be pickled and copied."""
+    """The result of `factor`: factors that stay on the device. It can be pickled and copied.
+
+    Attributes
+    ----------
+    shape, dtype
+        The matrix's shape, and the working dtype.
+    lu, piv : device arrays
+        As from `lu_factor`. They may share the factorization's memory, so do not write to them.
+    info : int or array of ints
+        For each matrix 0, or the first column with a zero pivot, counted from 1.
+    strategy : tuple of str
+        The names of the strategies that ran.
+
+    Examples
+    --------
+    >>> import pickle
+    >>> import pivotsolve as ps
+    >>> stored = pickle.dumps(ps.factor([[2, 1], [4, 4]]))
+    >>> pickle.loads(stored).solve([4, 12])
+    array([1., 2.])
+    """
 
     # Users' pickles name this module and this class.
 
@@ -131,9 +174,30 @@ class Factorization:
     @overload
     def solve(self, b: DeviceT, trans: Trans = 0, *, out: DeviceT | None = None) -> DeviceT: ...
     def solve(self, b: Any, trans: Trans = 0, *, out: Any = None) -> Any:
-        """Solve with the matrix, its transpose (`trans` 1) or its conjugate transpose (2).
+        """Solve with the factors.
 
-        The result is b's kind of array, and is written into `out` if that is given.
+        Parameters
+        ----------
+        trans : {0, 1, 2}
+            Solve with the matrix, its transpose or its conjugate transpose.
+        b, out
+            As for `pivotsolve.solve`.
+
+        Returns
+        -------
+        x : array
+            As b's kind of array.
+
+        Raises
+        ------
+        numpy.linalg.LinAlgError
+            If a matrix is singular, unless `factor` was given ``errors="nan"``.
+
+        Examples
+        --------
+        >>> import pivotsolve as ps
+        >>> ps.factor([[2, 1], [4, 4]]).solve([10, 9], trans=1)
+        array([1., 2.])
         """
         refuse_after_fork()
         factors, kind = self._in_use
@@ -151,7 +215,14 @@ class Factorization:
         return x
 
     def inverse_operator(self) -> LinearOperator[Any]:
-        """The inverse of one matrix as a SciPy `LinearOperator`, such as a preconditioner `M` for `gmres`."""
+        """The inverse of one matrix as a SciPy `LinearOperator`, such as a preconditioner `M` for `gmres`.
+
+        Examples
+        --------
+        >>> import pivotsolve as ps
+        >>> ps.factor([[2, 1], [4, 4]]).inverse_operator() @ [4, 12]
+        array([1., 2.])
+        """
         from scipy.sparse.linalg import LinearOperator  # a slow import
 
         require_matrices(self.shape, square=True)
@@ -165,14 +236,31 @@ class Factorization:
         )
 
     def rcond(self) -> Any:
-        """An estimate of each matrix's reciprocal condition number in the 1-norm; 0 if it is singular."""
+        """Estimate each matrix's reciprocal condition number in the 1-norm. It is 0 after a zero pivot.
+
+        Examples
+        --------
+        >>> import pivotsolve as ps
+        >>> print(ps.factor([[1, 0], [0, 4]]).rcond())
+        0.25
+        """
         require_matrices(self.shape, square=True)
         refuse_after_fork()
         factors, batch, real = self._factors, self.shape[:-2], real_type(self.dtype)
         return (factors.statistics()[..., Stat.RCOND].reshape(batch) if factors else np.ones(batch, real))[()]
 
     def slogdet(self) -> SlogdetResult:
-        """As `numpy.linalg.slogdet`, on the host. If the matrix is kept, this is `slogdet` of it."""
+        """The sign and the logarithm of the determinant, as from `pivotsolve.slogdet`, but on the host.
+
+        If the matrix is kept, it is factored again. Otherwise the pivots are multiplied.
+
+        Examples
+        --------
+        >>> import pivotsolve as ps
+        >>> sign, logabsdet = ps.factor([[2, 1], [4, 4]]).slogdet()
+        >>> print(sign, round(logabsdet, 4))
+        1.0 1.3863
+        """
         require_matrices(self.shape, square=True)
         refuse_after_fork()
         factors, stream, batch = self._factors, self._placement.stream, self.shape[:-2]

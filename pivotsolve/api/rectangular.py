@@ -28,18 +28,43 @@ from .diagnostics import first_member, warn_numerical
 
 @dataclass(frozen=True)
 class Echelon(Generic[ResultT]):
-    """The result of `echelon`. Its arrays are of the matrix's kind."""
+    """The result of `echelon`. Its arrays are of the matrix's kind.
+
+    Attributes
+    ----------
+    matrix : (..., m, n) array
+        The row echelon form.
+    rank : int or array of ints
+        It has the batch's shape.
+    pivot_columns : (..., min(m, n)) array of ints
+        Counted from 0, and padded with -1.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> form = ps.echelon([[1, 2], [2, 4]])
+    >>> print(form.rank, form.pivot_columns)
+    1 [ 0 -1]
+    """
 
     matrix: ResultT
     rank: Any
-    pivot_columns: ResultT  # min(m, n) for each matrix, padded with -1
+    pivot_columns: ResultT
     _home: Stream | None = field(default=None, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.matrix, self.rank, self.pivot_columns)  # a stream is this process's
 
     def null_space(self) -> ResultT:
-        """For one matrix, an n x (n - rank) basis. It need not be orthonormal."""
+        """A basis of one matrix's null space, as an n x (n - rank) array. It need not be orthonormal.
+
+        Examples
+        --------
+        >>> import pivotsolve as ps
+        >>> ps.echelon([[1, 2], [2, 4]]).null_space()
+        array([[-2.],
+               [ 1.]])
+        """
         matrix, pivot_columns = as_operand(self.matrix, "matrix"), as_operand(self.pivot_columns, "columns")
         if matrix.ndim > 2:
             raise ValueError("null_space is for one matrix, since ranks may differ. Call echelon on a member")
@@ -75,10 +100,41 @@ def echelon(
     strategy: Strategy = None,
     device: DeviceLike = None,
 ) -> Echelon:
-    """The row echelon form of any m x n matrix or batch, with its rank and pivot columns.
+    """The row echelon form of a matrix or a batch, with its rank and pivot columns.
 
-    A column with no candidate above `tol` has no pivot. By default each column has its own tolerance: what
-    rounding could have left of it. A `LinAlgWarning` says if the rank is in doubt, or depends on the units.
+    For measured or noisy data, use an SVD instead.
+
+    Parameters
+    ----------
+    a : (..., m, n) array
+        It need not be square.
+    reduced : bool
+        Make the pivots 1, with zeros over them.
+    tol : float, optional
+        A column with no candidate above it has no pivot. By default each column has its own tolerance:
+        what rounding could have left of it.
+    strategy, device
+        As for `solve`.
+
+    Returns
+    -------
+    Echelon
+        With `matrix`, `rank`, `pivot_columns` and `null_space()`.
+
+    Warns
+    -----
+    scipy.linalg.LinAlgWarning
+        If the rank is in doubt, or depends on the units.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> form = ps.echelon([[1, 2, 1], [2, 4, 0]], reduced=True)
+    >>> form.matrix
+    array([[1., 2., 0.],
+           [0., 0., 1.]])
+    >>> print(form.rank, form.pivot_columns)
+    2 [0 2]
     """
     a = as_operand(a, "a")
     require_matrices(a.shape, square=False)
@@ -119,10 +175,37 @@ def solve_rectangular(
     strategy: Strategy = None,
     device: DeviceLike = None,
 ) -> Any:
-    """One solution of a @ x = b for any m x n matrix or batch: that whose free variables are zero.
+    """Find one solution of a @ x = b for a matrix of any shape and rank, or a batch.
 
-    It is checked and repaired as by `solve`. A system with no solution raises `LinAlgError`. `tol` and the
-    warnings about the rank are `echelon`'s.
+    It is the solution whose free variables are zero, which need not be the shortest. It is checked and
+    repaired as by `solve`, and the warnings about the rank are those of `echelon`.
+
+    Parameters
+    ----------
+    a : (..., m, n) array
+        It need not be square.
+    b : (m,) or (..., m, k) array
+        It broadcasts as for `solve`.
+    tol : float, optional
+        As for `echelon`.
+    strategy, device
+        As for `solve`.
+
+    Returns
+    -------
+    x : (..., n) or (..., n, k) array
+        Of the same kind as from `solve`.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If there is no solution. `scipy.linalg.lstsq` then gives a least-squares one.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> ps.solve_rectangular([[1, 2, 1], [2, 4, 0]], [4, 6])
+    array([3., 0., 1.])
     """
     a, b = as_operand(a, "a"), as_operand(b, "b")
     require_matrices(a.shape, square=False)

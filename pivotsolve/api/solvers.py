@@ -1,4 +1,4 @@
-"""scipy.linalg's solvers. docs/api.md describes the arguments that they share."""
+"""scipy.linalg's solvers."""
 
 from __future__ import annotations
 
@@ -75,11 +75,81 @@ def solve(
 ) -> Any:
     """Solve a @ x = b, for one matrix or a batch, as `scipy.linalg.solve` does.
 
-    With `check`, the condition number is estimated, the backward error is measured and refined away,
-    and a `LinAlgWarning` names any trouble that remains. A pivot of zero raises `LinAlgError` either
-    way, or with `errors="nan"` makes that member's x NaN. `precision="mixed"` factors in single precision
-    and refines to double, "full" never does, and None does where the device's float64 is slow. `equilibrate`
-    scales rows and columns first, and judges the scaled matrix. x is written into `out`, which may be b.
+    Parameters
+    ----------
+    a : (..., n, n) array
+        A CUDA array of torch, CuPy or JAX, a pyopencl array, a result of `to_device`, or anything that
+        NumPy converts. A tensor or JAX array on the CPU counts as a NumPy array.
+    b : (n,) or (..., n, k) array
+        It is a vector only when it is 1-D. Batch dimensions broadcast against a's.
+    lower : bool
+        Read the lower triangle of a symmetric, Hermitian or positive definite matrix, not the upper.
+    overwrite_a : bool
+        Permit the reuse of a device array's memory. A host array is never changed.
+    overwrite_b : bool
+        Ignored. Pass ``out=b`` instead.
+    check_finite : bool
+        Raise for NaN or inf in the operands. If False, they only cause a warning.
+    assume_a : str, optional
+        Which entries to read: all for None, "general" ("gen") and "banded"; one triangle for "symmetric"
+        ("sym"), "hermitian" ("her") and "positive definite" ("pos"); or those of a "diagonal",
+        "tridiagonal", "upper triangular" or "lower triangular" matrix.
+    transposed : bool
+        Solve with the transpose of a. The operands must be real.
+    strategy : str or callable, optional
+        How work-groups agree on a pivot: "relaunch" launches again for each column, "persistent" meets
+        at a barrier inside one launch, "workgroup" gives each matrix to one group, and "auto" chooses.
+        "persistent:counter", ":tree", ":lockfree" and ":cluster" name the barrier. A function of
+        ``(shape, dtype)`` may return the name. The default is PIVOTSOLVE_STRATEGY, or else "auto".
+    device : Device, int, str or pyopencl queue, optional
+        One of `devices`, its index, part of its name, "gpu" or "cpu". Device arrays are used where they
+        are. For host arrays the default is PIVOTSOLVE_DEVICE, or else the first device.
+    check : bool
+        Scan for NaN and inf, estimate the condition number, and measure the backward error and refine it
+        away. If False, only a pivot of exactly zero is noticed, and rounding can hide a singular matrix.
+    precision : {None, "full", "mixed"}
+        "mixed" factors a double-precision matrix in single precision, and refines x to double. "full"
+        never does, and None does for large systems on cards with slow float64.
+    errors : {"raise", "nan"}
+        With "nan", a matrix that is singular or not finite raises nothing, and its x is NaN. With device
+        arrays and ``check=False`` as well, the call does not wait for the device.
+    equilibrate : bool
+        Scale rows and columns by powers of two first, and judge the condition of the scaled matrix.
+    out : array, optional
+        Receives x and is returned. It must have x's shape, dtype and kind, and may be b.
+
+    Returns
+    -------
+    x : (..., n) or (..., n, k) array
+        A device array of the operands' kind if either is one, or else a NumPy array.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If a pivot is exactly zero.
+    ValueError
+        For shapes that do not fit, NaN or inf, or an unknown value of an option.
+    DeviceError
+        If there is no such device, or it cannot do the work.
+
+    Warns
+    -----
+    scipy.linalg.LinAlgWarning
+        If a matrix is ill-conditioned, or refinement leaves a large backward error.
+
+    See Also
+    --------
+    solve_report : Return the findings instead of raising or warning.
+    factor : Factor once, and solve many times.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> ps.solve([[2, 1], [4, 4]], [4, 12])
+    array([1., 2.])
+    >>> ps.solve([[[2, 1], [4, 4]], [[1, 2], [2, 4]]], [4, 12], errors="nan")
+    array([[ 1.,  2.],
+           [nan, nan]])
     """
     (x,), _ = perform(
         solve_call,
@@ -119,7 +189,27 @@ def solve_report(
     precision: Precision = None,
     equilibrate: bool = False,
 ) -> Report:
-    """Solve with all checks, and return the findings instead of raising or warning about the numbers."""
+    """Solve with all checks, and return the findings instead of raising or warning about the numbers.
+
+    Parameters
+    ----------
+    a, b, strategy, device, precision, equilibrate
+        As for `solve`.
+
+    Returns
+    -------
+    Report
+        x, and each matrix's condition, backward error and more.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> report = ps.solve_report([[[2, 1], [4, 4]], [[1, 2], [2, 4]]], [4, 12])
+    >>> report.ok
+    array([ True, False])
+    >>> report.x[report.ok]
+    array([[1., 2.]])
+    """
     a, b = _at_least(as_operand(a, "a"), as_operand(b, "b"))
     options: dict[str, Any] = {"precision": precision, "equilibrate": equilibrate, "reported": True}
     (x,), findings = perform(solve_call, {"a": a, "b": b}, strategy, device, **options)
@@ -173,7 +263,27 @@ def inv(
     equilibrate: bool = False,
     out: Any = None,
 ) -> Any:
-    """The inverse, as `scipy.linalg.inv`. It is checked as the solution of a @ x = I."""
+    """Invert a matrix or a batch, as `scipy.linalg.inv` does.
+
+    The inverse is checked as the solution of a @ x = I, with the errors and warnings of `solve`.
+
+    Parameters
+    ----------
+    a, overwrite_a, check_finite, assume_a, lower, strategy, device, check, errors, equilibrate, out
+        As for `solve`.
+
+    Returns
+    -------
+    (..., n, n) array
+        The inverse, as a's kind of array.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> ps.inv([[2, 1], [4, 4]])
+    array([[ 1.  , -0.25],
+           [-1.  ,  0.5 ]])
+    """
     (x,), _ = perform(
         inv_call,
         {"a": a},
@@ -215,9 +325,40 @@ def lu_solve(
     errors: Errors = "raise",
     out: Any = None,
 ) -> Any:
-    """Solve with the result of `lu_factor`, ours or SciPy's. `trans` 1 is the transpose, 2 its conjugate.
+    """Solve with the result of `lu_factor`, as `scipy.linalg.lu_solve` does.
 
-    No pivot is searched for, so every strategy does the same.
+    The accuracy is not checked, since the matrix is not known. `factor` keeps it, and checks.
+
+    Parameters
+    ----------
+    lu_and_piv : pair of arrays
+        From our `lu_factor` or SciPy's.
+    trans : {0, 1, 2}
+        Solve with the matrix, its transpose or its conjugate transpose.
+    check_finite : bool
+        Raise for NaN or inf in b.
+    strategy : str or callable, optional
+        No pivot is searched for, so every strategy does the same.
+    b, overwrite_b, device, errors, out
+        As for `solve`.
+
+    Returns
+    -------
+    x : array
+        As from `solve`.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If U has a zero on its diagonal.
+    ValueError
+        If a pivot is out of range.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> ps.lu_solve(ps.lu_factor([[2.0, 1], [4, 4]]), [4, 12])
+    array([1., 2.])
     """
     try:
         lu, piv = lu_and_piv

@@ -46,13 +46,38 @@ def solve_triangular(
     errors: Errors = "raise",
     out: Any = None,
 ) -> Any:
-    """Solve a @ x = b with the upper or `lower` triangle of a, as `scipy.linalg.solve_triangular` does.
-
-    `trans` 1 or "T" solves with the triangle's transpose, and 2 or "C" with its conjugate transpose.
-    `unit_diagonal` takes the diagonal to be ones. Otherwise a zero on it raises `LinAlgError`, or with
-    `errors="nan"` makes that member's x NaN. x is written into `out` if that is given, which may be b.
+    """Solve a @ x = b with one triangle of a, as `scipy.linalg.solve_triangular` does.
 
     The condition is not estimated. `solve` with a triangular `assume_a` does that.
+
+    Parameters
+    ----------
+    trans : {0, 1, 2, "N", "T", "C"}
+        Solve with the triangle, its transpose or its conjugate transpose.
+    lower : bool
+        Read the lower triangle, not the upper.
+    unit_diagonal : bool
+        Take the diagonal to be ones.
+    check_finite : bool
+        Raise `ValueError` for NaN or inf.
+    a, b, overwrite_b, device, errors, out
+        As for `solve`.
+
+    Returns
+    -------
+    x : array
+        As from `solve`.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If the diagonal holds a zero.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> ps.solve_triangular([[2, 1], [0, 4]], [4, 8])
+    array([1., 2.])
     """
     return perform(
         triangular_call,

@@ -103,7 +103,27 @@ def to_device(a: Host, device: DeviceLike = None) -> opencl.OpenCLArray | CudaAr
 @overload
 def to_device(a: DeviceArray, device: DeviceLike = None) -> Any: ...
 def to_device(a: Any, device: DeviceLike = None) -> Any:
-    """Copy `a` to a device, keeping its dtype. A device array that is already there is returned as it is."""
+    """Copy an array to a device, so that calls with it leave their results there.
+
+    Parameters
+    ----------
+    a : array
+        Its dtype is kept. A device array that is already there is returned as it is.
+    device
+        As for `solve`.
+
+    Returns
+    -------
+    device array
+        A pyopencl array, or with the CUDA backend a `CudaArray`. `get()` copies either to the host.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> a = ps.to_device([[2.0, 1], [4, 4]])
+    >>> ps.solve(a, [4, 12]).get()
+    array([1., 2.])
+    """
     operand = as_operand(a, "a")
     if isinstance(operand, Strided) and device is None:
         return a

@@ -19,13 +19,36 @@ from .search import OutOfTime, Search
 def tune(
     device: DeviceLike = None, path: str | os.PathLike[str] | None = None, *, seconds: float = 120
 ) -> Path:
-    """Measure strategies, barriers and block sizes on a device, and return the path of the saved profile.
+    """Measure strategies, barriers and block sizes on a device, and save the best as its profile.
 
-    Without `path`, it goes to the user's cache folder, and "auto" uses it from now on. A file elsewhere is
-    used where PIVOTSOLVE_PROFILE names it; if it exists and is not a profile, that is a `ValueError`. Only
-    candidates that give right answers are accepted. No new measurement starts after `seconds`; a warning
-    then names the dtypes that were not finished. A terminal shows the progress. Other threads should not
-    be solving meanwhile.
+    Only candidates that give right answers are accepted. A terminal shows the progress. Other threads should
+    not be solving meanwhile.
+
+    Parameters
+    ----------
+    device
+        As for `solve`.
+    path : str or path, optional
+        By default the profile goes to the user's cache folder, and "auto" uses it from now on. A file
+        elsewhere is used where PIVOTSOLVE_PROFILE names it.
+    seconds : float
+        No new measurement starts after this time. A warning then names the dtypes that were not finished.
+
+    Returns
+    -------
+    pathlib.Path
+        Where the profile was saved.
+
+    Raises
+    ------
+    ValueError
+        If `path` exists and is not a profile.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> print(ps.tune(path="profile.json"))
+    profile.json
     """
     if not seconds > 0:
         raise ValueError(f"seconds must be positive, not {seconds!r}")

@@ -34,9 +34,30 @@ def solve(
 ) -> da.Array:
     """Solve a @ x = b lazily, for one large matrix or for a stack that is chunked along the batch.
 
-    Operands are Dask arrays in any chunking, or NumPy arrays. `check` and the errors and warnings are those
-    of `pivotsolve.solve`, and come at `compute`. `device` is looked up by each worker. `panel_width` is
-    the number of columns in a task; by default, the most that the workers have room for.
+    The errors and warnings about the numbers are those of `pivotsolve.solve`, and come at `compute`.
+
+    Parameters
+    ----------
+    a, b : Dask or NumPy arrays
+        In any chunking, with the shapes that `pivotsolve.solve` takes.
+    device : Device, int or str, optional
+        Each worker looks it up on its own host.
+    panel_width : int, optional
+        The number of columns in a task. By default, as many as fit and leave work for every worker.
+    strategy, check
+        As for `pivotsolve.solve`.
+
+    Returns
+    -------
+    x : Dask array
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import pivotsolve as ps
+    >>> a = da.asarray([[2.0, 1], [4, 4]])
+    >>> ps.dask.solve(a, [4, 12]).compute()
+    array([1., 2.])
     """
     a, b = _operand(a, "a"), _operand(b, "b")
     shape, dtype, device = _result_shape(a, b), solve_type(a.dtype, b.dtype), _device_name(device)
@@ -66,7 +87,31 @@ def lu_factor(
     device: Device | DeviceName = None,
     panel_width: int | None = None,
 ) -> tuple[da.Array, da.Array]:
-    """Factor one m x n matrix lazily, as `pivotsolve.lu_factor`. `lu` is chunked in column panels."""
+    """Factor one matrix lazily, as `pivotsolve.lu_factor` does.
+
+    Parameters
+    ----------
+    a : (m, n) Dask or NumPy array
+    check_finite : bool
+        Raise `ValueError` at `compute` for NaN or inf in a.
+    strategy, device, panel_width
+        As for `pivotsolve.dask.solve`.
+
+    Returns
+    -------
+    lu, piv : Dask arrays
+        `lu` is chunked in column panels. `dask.persist` keeps them for many solves.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import pivotsolve as ps
+    >>> a = da.asarray([[2.0, 1], [4, 4]])
+    >>> lu, piv = ps.dask.lu_factor(a)
+    >>> lu.compute()
+    array([[ 4. ,  4. ],
+           [ 0.5, -1. ]])
+    """
     a = _one_matrix(a, "a")
     dtype, device = lapack_type(a.dtype), _device_name(device)
     graph, name, (m, n) = Graph(device, dtype), resolve(strategy, a.shape, dtype), a.shape
@@ -92,7 +137,29 @@ def lu_solve(
     device: Device | DeviceName = None,
     panel_width: int | None = None,
 ) -> da.Array:
-    """Solve lazily with one matrix's factors, ours or SciPy's, as `pivotsolve.lu_solve`."""
+    """Solve lazily with one matrix's factors, as `pivotsolve.lu_solve` does.
+
+    Parameters
+    ----------
+    lu_and_piv : pair of Dask or NumPy arrays
+        From our `lu_factor` or SciPy's.
+    trans, check_finite
+        As for `pivotsolve.lu_solve`.
+    b, strategy, device, panel_width
+        As for `pivotsolve.dask.solve`.
+
+    Returns
+    -------
+    x : Dask array
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import pivotsolve as ps
+    >>> a = da.asarray([[2.0, 1], [4, 4]])
+    >>> ps.dask.lu_solve(ps.dask.lu_factor(a), [4, 12]).compute()
+    array([1., 2.])
+    """
     lu, piv = lu_and_piv
     lu, piv, b = _one_matrix(lu, "lu"), _operand(piv, "piv"), _operand(b, "b")
     shape, dtype, device = _result_shape(lu, b), lapack_type(lu.dtype, b.dtype), _device_name(device)

@@ -30,9 +30,22 @@ def solve_banded(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Array:
-    """Solve with band matrices, as `scipy.linalg.solve_banded`, whose last three arguments are ignored.
+    """Solve with band matrices, as `scipy.linalg.solve_banded` does. A singular member's x is NaN.
 
-    `l_and_u` is static. b is a vector only when it is 1-D. A singular member's x is NaN.
+    Parameters
+    ----------
+    l_and_u, ab, b
+        As for `pivotsolve.solve_banded`. `l_and_u` is static, and b is a vector only when it is 1-D.
+    overwrite_ab, overwrite_b, check_finite : bool
+        Ignored.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from pivotsolve import jax as linalg
+    >>> ab = jnp.array([[0.0, 1], [2, 4], [4, 0]])
+    >>> linalg.solve_banded((1, 1), ab, jnp.array([4.0, 12])).tolist()
+    [1.0, 2.0]
     """
     x: Array = _solve_banded(band_of(l_and_u), jnp.asarray(ab), jnp.asarray(b))
     return x
@@ -47,7 +60,27 @@ def _solve_banded(band: Band, ab: Array, b: Array) -> Array:
 
 @_jit("perturb_singular")
 def tridiagonal_solve(dl: Array, d: Array, du: Array, b: Array, *, perturb_singular: bool = False) -> Array:
-    """As `jax.lax.linalg.tridiagonal_solve`, with pivoting on every device. A singular member's x is NaN."""
+    """Solve as `jax.lax.linalg.tridiagonal_solve` does, with pivoting on every device.
+
+    A singular member's x is NaN.
+
+    Parameters
+    ----------
+    dl, d, du : (..., n) arrays
+        Each row's entry left of the diagonal, on it, and right of it. The first of `dl` and the last of
+        `du` are not read.
+    b : (..., n, k) array
+    perturb_singular : bool
+        True raises `NotImplementedError`.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from pivotsolve import jax as linalg
+    >>> dl, d, du = jnp.array([[0.0, 4], [2, 4], [1, 0]])
+    >>> linalg.tridiagonal_solve(dl, d, du, jnp.array([[4.0], [12]])).tolist()
+    [[1.0], [2.0]]
+    """
     if perturb_singular:
         raise NotImplementedError("perturb_singular=True is not supported. Use jax.lax.linalg for it")
     x = _result(_lax.tridiagonal_solve, dl, d, du, b)

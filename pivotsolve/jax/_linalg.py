@@ -40,9 +40,37 @@ def solve(
     check_finite: bool = True,
     assume_a: str = "gen",
 ) -> Array:
-    """x with a @ x = b, as `jax.numpy.linalg.solve` and `jax.scipy.linalg.solve`.
+    """Solve a @ x = b, as `jax.numpy.linalg.solve` and `jax.scipy.linalg.solve` do.
 
-    A singular member's x is NaN. With `assume_a="pos"`, only the triangle that `lower` names is read.
+    The accuracy is not checked. A singular member's x is NaN.
+
+    Parameters
+    ----------
+    a : (..., n, n) array
+        An array on the CPU is copied to the default device and back.
+    b : (n,) or (..., n, k) array
+    lower : bool
+        With ``assume_a="pos"``, read the lower triangle, not the upper.
+    assume_a : str
+        With "pos", only one triangle is read. It is factored by LU, so it need not be positive definite.
+    overwrite_a, overwrite_b, debug, check_finite
+        Ignored, as in JAX.
+
+    Returns
+    -------
+    x : Array
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from pivotsolve import jax as linalg
+    >>> a = jnp.array([[2.0, 1], [4, 4]])
+    >>> b = jnp.array([4.0, 12])
+    >>> linalg.solve(a, b).tolist()
+    [1.0, 2.0]
+    >>> from jax import grad
+    >>> grad(lambda b: linalg.solve(a, b)[0])(b).tolist()
+    [1.0, -0.25]
     """
     x = _result(functools.partial(_scipy.solve, lower=lower, assume_a=assume_a), a, b)
     a, b = jnp.asarray(a, x.dtype), jnp.asarray(b, x.dtype)
@@ -52,20 +80,63 @@ def solve(
 
 @_jit("overwrite_a", "check_finite")
 def inv(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    """The inverse, as `jax.numpy.linalg.inv` and `jax.scipy.linalg.inv`. A singular member's is NaN."""
+    """The inverse, as `jax.numpy.linalg.inv` and `jax.scipy.linalg.inv` give it. A singular member's is NaN.
+
+    Parameters
+    ----------
+    a, overwrite_a, check_finite
+        As for `solve`.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from pivotsolve import jax as linalg
+    >>> a = jnp.array([[2.0, 1], [4, 4]])
+    >>> linalg.inv(a).tolist()
+    [[1.0, -0.25], [-1.0, 0.5]]
+    """
     return _ops.inv(jnp.asarray(a, _result(_numpy.inv, a).dtype))[0]
 
 
 @_jit("overwrite_a", "check_finite")
 def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    """The determinant, as `jax.numpy.linalg.det` and `jax.scipy.linalg.det`."""
+    """The determinant, as `jax.numpy.linalg.det` and `jax.scipy.linalg.det` give it.
+
+    Parameters
+    ----------
+    a, overwrite_a, check_finite
+        As for `solve`.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from pivotsolve import jax as linalg
+    >>> a = jnp.array([[2.0, 1], [4, 4]])
+    >>> linalg.det(a).item()
+    4.0
+    """
     a = jnp.asarray(a, _result(_numpy.det, a).dtype)
     return _ops.det(a)[2]
 
 
 @_jit("method")
 def slogdet(a: ArrayLike, *, method: str | None = None) -> Any:
-    """(sign, logabsdet) of the determinant, as `jax.numpy.linalg.slogdet`."""
+    """(sign, logabsdet) of the determinant, as `jax.numpy.linalg.slogdet` gives them.
+
+    Parameters
+    ----------
+    a : (..., n, n) array
+    method : {None, "lu"}
+        "qr" raises `NotImplementedError`.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from pivotsolve import jax as linalg
+    >>> a = jnp.array([[2.0, 1], [4, 4]])
+    >>> round(linalg.slogdet(a).logabsdet.item(), 4)
+    1.3863
+    """
     if method == "qr":
         raise NotImplementedError(
             'method="qr" is not supported: pivotsolve has only LU. Use jax.numpy.linalg for it'
@@ -77,7 +148,24 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> Any:
 
 @_jit("overwrite_a", "check_finite")
 def lu_factor(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, ...]:
-    """(lu, piv) of any m x n matrix, as `jax.scipy.linalg.lu_factor`."""
+    """(lu, piv), as `jax.scipy.linalg.lu_factor` gives them.
+
+    Parameters
+    ----------
+    a : (..., m, n) array
+        It need not be square.
+    overwrite_a, check_finite
+        Ignored, as in JAX.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from pivotsolve import jax as linalg
+    >>> a = jnp.array([[2.0, 1], [4, 4]])
+    >>> lu, piv = linalg.lu_factor(a)
+    >>> lu.tolist(), piv.tolist()
+    ([[4.0, 4.0], [0.5, -1.0]], [1, 1])
+    """
     lu, _ = _result(_scipy.lu_factor, a)
     return _ops.lu_factor(jnp.asarray(a, lu.dtype))[:2]
 
@@ -90,7 +178,29 @@ def lu_solve(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Array:
-    """Solve with the result of `lu_factor`, ours or JAX's, as `jax.scipy.linalg.lu_solve`."""
+    """Solve with the result of `lu_factor`, as `jax.scipy.linalg.lu_solve` does.
+
+    A singular member's x is NaN.
+
+    Parameters
+    ----------
+    lu_and_piv : pair of arrays
+        From our `lu_factor` or JAX's.
+    b : array
+        The right-hand sides.
+    trans : {0, 1, 2}
+        Solve with the matrix, its transpose or its conjugate transpose.
+    overwrite_b, check_finite
+        Ignored, as in JAX.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from pivotsolve import jax as linalg
+    >>> a = jnp.array([[2.0, 1], [4, 4]])
+    >>> linalg.lu_solve(linalg.lu_factor(a), jnp.array([4.0, 12])).tolist()
+    [1.0, 2.0]
+    """
     x = _result(functools.partial(_scipy.lu_solve, trans=trans), lu_and_piv, b)
     lu, piv = jnp.asarray(lu_and_piv[0], x.dtype), jnp.asarray(lu_and_piv[1], jnp.int32)
     return _substituted(_ops.lu_solve, x, [lu, piv], jnp.asarray(b, x.dtype), trans)
@@ -107,9 +217,27 @@ def solve_triangular(
     debug: Any = None,
     check_finite: bool = True,
 ) -> Array:
-    """Solve with one triangle of a, as `jax.scipy.linalg.solve_triangular`.
+    """Solve with one triangle of a, as `jax.scipy.linalg.solve_triangular` does.
 
     A member with a zero on its diagonal has an x of NaN.
+
+    Parameters
+    ----------
+    a : (..., n, n) array
+    b : array
+        The right-hand sides.
+    trans, lower, unit_diagonal
+        As for `pivotsolve.solve_triangular`.
+    overwrite_b, debug, check_finite
+        Ignored, as in JAX.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp
+    >>> from pivotsolve import jax as linalg
+    >>> a = jnp.array([[2.0, 1], [4, 4]])
+    >>> linalg.solve_triangular(a, jnp.array([4.0, 8])).tolist()
+    [1.0, 2.0]
     """
     x = _result(functools.partial(_scipy.solve_triangular, trans=trans), a, b)
     a, b = jnp.asarray(a, x.dtype), jnp.asarray(b, x.dtype)

@@ -10,7 +10,34 @@ NVIDIA = "NVIDIA CUDA"  # the platform of its cards, under either backend
 
 @dataclass(frozen=True)
 class Device:
-    """`kind` is "gpu", "cpu" or "other"; `memory` is in bytes. A backend's field may be None."""
+    """One of `devices`, which can be passed as `device`.
+
+    Attributes
+    ----------
+    index : int
+        Its place in `devices`.
+    name, platform, driver : str
+        As the runtime gives them.
+    identity : dict
+        Those three, by which profiles and caches know the device.
+    kind : {"gpu", "cpu", "other"}
+    compute_units : int
+    memory : int
+        In bytes.
+    float64 : bool
+        Whether it has double precision.
+    backends : list of str
+        Those of "opencl" and "cuda" that reach it.
+    cl_device, cuda_ordinal
+        Its pyopencl device and its number under CUDA, or None without that backend.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> large = [each for each in ps.devices() if each.kind == "gpu" and each.memory > 8e9]
+    >>> ps.devices()[0].index
+    0
+    """
 
     index: int
     name: str

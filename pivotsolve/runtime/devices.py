@@ -43,7 +43,20 @@ def refuse_after_fork() -> None:
 
 
 def devices() -> list[Device]:
-    """Every device, GPUs first. The list is empty when no runtime is installed."""
+    """List every device, GPUs first.
+
+    Returns
+    -------
+    list of Device
+        It is empty when no runtime is installed.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> for device in ps.devices():
+    ...     print(device.index, device.kind, device.name)  # doctest: +ELLIPSIS
+    0 ...
+    """
     refuse_after_fork()
     with _lock:
         if not _found:

@@ -122,7 +122,16 @@ def stream_on(handle: Any) -> Stream:
 
 
 def release_memory() -> None:
-    """Give back to the drivers the device memory that is kept for reuse. Live arrays and factors stay."""
+    """Give back to the drivers the device memory that is kept for reuse. Live arrays and factors stay.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> factors = ps.factor([[2, 1], [4, 4]])
+    >>> ps.release_memory()
+    >>> factors.solve([4, 12])
+    array([1., 2.])
+    """
     refuse_after_fork()
     with _lock:
         streams = list(_streams.values())

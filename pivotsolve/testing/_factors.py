@@ -21,14 +21,32 @@ from ._pivots import pivot_faults, row_order
 
 
 def assert_lu(a: object, lu: object, piv: object) -> None:
-    """Assert that `lu` and `piv`, in `scipy.linalg.lu_factor`'s form, factor the m×n matrices `a`.
+    """Assert that `lu` and `piv` are the factors of `a` with partial pivoting.
 
-    - ‖PA−LU‖₁/(n‖A‖₁ε) < 30·max(1, growth), where growth is max|U|/max|A| and ε is that of a's dtype or
-      of lu's, whichever is smaller. Errors due to gradual underflow are allowed for, 0/0 passes, and NaN
-      or inf never does.
-    - Every multiplier is at most 1 (√2 if complex), up to rounding.
-    - The pivots equal SciPy's, up to the first that rounding could have decided: an inexact near-tie or a
-      negligible pivot. An exact tie must go to the first row.
+    Parameters
+    ----------
+    a : (..., m, n) array
+    lu, piv : arrays
+        In the form of `scipy.linalg.lu_factor`.
+
+    Raises
+    ------
+    AssertionError
+        Unless all of these hold:
+
+        - ‖PA−LU‖₁/(n‖A‖₁ε) < 30·max(1, growth), where growth is max|U|/max|A| and ε is that of a's dtype or
+          of lu's, whichever is smaller. Errors due to gradual underflow are allowed for, 0/0 passes, and
+          NaN or inf never does.
+        - Every multiplier is at most 1 (√2 if complex), up to rounding.
+        - The pivots equal SciPy's, up to the first that rounding could have decided: an inexact near-tie or
+          a negligible pivot. An exact tie must go to the first row.
+
+    Examples
+    --------
+    >>> import scipy.linalg
+    >>> import pivotsolve as ps
+    >>> a = ps.testing.random_matrix(5)
+    >>> ps.testing.assert_lu(a, *scipy.linalg.lu_factor(a))
     """
     a, lu, piv = to_floating(a, "a"), to_floating(lu, "lu"), to_host(piv, "piv")
     _require_shapes(a, lu, piv)

@@ -22,14 +22,29 @@ def random_matrix(
     positive_definite: bool = False,
     seed: int = 0,
 ) -> Array:
-    """Standard normal entries (in both parts, if complex), of shape (..., m, n); an int n means n×n.
+    """A seeded matrix or batch, by default with standard normal entries (in both parts, if complex).
 
-    `cond` gives each matrix singular values that fall geometrically from 1 to 1/cond. `singular` then
-    zeroes one of each matrix's first min(m, n) columns, so that a pivot is exactly zero whatever the
-    rounding.
+    Parameters
+    ----------
+    shape : int or sequence of ints
+        (..., m, n), or n for n×n.
+    dtype : {float64, float32, complex64, complex128}
+    cond : float, optional
+        Give each matrix singular values that fall geometrically from 1 to 1/cond.
+    singular : bool
+        Then zero one of each matrix's first min(m, n) columns, so that a pivot is exactly zero whatever
+        the rounding. A positive definite matrix loses that row too.
+    positive_definite : bool
+        Make exactly Hermitian matrices with those singular values as eigenvalues. `cond` then defaults to
+        100, and must stay well under 1/ε.
+    seed : int
 
-    `positive_definite` gives exactly Hermitian matrices with those eigenvalues; `cond` defaults to 100, and
-    must stay well under 1/ε. `singular` then zeroes a row with its column.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pivotsolve as ps
+    >>> round(np.linalg.cond(ps.testing.random_matrix(8, cond=1000)))
+    1000
     """
     dtype = _checked(dtype)
     shape = (shape, shape) if isinstance(shape, int | np.integer) else tuple(shape)
@@ -64,7 +79,23 @@ def random_matrix(
 
 
 def wilkinson(n: int, dtype: DTypeLike = np.float64) -> Array:
-    """1 on the diagonal and in the last column, −1 below: every pivot is a tie, and growth is 2ⁿ⁻¹."""
+    """Wilkinson's matrix, in which every pivot is a tie, and the pivot growth is 2ⁿ⁻¹.
+
+    Parameters
+    ----------
+    n : int
+        The order.
+    dtype
+        As for `random_matrix`.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> ps.testing.wilkinson(3)
+    array([[ 1.,  0.,  1.],
+           [-1.,  1.,  1.],
+           [-1., -1.,  1.]])
+    """
     a: Array = np.eye(n, dtype=_checked(dtype)) - np.tri(n, k=-1, dtype=dtype)
     a[:, -1:] = 1
     return a
@@ -73,18 +104,35 @@ def wilkinson(n: int, dtype: DTypeLike = np.float64) -> Array:
 def hard_matrices(
     n: int, dtype: DTypeLike = np.float64, *, positive_definite: bool = False
 ) -> dict[str, Array]:
-    """The classic hard n×n matrices, by name.
+    """The classic hard matrices, by name.
 
-    - Exponential pivot growth, which defeats unrefined solves and for large n overflows the factors:
-      "wilkinson", "foster", "wright".
-    - Ill-conditioned, and soon singular to working precision: "hilbert", "vandermonde", "kahan".
-    - Well-conditioned, but a test of the pivot search: "reversed_identity", "hadamard" (all ±1, so full
-      of ties), "tiny_diagonal".
-    - Badly scaled: "scaled_rows", "scaled_columns".
+    Parameters
+    ----------
+    n : int
+        The order.
+    dtype
+        As for `random_matrix`.
+    positive_definite : bool
+        Give another set, for solvers such as Cholesky's. They are exactly Hermitian, and positive definite
+        as they are stored: "laplacian", "minij", "lehmer", "kms", "shifted_hilbert", "ill_conditioned"
+        and "graded".
 
-    `positive_definite` gives another set, for solvers such as Cholesky's. They are exactly Hermitian, and
-    positive definite as they are stored: "laplacian", "minij", "lehmer", "kms", "shifted_hilbert",
-    "ill_conditioned" and "graded".
+    Returns
+    -------
+    dict of (n, n) arrays
+        - Exponential pivot growth, which defeats unrefined solves and for large n overflows the factors:
+          "wilkinson", "foster", "wright".
+        - Ill-conditioned, and soon singular to working precision: "hilbert", "vandermonde", "kahan".
+        - Well-conditioned, but a test of the pivot search: "reversed_identity", "hadamard" (all ±1, so
+          full of ties), "tiny_diagonal".
+        - Badly scaled: "scaled_rows", "scaled_columns".
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> ps.testing.hard_matrices(2)["hilbert"]
+    array([[1.        , 0.5       ],
+           [0.5       , 0.33333333]])
     """
     dtype = _checked(dtype)
     if n < 1:

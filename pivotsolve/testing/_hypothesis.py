@@ -29,12 +29,28 @@ def matrices(
 ) -> SearchStrategy[Array]:
     """A Hypothesis strategy for matrices. Each argument is a value or a strategy for one.
 
-    - `shape`, `dtype`, `cond`, `singular`, `positive_definite`: as for `random_matrix`. By default any m×n
-      up to 24×24 (n×n if positive definite), alone or in a small batch, in any of the four dtypes.
-    - `ties`: small integer entries, so that pivots tie. Such a matrix ignores `cond`, and may be singular.
-      A positive definite matrix ignores `ties`.
-    - `exponent`: scale by 2**exponent, limited to what leaves the entries finite and not all zero.
-    - `layout`: "C", "F", "strided" or "reversed" (negative strides); by default any.
+    Parameters
+    ----------
+    shape, dtype, cond, singular, positive_definite
+        As for `random_matrix`. By default any m×n up to 24×24 (n×n if positive definite), alone or in a
+        small batch, in any of the four dtypes.
+    ties : bool
+        Small integer entries, so that pivots tie. Such a matrix ignores `cond`, and may be singular. A
+        positive definite matrix ignores `ties`.
+    exponent : int
+        Scale by 2**exponent, limited to what leaves the entries finite and not all zero.
+    layout : {"C", "F", "strided", "reversed"}, optional
+        "reversed" has negative strides. By default any.
+
+    Examples
+    --------
+    >>> import scipy.linalg
+    >>> from hypothesis import given
+    >>> import pivotsolve as ps
+    >>> @given(ps.testing.matrices(6))
+    ... def test_factors(a):
+    ...     ps.testing.assert_lu(a, *scipy.linalg.lu_factor(a))
+    >>> test_factors()
     """
     from hypothesis import strategies as st
 
@@ -71,9 +87,25 @@ def systems(
     exponent: int | SearchStrategy[int] = 0,
     layout: str | SearchStrategy[str] | None = None,
 ) -> SearchStrategy[tuple[Array, Array]]:
-    """A Hypothesis strategy for pairs (a, b), where a is square and drawn as by `matrices`.
+    """A Hypothesis strategy for pairs (a, b), where a is square.
 
     b has a's dtype and scale. It is a vector, or up to four columns for all of the batch or for each member.
+
+    Parameters
+    ----------
+    shape, dtype, cond, singular, positive_definite, ties, exponent, layout
+        As for `matrices`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hypothesis import given
+    >>> import pivotsolve as ps
+    >>> @given(ps.testing.systems(cond=100))
+    ... def test_solver(system):
+    ...     a, b = system
+    ...     ps.testing.assert_solves(a, np.linalg.solve(a, b), b)
+    >>> test_solver()
     """
     from hypothesis import strategies as st
 

@@ -20,9 +20,23 @@ from ._arrays import (
 
 
 def backward_error(a: object, x: object, b: object) -> Array:
-    """‖b−Ax‖₁/(‖A‖₁‖x‖₁) of each matrix's worst right-hand side, with the batch's shape.
+    """The backward error ‖b−Ax‖₁/(‖A‖₁‖x‖₁) of each matrix's worst right-hand side.
 
-    0/0 is 0, and a system that is not finite gives NaN or inf.
+    Parameters
+    ----------
+    a, x, b : arrays
+        As for `assert_solves`.
+
+    Returns
+    -------
+    scalar or array
+        It has the batch's shape. 0/0 is 0, and a system that is not finite gives NaN or inf.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> print(ps.testing.backward_error([[1, 0], [0, 1]], [2, 2], [2, 3]))
+    0.25
     """
     with np.errstate(all="ignore"):
         norms = _measure(*_operands(a, x, b, wrong_shape=ValueError))
@@ -41,12 +55,32 @@ def assert_solves(
 ) -> None:
     """Assert that the backward error ‖b−Ax‖₁/(‖A‖₁‖x‖₁) is at most `tol` for each right-hand side.
 
-    The default is 30ε·max(1, n/4096), with the ε of a's dtype or of x's, whichever is smaller: a float32 x
-    does not solve a float64 system. With `rowwise`, each equation must also pass on its own,
-    |bᵢ−Aᵢx|/(maxⱼ|Aᵢⱼ|·‖x‖₁) ≤ tol, so that a large row cannot hide the error of a small one.
+    Errors due to gradual underflow are allowed for, 0/0 passes, and NaN or inf never does.
 
-    Batch dimensions broadcast, and b is a vector only when it is 1-D. Errors due to gradual underflow are
-    allowed for, 0/0 passes, and NaN or inf never does.
+    Parameters
+    ----------
+    a, x, b : arrays
+        On the host or a device. Batch dimensions broadcast, and b is a vector only when it is 1-D.
+    tol : float, optional
+        The default is 30ε·max(1, n/4096), with the ε of a's dtype or of x's, whichever is smaller: a
+        float32 x does not solve a float64 system.
+    rowwise : bool
+        Each equation must also pass on its own, |bᵢ−Aᵢx|/(maxⱼ|Aᵢⱼ|·‖x‖₁) ≤ tol, so that a large row
+        cannot hide the error of a small one.
+
+    Raises
+    ------
+    AssertionError
+        It names the first member and column that fail.
+
+    Examples
+    --------
+    >>> import pivotsolve as ps
+    >>> a, b = [[2, 1], [4, 4]], [4, 12]
+    >>> ps.testing.assert_solves(a, [1, 2], b)
+    >>> ps.testing.assert_solves(a, [1, 2.001], b)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    AssertionError: column 0: x does not solve Ax = b. ...
     """
     if tol is not None and not 0 <= tol < math.inf:
         raise ValueError(f"tol must be finite and not negative, not {tol}")

@@ -22,9 +22,22 @@ def solve_banded(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Tensor:
-    """Solve with band matrices, as `scipy.linalg.solve_banded`, whose last three arguments are ignored.
+    """Solve with band matrices, as `scipy.linalg.solve_banded` does. A singular member's x is NaN.
 
-    b is a vector only when it is 1-D. A singular member's x is NaN.
+    Parameters
+    ----------
+    l_and_u, ab, b
+        As for `pivotsolve.solve_banded`. b is a vector only when it is 1-D.
+    overwrite_ab, overwrite_b, check_finite : bool
+        Ignored.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from pivotsolve import torch as linalg
+    >>> ab = torch.tensor([[0.0, 1], [2, 4], [4, 0]])
+    >>> linalg.solve_banded((1, 1), ab, torch.tensor([4.0, 12])).tolist()
+    [1.0, 2.0]
     """
     band, ab, b = band_of(l_and_u), operand(ab, "ab"), operand(b, "b")
     shape_of_matrices(band, ab.shape, b.shape)
