@@ -61,11 +61,13 @@ def assemble(kernel: Kernel, release: str, target: str) -> tuple[int, int]:
 
 def check(release: str, target: str, kilobytes: int, dtypes: str) -> None:
     def try_it(kernel: Kernel) -> range:
-        assemble(kernel, release, target)
+        """The sums of a trial, or none if ptxas or the card itself would refuse it."""
+        try:
+            assemble(kernel, release, target)
+        except BuildError:
+            return range(0)
         words = dict(kernel.defines)["WORDS"]
-        if 4 * words > 1024 * kilobytes > 48 * 1024:  # the card itself would refuse the launch
-            raise BuildError("out of resources")
-        return range(words)
+        return range(0 if 4 * words > 1024 * kilobytes > 48 * 1024 else words)
 
     capability = int(target[3:5])
     found = trials._local_memory(cards.nvidia(capability, 48, False), try_it)

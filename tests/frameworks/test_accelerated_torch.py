@@ -48,7 +48,9 @@ def compare(function, rtol=1e-7):
 def with_gradients(function, *args, **kwargs):
     inputs = [x for x in args if isinstance(x, torch.Tensor) and x.requires_grad]
     results = tree_leaves(function(*args, **kwargs))
-    loss = sum(x.sin().real.sum() for x in results if x.requires_grad)
+    # Not the complex sine: it grows so fast that the gradient's small entries would be rounding errors.
+    parts = [x.real + 2 * x.imag if x.is_complex() else x for x in results if x.requires_grad]
+    loss = sum(x.sin().sum() for x in parts)
     gradients = torch.autograd.grad(loss, inputs, allow_unused=True) if inputs else ()
     return *results, *(x.contiguous() for x in gradients if x is not None)
 
