@@ -1,4 +1,4 @@
-"""What a device can do, as plain data. Plans depend on a device only through this."""
+"""What a device can do, as plain data, so that a plan can be recorded for a card that is not there."""
 
 from dataclasses import dataclass, replace
 
