@@ -6,7 +6,7 @@ import numpy as np
 
 from ..runtime.plan import MEMORY_COST, NULL, STATUS, Plan
 from ..runtime.source import kernel
-from ..runtime.views import INT, DType, View, ceil_div, contiguous, power_of_two, real_type
+from ..runtime.views import INT, Array, DType, View, ceil_div, contiguous, power_of_two, real_type
 from ..tuning.settings import settings_of
 from .blas.gemm import gemm, gemv
 from .blas.lacpy import copy, magnitudes
@@ -29,6 +29,11 @@ class Stat(IntEnum):
 
 def error_limit(dtype: DType, n: int) -> float:
     return ERROR_LIMIT * float(np.finfo(dtype).eps) * max(1, n / 4096)
+
+
+def is_regular(stats: Array, n: int) -> Array:
+    """Too far from singular for rounding to explain, so that a zero pivot in other units is due to them."""
+    return stats[..., Stat.RCOND, None] > n * error_limit(stats.dtype, n)
 
 
 def allocate_stats(plan: Plan, a: View, wanted: bool = True) -> View:

@@ -300,7 +300,7 @@ class Factorization:
     def _use(self, factors: Factors | None) -> None:
         """`factors` is None for an empty matrix."""
         (*batch, m, n), layouts = self.shape, factors.layouts if factors else (None,) * 6
-        need_repair, warning = bool(factors and factors.need_repair), ""
+        need_repair, warning = bool(factors and factors.need_repair(self._nan)), ""
         if factors and self._check and m == n:
             stats = diagnostics.without_void(download(factors.stream, factors.info), factors.statistics())
             warning = diagnostics.ill_conditioned(stats, tuple(batch))

@@ -16,9 +16,10 @@ from scipy.linalg import LinAlgWarning
 
 from ..algorithms import geequ
 from ..algorithms.blas.lacpy import rescale
+from ..algorithms.checks import is_regular
 from ..api import diagnostics
 from ..drivers.refinement import Solution
-from ..drivers.repair import is_better, is_regular
+from ..drivers.repair import is_better
 from ..runtime.plan import Plan
 from ..runtime.stream import Stream
 from ..runtime.views import INT, Array, DType, View

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..algorithms import gesvx, trtrs
 from ..algorithms.blas.lacpy import converted
-from ..algorithms.checks import Stat
+from ..algorithms.checks import Stat, is_regular
 from ..algorithms.gbsv import Band
 from ..algorithms.gecon import assess
 from ..algorithms.gesvx import Keeping
@@ -66,10 +66,22 @@ class Factors:
         factors.may_be_lower = bool(result.status.inaccurate)
         return factors
 
-    @property
-    def need_repair(self) -> bool:
-        """Whether every solve is repaired, whatever its residual."""
-        return self.matrix is not None and (self.singular or (self.may_be_lower and bool(self.triangles)))
+    def need_repair(self, nan: bool) -> bool:
+        """Whether every solve is repaired, whatever its residual. With `nan`, solves go on beside singular
+        members, which must not slow them down."""
+        if self.matrix is None:
+            return False
+        has_doubtful_pivot = self.singular and (not nan or self._may_be_regular)
+        return has_doubtful_pivot or (self.may_be_lower and bool(self.triangles))
+
+    @cached_property
+    def _may_be_regular(self) -> bool:
+        """Whether some member's zero pivot may be due to its units."""
+        try:
+            regular = is_regular(self._scaled_otherwise().statistics(), self.lu.rows)
+        except MemoryError:
+            return True
+        return bool((regular & (download(self.stream, self.info) != 0)).any())
 
     @property
     def is_mixed(self) -> bool:
@@ -129,6 +141,9 @@ class Factors:
     @cached_property
     def otherwise_scaled(self) -> "Factors":
         """The factors of the equilibrated matrix; or if these are, of the matrix as it was given."""
+        return self._scaled_otherwise()
+
+    def _scaled_otherwise(self) -> "Factors":
         options = Keeping(equilibrate=not self.row_powers, band=self.band)
         return factor(self.stream, self.as_given(), self.strategy, options)
 

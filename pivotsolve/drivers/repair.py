@@ -17,7 +17,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..algorithms import geequ
-from ..algorithms.checks import Stat, error_limit, invalidate
+from ..algorithms.checks import Stat, error_limit, invalidate, is_regular
 from ..algorithms.trtrs import trtrs
 from ..arrays.layouts import download, upload
 from ..runtime.status import Status
@@ -102,11 +102,6 @@ def _substitute(
     """With the lower triangles of the matrix as it was factored."""
     x = stream.run(trtrs, (factors.matrix, b), True, trans, False)["x"]
     return refine(stream, factors, b, x, trans, least)
-
-
-def is_regular(stats: Array, n: int) -> Array:
-    """Too far from singular for rounding to explain, so that a zero pivot in other units is due to them."""
-    return stats[..., Stat.RCOND, None] > n * error_limit(stats.dtype, n)
 
 
 def is_better(again: Solution, first: Solution, equilibrated: bool) -> Array:

@@ -51,7 +51,7 @@ def after_substituting(
     trans: int, nan: bool, factors: Factors, stream: Stream, result: Result, b: View
 ) -> Result:
     """Returns the same, for factors that have their matrix. Those in mixed precision have had no plan."""
-    if (x := result.arrays.get("x")) and not (factors.need_repair or result.status.inaccurate):
+    if (x := result.arrays.get("x")) and not (factors.need_repair(nan) or result.status.inaccurate):
         return _unrepaired(result, factors.info, factors.stats)
     return repair(stream, factors.promoted(b.dtype), b, x, trans, nan)
 

@@ -76,6 +76,19 @@ def test_singularity_is_recorded_and_raised_when_solving(strategy, check):
             f.solve(b)
 
 
+@pytest.mark.parametrize("place", [np.array, ps.to_device], ids=["host", "device"])
+def test_singular_members_cost_later_solves_no_repair(place):
+    f = ps.factor([M, SINGULAR, 0 * M], errors="nan")
+    with mock.patch("pivotsolve.drivers.solving.repair", side_effect=AssertionError):
+        assert_allclose(f.solve(place(V)), [X, X * np.nan, X * np.nan])
+
+
+def test_a_zero_pivot_that_the_units_cause_is_repaired_beside_a_true_one():
+    f = ps.factor([[[1e200, 1e200], [1e-200, 0]], [[1, 2], [2, 4]]], errors="nan")
+    assert_array_equal(f.info, [2, 2])
+    assert_allclose(f.solve([3e200, 1e-200]), [[1, 2], [np.nan, np.nan]])
+
+
 def test_solving_warns_about_an_ill_conditioned_matrix():
     f = ps.factor(a := np.diag([1, 1e-20, 1]))
     with pytest.warns(LinAlgWarning, match="ill-conditioned"):
