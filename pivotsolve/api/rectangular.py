@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, cast, overload
 
@@ -13,17 +14,25 @@ from ..algorithms.checks import Stat
 from ..algorithms.rank import MARGIN
 from ..arrays.broadcast import pair
 from ..arrays.kinds import DeviceT, Host, ResultT
-from ..arrays.layouts import download, matrices, right_sides, unfolded, upload
+from ..arrays.layouts import download, matrices, upload
 from ..arrays.operands import Operand, as_operand, require_matrices, solve_type
+from ..arrays.outputs import Output
 from ..arrays.placement import place, to_host
+from ..arrays.strided import Strided
 from ..drivers import echelon as driver
-from ..drivers.streaming import over_batch, require_room
+from ..drivers.calls import Findings, Outcome, perform
+from ..drivers.prepared import Call
+from ..drivers.streaming import require_room
 from ..runtime.devices import DeviceLike
+from ..runtime.status import Status
 from ..runtime.stream import Result, Stream
 from ..runtime.views import INT, Array, DType, Shape, View
-from ..strategies import Strategy, resolve
+from ..strategies import Strategy
 from . import diagnostics
+from .determinants import scalar_if_lone
 from .diagnostics import first_member, warn_numerical
+
+TO_JUDGE = Status(inaccurate=1)  # only the findings say whether a result is in doubt
 
 
 @dataclass(frozen=True)
@@ -136,26 +145,10 @@ def echelon(
     >>> print(form.rank, form.pivot_columns)
     2 [0 2]
     """
-    a = as_operand(a, "a")
-    require_matrices(a.shape, square=False)
-    dtype, batch = solve_type(a.dtype, a.dtype), a.shape[:-2]
-    placement, name, tol = place(device, dtype, a), resolve(strategy, a.shape, dtype), _tolerance(tol, dtype)
-    shapes = {"matrix": a.shape, "rank": batch, "pivot_columns": (*batch, min(a.shape[-2:]))}
-    if a.size == 0:
-        matrix, rank, columns = map(placement.deliver_host, map(np.zeros, shapes.values(), (dtype, INT, INT)))
-        return Echelon(matrix, rank, columns, placement.stream)
-
-    def operation(stream: Stream, view: View) -> Result:
-        form = _finite(driver.eliminate(stream, view, name, tol), dtype, a=a)
-        inputs = *driver.fields_of(form), form["row_powers"], form["col_powers"]
-        _finite(stream.run(builders.finish, inputs, bool(reduced)), dtype)
-        return Result({key: form[key] for key in shapes} | _findings(form))
-
-    require_room(placement, a.shape, dtype)
-    result = over_batch(placement, operation, [matrices(placement.stream, a, dtype)], [dtype])
-    _judge_rank(placement.stream, result, batch, tol)
-    matrix, rank, columns = (placement.deliver(result[name], shape) for name, shape in shapes.items())
-    return Echelon(matrix, rank[()] if placement.on_host else rank, columns, placement.stream)
+    (matrix, rank, columns), findings = _perform(
+        _echelon_call, {"a": a}, strategy, device, tol, reduced=bool(reduced)
+    )
+    return Echelon(matrix, scalar_if_lone(rank), columns, findings.stream if findings else None)
 
 
 @overload
@@ -207,47 +200,92 @@ def solve_rectangular(
     >>> ps.solve_rectangular([[1, 2, 1], [2, 4, 0]], [4, 6])
     array([3., 0., 1.])
     """
-    a, b = as_operand(a, "a"), as_operand(b, "b")
-    require_matrices(a.shape, square=False)
-    (*batch, m, n), dtype = a.shape, solve_type(a.dtype, b.dtype)
+    (x,), findings = _perform(_solve_call, {"a": a, "b": b}, strategy, device, tol)
+    if not findings and 0 not in as_operand(a, "a").shape[:-1] and to_host(as_operand(b, "b")).any():
+        raise np.linalg.LinAlgError("The system is inconsistent: it has no unknowns, and b is not zero.")
+    return x
+
+
+def _perform(
+    prepare: Callable[..., Call],
+    given: dict[str, Any],
+    strategy: Strategy,
+    device: DeviceLike,
+    tol: float | None,
+    **options: bool,
+) -> Outcome:
+    """There are findings unless the problem is empty."""
+    if tol is not None and not (isinstance(tol, numbers.Real) and 0 <= tol < np.inf):
+        raise ValueError(f"tol must be a finite number that is not negative, not {tol!r}")
+    try:
+        return perform(prepare, given, strategy, device, tol=tol and abs(float(tol)), **options)
+    except np.linalg.LinAlgError:  # the status does not tell an overflow from NaN or inf in the input
+        operands = {name: as_operand(array, name) for name, array in given.items()}
+        if any(map(diagnostics.holds_non_finite, operands.values())):
+            raise diagnostics.not_finite(**operands) from None
+        raise
+
+
+def _echelon_call(a: Strided, strategy: str, *, tol: float | None, reduced: bool) -> Call:
+    dtype, batch = _working_type(a, a, tol), a.shape[:-2]
+    results = {"matrix": Output(a.shape, dtype), "rank": Output(batch, INT)}
+    results["pivot_columns"] = Output((*batch, min(a.shape[-2:])), INT)
+
+    def eliminate(stream: Stream, _: Result, view: View) -> Result:
+        form = _finite(driver.eliminate(stream, view, strategy, tol), dtype)
+        inputs = *driver.fields_of(form), form["row_powers"], form["col_powers"]
+        _finite(stream.run(builders.finish, inputs, reduced), dtype)
+        return Result({name: form[name] for name in results} | _findings(form), TO_JUDGE)
+
+    def judge(findings: Findings, **_: Operand) -> None:
+        _judge_rank(*findings, batch, tol)
+
+    return Call(None, (), (dtype,), results, eliminate, judge, is_empty=a.size == 0, is_one_plan=False)
+
+
+def _solve_call(a: Strided, b: Strided, strategy: str, *, tol: float | None) -> Call:
+    dtype = _working_type(a, b, tol)
+    batch, (m, n) = a.shape[:-2], a.shape[-2:]
     if b.shape[-min(b.ndim, 2) :][:1] != (m,):
         raise ValueError(f"incompatible shapes: a is {a.shape} and b is {b.shape}, but b needs {m} rows")
-    broadcast, placement = pair((*batch, m, m), b.shape), place(device, dtype, a, b)
-    shape, stream = (*broadcast.batch, n, *b.shape[1:][-1:]), placement.stream
-    name, tol = resolve(strategy, a.shape, dtype), _tolerance(tol, dtype)
-    require_room(placement, shape, dtype)
-    if a.size == 0 or 0 in broadcast.shape:
-        if 0 not in broadcast.shape and to_host(b).any():
-            raise np.linalg.LinAlgError("The system is inconsistent: it has no unknowns, and b is not zero.")
-        return placement.deliver_host(np.zeros(shape, dtype))
+    broadcast = pair((*batch, m, m), b.shape)
 
-    def operation(stream: Stream, left: View, right: View) -> Result:
-        form = _finite(driver.eliminate(stream, left, name, tol), dtype, a=a)
-        solved = _finite(driver.solve(stream, left, right, form, name, tol), dtype, b=b)
-        return Result(solved.arrays | _findings(form))
+    def solve(stream: Stream, _: Result, left: View, right: View) -> Result:
+        form = _finite(driver.eliminate(stream, left, strategy, tol), dtype)
+        solved = _finite(driver.solve(stream, left, right, form, strategy, tol), dtype)
+        return Result(solved.arrays | _findings(form), TO_JUDGE)
 
-    batches = [matrices(stream, a, dtype), right_sides(stream, b, dtype, broadcast)]
-    result = over_batch(placement, operation, batches, (dtype, dtype))
-    _judge_rank(stream, result, tuple(batch), tol)
-    _judge_solution(stream, result, tuple(batch), min(m, n))
-    return placement.deliver(unfolded(stream, result["x"], broadcast), shape)
+    def judge(findings: Findings, **_: Operand) -> None:
+        _judge_rank(*findings, batch, tol)
+        _judge_solution(*findings, batch, min(m, n))
 
-
-def _tolerance(tol: float | None, dtype: DType) -> float | None:
-    if tol is not None and not (isinstance(tol, numbers.Real) and 0 <= tol <= float(np.finfo(dtype).max)):
-        raise ValueError(f"tol must be a finite number that is not negative, not {tol!r}")
-    return None if tol is None else abs(float(tol))
-
-
-def _finite(result: Result, dtype: DType, **operands: Operand) -> Result:
-    """Raises if NaN or inf was reported: as the operand's, if it holds one, or else as an overflow."""
-    if not result.status.not_finite:
-        return result
-    if any(map(diagnostics.holds_non_finite, operands.values())):
-        raise diagnostics.not_finite(**operands)
-    raise np.linalg.LinAlgError(
-        f"The elimination overflows {dtype}, or underflows. Scale the system, or use double precision."
+    return Call(
+        None,
+        (),
+        (dtype, dtype),
+        {"x": Output((*broadcast.batch, n, *b.shape[1:][-1:]), dtype)},
+        solve,
+        judge,
+        broadcast=broadcast,
+        is_empty=a.size == 0 or 0 in broadcast.shape,
+        is_one_plan=False,
     )
+
+
+def _working_type(a: Strided, b: Strided, tol: float | None) -> DType:
+    require_matrices(a.shape, square=False)
+    dtype = solve_type(a.dtype, b.dtype)
+    if tol and tol > float(np.finfo(dtype).max):
+        raise ValueError(f"tol must be a finite number in {dtype}, not {tol!r}")
+    return dtype
+
+
+def _finite(result: Result, dtype: DType) -> Result:
+    if result.status.not_finite:
+        raise np.linalg.LinAlgError(
+            f"The elimination overflows {dtype}, or underflows. Scale the system, or use double precision."
+        )
+    return result
 
 
 def _findings(form: Result) -> dict[str, View]:

@@ -27,10 +27,6 @@ def matrices(stream: Stream, a: Operand, dtype: DType, split: int | None = None)
     return (a.dtype == dtype and view_of(a, split)) or gathered(stream, a, dtype, shape)
 
 
-def right_sides(stream: Stream, b: Operand, dtype: DType, broadcast: Broadcast) -> Batch:
-    return matrices(stream, folded(b, broadcast), dtype, broadcast.split)
-
-
 def folded(b: Operand, broadcast: Broadcast) -> Operand:
     b = b.reshape(broadcast.b_shape)
     if broadcast.b_shape[:-2] != broadcast.batch:

@@ -63,7 +63,8 @@ def over_columns(placement: Placement, run: Callable[[Batch], Result], b: Batch)
         return result
 
     left, right = map(on_host, np.split(b, [b.shape[2] // 2], axis=2))
-    joined = {name: np.dstack([left[name], right[name]]) for name in PER_COLUMN if name in left.arrays}
+    names = left.arrays.keys() & {*PER_COLUMN, "misses"}  # the last are a rectangular system's
+    joined = {name: np.dstack([left[name], right[name]]) for name in names}
     strategies = tuple(dict.fromkeys(left.strategies + right.strategies))
     return Result(left.arrays | joined, left.status.merged(right.status), strategies)
 

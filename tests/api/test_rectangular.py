@@ -14,6 +14,7 @@ from support import BLOCKED, DTYPES, M, V, X, numerical_warnings, shrunken
 from teams import each_barrier
 
 import pivotsolve as ps
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import random_matrix, wilkinson
 
 
@@ -244,3 +245,15 @@ def test_a_regular_matrix_gives_the_bits_and_the_warning_of_solve():
         with numerical_warnings() as texts:
             assert_array_equal(ps.solve_rectangular(a, b), ps.solve(a, b))
         assert len(texts) == 2 * (a is lower) and len(set(texts)) < 2
+
+
+def test_right_sides_that_do_not_fit_are_solved_and_judged_in_parts(monkeypatch):
+    a = np.array([[1.0, 2, 1], [2, 4, 0], [3, 6, 1]])
+    b = a @ np.random.default_rng(0).integers(-9, 9, (3, 40_000))
+    whole = ps.solve_rectangular(a, b)
+    ps.release_memory()
+    monkeypatch.setenv("PIVOTSOLVE_MEMORY_LIMIT", str(stream_for(None).memory.in_use() + 4 * b.nbytes))
+    np.testing.assert_allclose(ps.solve_rectangular(a, b), whole, atol=1e-12)
+    b[2, -1] += 1
+    with pytest.raises(np.linalg.LinAlgError, match="inconsistent"):
+        ps.solve_rectangular(a, b)

@@ -157,3 +157,13 @@ def test_a_tensor_of_a_rocm_build_is_told_to_come_as_a_host_array(card, monkeypa
     monkeypatch.setattr(torch.version, "hip", "6.4")
     with pytest.raises(ps.DeviceError, match=r"Pass tensor.cpu\(\): OpenCL"):
         ps.solve(torch.tensor(M), torch.tensor(V))
+
+
+def test_rectangular_systems_of_several_batch_sizes(driver, card):
+    a, b = torch.tensor([[1.0, 2, 1], [2, 4, 0]], dtype=torch.float64), torch.tensor([[4.0], [6]]).double()
+    for batch in [(), (2,), (3,), (4,), (0,)]:
+        many, sides = a.expand(*batch, 2, 3).contiguous(), b.expand(*batch, 2, 1).contiguous()
+        form, x = ps.echelon(many), ps.solve_rectangular(many, sides)
+        driver.finish()
+        assert_array_equal(form.rank.numpy(), np.full(batch, 2, np.int32), strict=True)
+        assert_allclose(many @ x, sides)
