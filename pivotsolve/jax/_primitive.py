@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax._src.dispatch import prim_requires_devices_during_lowering
+from jax._src.dispatch import apply_primitive, prim_requires_devices_during_lowering
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
@@ -49,14 +49,11 @@ class Operation:
         self._function, self._members, self._solver, self._unread = function, members, solver, unread
         self._primitive = primitive = Primitive(f"pivotsolve_{name}")
         primitive.multiple_results = True
-        primitive.def_impl(self._eager)
+        primitive.def_impl(functools.partial(apply_primitive, primitive))
         primitive.def_abstract_eval(self._types)
         batching.primitive_batchers[primitive] = self._batched
         mlir.register_lowering(primitive, self._lower)
         prim_requires_devices_during_lowering.add(primitive)  # to plan for the card, and to read shardings
-        self._jitted = functools.cache(
-            lambda **options: jax.jit(functools.partial(primitive.bind, **options))
-        )
 
     def __call__(self, *operands: Array, **options: Any) -> Arrays:
         if self._solver:
@@ -90,10 +87,6 @@ class Operation:
 
         ad.primitive_transposes[self._primitive] = transpose
         return rule
-
-    def _eager(self, *operands: Array, **options: Any) -> Any:
-        with jax.disable_jit(False):
-            return self._jitted(**options)(*operands)
 
     def _types(self, *operands: ShapedArray, **options: Any) -> list[ShapedArray]:
         a = operands[0]
