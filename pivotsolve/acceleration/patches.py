@@ -48,7 +48,11 @@ class Patches(contextlib.ExitStack):
                     taken[name] += 1
                     return result
                 declined[result] += 1
-            return original(*args, **kwargs)
+            try:
+                return original(*args, **kwargs)
+            except BaseException as error:  # whose traceback should not show this frame
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise
 
         # `warnings` passes over frames from files of such a name, so the original still names its caller.
         call.__code__ = call.__code__.replace(co_filename="<pivotsolve, hidden as importlib._bootstrap is>")
@@ -62,6 +66,8 @@ class Patches(contextlib.ExitStack):
             (original, functools.wraps(original)(self.served(name, original, server, is_small)))
             for name, (original, server) in servers.items()
         ]
+        for old, new in pairs:  # a jitted function has methods, such as `lower`
+            vars(new).update({key: getattr(old, key) for key in dir(old) if not key.startswith("_")})
         _rebind(pairs)
         self.callback(_rebind, [(new, old) for old, new in pairs])
 

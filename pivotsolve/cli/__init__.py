@@ -48,8 +48,11 @@ def _options(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Always ends in `SystemExit`."""
-    _command_line(arguments).run()
+    """Ends in `SystemExit`, or in the uncaught exception of a program that `run` started."""
+    hook = sys.excepthook  # which Typer replaces
+    program = _command_line(arguments)
+    sys.excepthook = hook
+    program.run()
 
 
 def _command_line(arguments: Sequence[str] | None) -> Program:

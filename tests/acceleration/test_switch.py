@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import py_compile
 import subprocess
 import sys
 from types import ModuleType
@@ -114,6 +115,36 @@ def test_run_is_python_with_the_switch_on(tmp_path, program):
     assert ours.stdout.endswith("0.25\n")
     assert ours.stderr.startswith(theirs.stderr)
     assert "scipy.linalg.inv 1 0" in " ".join(ours.stderr.split())
+
+
+SHOW = """
+import sys, atexit, secrets, folder.other
+print(sorted(globals()), __file__, sys.path[0], secrets.KEY, sys.excepthook is sys.__excepthook__)
+atexit.register(lambda: print(repr(sys.last_value)))
+import numpy, scipy.linalg
+try:
+    scipy.linalg.inv(numpy.ones((2, 3)))
+except ValueError:
+    raise KeyboardInterrupt
+"""
+
+
+@pytest.mark.parametrize(
+    "program", [["folder/../show.py"], ["show.pyc"], ["-m", "folder.show"]], ids=" ".join
+)
+def test_run_gives_pythons_globals_modules_and_traceback(tmp_path, program):
+    (tmp_path / "folder").mkdir()
+    texts = {"show": SHOW, "folder/show": SHOW, "folder/other": "", "secrets": "KEY, randbits = 'own', int"}
+    for name, text in (texts | {"folder/__init__": "import sys; print(sys.argv)"}).items():
+        (tmp_path / f"{name}.py").write_text(text)
+    py_compile.compile(tmp_path / "show.py", tmp_path / "show.pyc")
+    installed = "import sys; sys.path[0] = 'bin'; from pivotsolve.cli import main; main()"
+    ours, theirs = (
+        subprocess.run([*start, *program], cwd=tmp_path, capture_output=True, text=True)
+        for start in ([sys.executable, "-c", installed, "run"], [sys.executable])
+    )
+    assert (ours.returncode, ours.stdout, ours.stderr) == (theirs.returncode, theirs.stdout, theirs.stderr)
+    assert ours.stdout.endswith("own True\nKeyboardInterrupt()\n")
 
 
 def test_run_names_a_missing_script(run):
