@@ -50,25 +50,30 @@ def _serve(
 ) -> Any:
     given = signature.bind(*args, **kwargs).arguments
     a = given["lu_and_piv"][0] if name == "lu_solve" else given["a"]
-    if not all(isinstance(x, jax.Array | np.ndarray) for x in (a, given.get("b", a))):
-        return "not an array"
+    if reason := _against_operands(a, given.get("b", a)):
+        return reason
     if given.get("assume_a") == "pos" or given.get("method") == "qr":
         return "another factorization was asked for"
-    if any(map(jax.export.is_symbolic_dim, (*a.shape, *given.get("b", a).shape))):
-        return "a shape is symbolic"
     return ours(*args, **kwargs) if always else _against(name, a) or ours(*args, **kwargs)
 
 
 def _serve_tridiagonal(always: bool, /, dl: Any, d: Any, du: Any, b: Any, **options: Any) -> Any:
-    if not all(isinstance(x, jax.Array | np.ndarray) for x in (dl, d, du, b)):
-        return "not an array"
-    if any(map(jax.export.is_symbolic_dim, b.shape)):
-        return "a shape is symbolic"
+    if reason := _against_operands(dl, d, du, b):
+        return reason
     if not always and (reason := _against("tridiagonal_solve", d)):
         return reason
     if not always and d.shape[-1] > max(_SHORT_SYSTEM, d.size // d.shape[-1]):
         return "JAX is faster for a few long systems"
     return _banded.tridiagonal_solve(dl, d, du, b, **options)
+
+
+def _against_operands(*operands: Any) -> str:
+    if not all(isinstance(x, jax.Array | np.ndarray) for x in operands):
+        return "not an array"
+    if any(jax.export.is_symbolic_dim(length) for x in operands for length in x.shape):
+        return "a shape is symbolic"
+    # JAX's result would then be weakly typed too, which decides the dtype of what is computed from it.
+    return "weakly typed" if all(jax.typeof(x).weak_type for x in operands) else ""
 
 
 def _against(name: str, a: Any) -> str:

@@ -42,8 +42,10 @@ def install(patches: Patches, numpy: ModuleType) -> None:
 
 def _serve(always: bool, ours: Callable[..., Any], a: Any, *b: Any, signature: str) -> Any:
     """The signature's first letter is the working dtype, which is double precision whatever the operands'."""
-    if not a.size:
+    if not all(x.size for x in (a, *b)):
         return rules.TOO_SMALL
+    if np.geterr()["under"] != "ignore":  # NumPy's solve and inv ignore it, but its determinants do not
+        return "numpy.errstate asks to hear of underflow"
     if b and b[0].shape[-min(b[0].ndim, 2)] != a.shape[-1]:  # which ours allows for a 1 x 1 matrix
         return "the shapes do not fit"
     if not all(map(_has_batch_in_order, (a, *b))):  # NumPy's result would follow their order

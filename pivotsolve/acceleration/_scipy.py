@@ -49,12 +49,8 @@ def _is_small(args: tuple[Any, ...]) -> bool:
 def _serve(always: bool, name: str, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     given = _signature(original).bind(*args, **kwargs).arguments
     a = given["lu_and_piv"][0] if name == "lu_solve" else given["a"]
-    if type(a) is not np.ndarray or type(b := given.get("b", a)) is not np.ndarray:
-        return "not a NumPy array"
-    if a.size < (1 if always else rules.HOST_ENTRIES):
-        return rules.TOO_SMALL
-    if a.dtype.char not in "fdFD" or b.dtype.char not in "fdFD":
-        return rules.NOT_FLOATS
+    if reason := _against_operands(always, a, b := given.get("b", a)):
+        return reason
     if given.get("assume_a") in ("pos", "positive definite"):
         return "only a Cholesky factorization can tell whether the matrix is positive definite"
     shape = pair(a.shape, b.shape).shape if "b" in given else a.shape
@@ -63,20 +59,15 @@ def _serve(always: bool, name: str, original: Callable[..., Any], /, *args: Any,
 
     miniature = {key: _miniature(value) for key, value in given.items()}
     like = original(**miniature)
-    if not all(np.array_equal(miniature[key], _miniature(given[key])) for key in {"a", "b"} & given.keys()):
+    if any(_has_worked_in(miniature[key], given[key], like) for key in {"a", "b"} & given.keys()):
         return rules.OVERWRITES
     return if_healthy(_FUNCTIONS[name], like, shape, **given)
 
 
 def _serve_banded(always: bool, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    ab: Any = args[1] if len(args) > 1 else kwargs.get("ab")
-    if type(ab) is np.ndarray and ab.size < (1 if always else rules.HOST_ENTRIES):
-        return rules.TOO_SMALL
     given = _signature(original).bind(*args, **kwargs).arguments
-    if type(ab) is not np.ndarray or type(b := given["b"]) is not np.ndarray:
-        return "not a NumPy array"
-    if ab.dtype.char not in "fdFD" or b.dtype.char not in "fdFD":
-        return rules.NOT_FLOATS
+    if reason := _against_operands(always, ab := given["ab"], b := given["b"]):
+        return reason
     if given.get("overwrite_ab") or given.get("overwrite_b"):
         return rules.OVERWRITES
     band = band_of(given["l_and_u"])
@@ -89,6 +80,16 @@ def _serve_banded(always: bool, original: Callable[..., Any], /, *args: Any, **k
     identity[..., band.above, :] = 1
     like = original(band, identity, _miniature(b))
     return if_healthy(_into, solve_banded, like, shape, l_and_u=band, ab=ab, b=b)
+
+
+def _against_operands(always: bool, a: Any, b: Any) -> str:
+    if type(a) is not np.ndarray or type(b) is not np.ndarray:
+        return "not a NumPy array"
+    if a.size < (1 if always else rules.HOST_ENTRIES) or not b.size:
+        return rules.TOO_SMALL
+    if a.dtype.char not in "fdFD" or b.dtype.char not in "fdFD":
+        return rules.NOT_FLOATS
+    return "" if all(x.dtype.isnative and x.flags.aligned for x in (a, b)) else "byte-swapped or unaligned"
 
 
 def _against(name: str, a: Array, b: Array, entries: int, given: dict[str, Any]) -> str:
@@ -120,9 +121,17 @@ def _miniature(x: Any) -> Any:
         return x
     small = np.zeros_like(x, shape=np.minimum(x.shape, 3))
     if x.dtype.kind in "fc":  # or else these are pivots
-        values = np.array([[1, 2, 9], [8, 1, 3], [2, 7, 1]])
+        values = np.array([[2, 3, 9], [8, 2, 4], [3, 7, 2]])
         small[...] = values[: small.shape[-2], : small.shape[-1]] if x.ndim > 1 else values[0, : len(small)]
     return small
+
+
+def _has_worked_in(miniature: Array, operand: Array, like: Any) -> bool:
+    """Whether the original changed or returned the miniature. A read-only result is its own copy of it."""
+    results = [x for x in (like if isinstance(like, tuple | list) else [like]) if isinstance(x, np.ndarray)]
+    return not np.array_equal(miniature, _miniature(operand)) or any(
+        np.may_share_memory(x, miniature) or not x.flags.writeable for x in results
+    )
 
 
 def _into(function: Callable[..., Any], like: Array, shape: tuple[int, ...], **given: Any) -> Any:

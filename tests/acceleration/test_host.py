@@ -101,6 +101,42 @@ def test_what_scipy_would_overwrite_or_find_indefinite_is_left_to_it():
     assert (switch.taken.total(), switch.declined.total()) == (1, 2)
 
 
+@pytest.mark.parametrize("name", [name for name in CALLS if "solve" in name])
+def test_a_bad_matrix_is_reported_even_without_right_hand_sides(name):
+    assert compare(CALLS[name], (0 * M, B[:, :0]), (np.nan * M, B[:, :0])).declined[name] == 2
+
+
+@pytest.mark.parametrize("action", ["warn", "raise"])
+def test_a_determinant_underflows_as_errstate_says(action):
+    with np.errstate(under=action):
+        assert compare(lambda a: np.linalg.det(a), [1e-120 * M]).declined
+        assert compare(lambda a: np.linalg.solve(a, V), [M]).taken
+
+
+def test_scipy_keeps_operands_that_it_treats_in_its_own_way():
+    unaligned = np.zeros(M.nbytes + 1, "u1")[1:].view(float).reshape(3, 3)
+    unaligned[...] = M
+    cases = [(unaligned, V), (M, V.astype(V.dtype.newbyteorder()))]
+    assert not compare(CALLS["scipy.linalg.solve"], *cases).taken
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: scipy.linalg.lu_factor(a[:, :1].T, overwrite_a=True)[0],
+        lambda a: scipy.linalg.solve_triangular(M[:1, :1], a[:1, 0], unit_diagonal=True, overwrite_b=True),
+        lambda a: scipy.linalg.solve_triangular(np.full((3, 1, 1), 2.0), a[:, :1, None], overwrite_b=True),
+        lambda a: scipy.linalg.solve(a, V.astype("f"), overwrite_b=True),
+    ],
+)
+def test_results_share_memory_and_are_writable_as_scipys_are(call):
+    def facts():
+        x = call(a := np.asfortranarray(M + 1))
+        return x, a, np.array([np.shares_memory(x, a), x.flags.writeable])
+
+    assert compare(facts, ())
+
+
 # Of the order of a data-centre card's and a laptop's integrated one, each beside its host.
 FAST = rates.Rates(
     byte=8e-11, column=1e-6, flop=1e-13, host_entry=6e-9, host_factor=1.5e-11, host_solve=1e-11

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import M, V
+from support import SINGULAR, M, V
 
 import pivotsolve as ps
 
@@ -78,6 +78,38 @@ def test_errors_and_other_factorizations_are_left_to_jax():
         assert jnp.isnan(linalg.solve(M + M.T, V, assume_a="pos")).all()
         assert not switch.taken
         assert jnp.linalg.slogdet(M, method="qr").sign == -1
+
+
+def test_weak_types_are_jaxs():
+    def types():
+        weak = jnp.where(np.eye(3) > 0, 2.0, 1.0)
+        solvers = [
+            lambda a, b: jnp.linalg.solve(a, b),
+            lambda a, b: linalg.solve_triangular(a, b),
+            lambda a, b: linalg.lu_solve((a, np.arange(3, dtype="i")), b),
+            lambda a, b: jax.lax.linalg.tridiagonal_solve(a[0], a[1], a[2], b),
+            lambda a, b: (linalg.lu(a), linalg.lu_factor(a), jnp.linalg.inv(a), jnp.linalg.det(a)),
+        ]
+        return [jax.make_jaxpr(f)(a, b).out_avals for f in solvers for a in (weak, M) for b in (weak, M)]
+
+    theirs = types()
+    with ps.accelerate("jax", always=True) as switch:
+        assert types() == theirs
+    assert switch.taken
+
+
+def test_jitted_functions_keep_their_methods():
+    with ps.accelerate("jax", always=True):
+        assert jnp.linalg.solve.eval_shape(M, V).shape == V.shape
+        assert_allclose(jnp.linalg.det.lower(M).compile()(M), np.linalg.det(M))
+
+
+def test_debug_nans_finds_a_singular_matrix():
+    with jax.debug_nans(True), pytest.raises(FloatingPointError, match="pivotsolve_inv"):
+        ps.jax.inv(SINGULAR)
+    with ps.accelerate("jax", always=True) as switch, jax.debug_nans(True), pytest.raises(FloatingPointError):
+        jnp.linalg.inv(SINGULAR)
+    assert "RecursionError" not in str(switch)
 
 
 def test_the_cpu_is_left_alone():
