@@ -26,7 +26,10 @@ INLINE uint to_halves(float first, float second) {
 #if PTX || defined(__CUDACC__)
     __asm__("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
 #else
-    vstore_half2_rte(make_float2(first, second), 0, (private half *)&word);
+    ushort bits[2];  // not `word` itself: an optimiser may assume that a half never lies in a uint
+    vstore_half_rte(first, 0, (private half *)bits);
+    vstore_half_rte(second, 1, (private half *)bits);
+    word = bits[0] | (uint)bits[1] << 16;
 #endif
     return word;
 }
@@ -37,6 +40,7 @@ INLINE float half_in(uint word, int which) {
     __asm__("{ .reg .b16 h; cvt.u16.u32 h, %1; cvt.f32.f16 %0, h; }" : "=f"(x) : "r"(word >> 16 * which));
     return x;
 #else
-    return vload_half(which, (const private half *)&word);
+    ushort bits = word >> 16 * which;
+    return vload_half(0, (const private half *)&bits);
 #endif
 }

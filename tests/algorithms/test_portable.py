@@ -13,8 +13,8 @@ A = random_matrix((125, 77), seed=1)
 
 
 @pytest.fixture(autouse=True)
-def _portable(request):
-    with portable_kernels(**PORTABLE | getattr(request, "param", {})):
+def _portable():
+    with portable_kernels(**PORTABLE):
         yield
 
 
@@ -55,7 +55,6 @@ def test_a_chain_of_groups_substitutes_alike_whether_they_wait_or_not(n, planned
     assert again.rcond == report.rcond and 0.99 < report.rcond * np.linalg.cond(a, 1) < 3
 
 
-@pytest.mark.parametrize("_portable", [{"optimised": True}], indirect=True, ids=["optimised"])
 def test_small_matrices_share_a_group():
     a, b = random_matrix((19, 5, 5), np.complex64, seed=3), random_matrix((19, 5, 2), np.complex64, seed=4)
     assert_solves(a, ps.solve(a, b[..., :1], check=False), b[..., :1])

@@ -14,7 +14,6 @@ from scipy.linalg import LinAlgWarning
 import pivotsolve as ps
 from pivotsolve.runtime import transfer
 from pivotsolve.runtime.devices import find_device, matches
-from pivotsolve.runtime.opencl import quirks
 from pivotsolve.runtime.targets import stream_for, target_of
 from pivotsolve.tuning.settings import Tiling, override
 
@@ -34,7 +33,6 @@ BLOCKED = 70
 # The sizes at which a CPU runs a GPU's kernels. Tests share them, and so what is compiled.
 TILING = Tiling(rows=32, cols=16, warp_rows=16, warp_cols=16, depth=8, stages=2)
 PORTABLE = {
-    "optimised": False,  # which would take a minute
     "medium": range(0),
     "threads": TILING.threads,
     "tall_threads": 0,
@@ -61,16 +59,12 @@ def shrunken(**changes):
 
 
 @contextlib.contextmanager
-def portable_kernels(optimised=True, **changes):
+def portable_kernels(**changes):
     """The kernels of a GPU without vendor code."""
     device = find_device(None)
     if device.kind == "cpu" and matches(device, "pocl"):
         pytest.skip("PoCL needs minutes to compile a GPU's barriers for a CPU, where they are never used")
-    usual, more = quirks.build_options, ["-cl-opt-disable"] * (device.kind == "cpu" and not optimised)
-    with (
-        mock.patch.object(quirks, "build_options", lambda device: usual(device) + more),
-        override(style="portable", **changes),
-    ):
+    with override(style="portable", **changes):
         yield
 
 
