@@ -65,6 +65,9 @@ def pytest_configure(config):
     environment.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     environment.setenv("JAX_NUM_CPU_DEVICES", "4")
     environment.setenv("OPENBLAS_NUM_THREADS", "1")  # or the threads of xdist's workers crowd each other
+    # Intel's CPU compiler reads freed memory where it copies instructions across a GPU kernel's barriers,
+    # and then crashes or hangs now and then. MALLOC_PERTURB_=165 makes that happen every time.
+    environment.setenv("CL_CONFIG_LLVM_OPTIONS", "-sycl-barrier-copy-instruction-threshold=0")
     environment.delenv("PIVOTSOLVE_STRATEGY", raising=False)
     environment.delenv("PIVOTSOLVE_MEMORY_LIMIT", raising=False)
     config.add_cleanup(private.cleanup)
