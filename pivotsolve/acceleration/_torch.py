@@ -13,7 +13,7 @@ from torch._C._dynamo import eval_frame
 
 from ..torch import _aten
 from ..torch._arguments import DTYPES
-from ..torch._operator import are_plain
+from ..torch._operator import are_plain, below_autograd
 from . import rules
 from .patches import Patches
 
@@ -58,7 +58,7 @@ def _serve(name: str, ours: _aten.Served, _: object, *operands: Tensor, **option
     if name in ("lu", "lu_factor") and a.is_cuda and a.is_complex() and a.ndim > 2:
         return "cuBLAS picks the pivots of a complex batch by another rule than LAPACK"
     check_errors = options.pop("check_errors", False)
-    results = _aten.below_autograd(ours.kernel, *operands, **options)
+    results = below_autograd(ours.kernel, *operands, **options)
     if check_errors and results[-1].any():
         return rules.NOT_FINITE
     # We give NaN where torch may give numbers, as for inf on the diagonal. A graph cannot wait to see that.

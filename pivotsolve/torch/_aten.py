@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from ._arguments import matrices, require_pivots, system
 from ._factors import Factor
@@ -17,11 +16,6 @@ from ._solves import FactorAndSolve, Inverse, Substitute
 from ._triangles import SolveTriangular
 
 aten = torch.ops.aten
-
-
-def below_autograd(kernel: Callable[..., Tensors], *operands: Tensor, **options: Any) -> Tensors:
-    with torch.no_grad(), forward_ad._set_fwd_grad_enabled(False):
-        return kernel(*operands, **options)
 
 
 def _solve(a: Tensor, b: Tensor, left: bool = True) -> Tensors:

@@ -103,8 +103,7 @@ class Operator:
 
     @classmethod
     def _on_device(cls, *arguments: Any) -> Any:
-        with torch.no_grad(), forward_ad._set_fwd_grad_enabled(False):
-            return _returned(cls.compute(*arguments))
+        return _returned(below_autograd(cls.compute, *arguments))
 
     @classmethod
     def _on_autograd(cls, *arguments: Any) -> Any:
@@ -120,7 +119,7 @@ class Operator:
             ):
                 return operator._dispatch(*arguments)
 
-        if not any(isinstance(x, Tensor) and _is_differentiated(x) for x in arguments):
+        if not any(isinstance(x, Tensor) and is_differentiated(x) for x in arguments):
             return _returned(below(cls, *arguments))
         with enable_single_level_autograd_function():
             return _returned(cls._record(*arguments, functools.partial(below, cls.stand_in or cls)))
@@ -173,6 +172,11 @@ def _autograd_function(operator: type[Operator], count: int) -> Callable[..., Te
     return record
 
 
+def below_autograd(kernel: Callable[..., Tensors], *arguments: Any, **options: Any) -> Tensors:
+    with torch.no_grad(), forward_ad._set_fwd_grad_enabled(False):
+        return kernel(*arguments, **options)
+
+
 def are_plain(arguments: tuple[Any, ...]) -> bool:
     """Whether the tensors are ordinary memory, and no compiler, tracer, mode or transform is watching."""
     if (
@@ -198,7 +202,7 @@ def is_recorded(arguments: tuple[Any, ...]) -> bool:
     return is_grad_enabled() and any(map(getattr, arguments, repeat("requires_grad"), repeat(False)))
 
 
-def _is_differentiated(x: Tensor) -> bool:
+def is_differentiated(x: Tensor) -> bool:
     # The level is named because compiled code enters forward mode without telling `forward_ad`.
     return (x.requires_grad and is_grad_enabled()) or forward_ad.unpack_dual(x, level=0).tangent is not None
 

@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._prims_common import can_safe_cast_to
-from torch.autograd import forward_ad
 
 from ._arguments import require_tensor
-from ._operator import Operator, Tensors, are_plain, is_recorded
+from ._operator import Operator, Tensors, are_plain, is_differentiated, is_recorded
 
 
 def run_into(out: Any, count: int, operator: type[Operator], *arguments: Any) -> Tensors:
@@ -31,7 +30,7 @@ def run_into(out: Any, count: int, operator: type[Operator], *arguments: Any) ->
         operator.write(results, *arguments)
         return results
 
-    if any(isinstance(x, Tensor) and _is_differentiated(x) for x in tensors):
+    if any(isinstance(x, Tensor) and is_differentiated(x) for x in tensors):
         raise RuntimeError("out= does not support automatic differentiation, but an argument requires grad")
     for x, (_, dtype) in zip(out, expected[:count], strict=True):
         if x.device != device or not can_safe_cast_to(cast_to=x.dtype, cast_from=dtype):
@@ -56,7 +55,3 @@ def _resized(x: Tensor, shape: torch.Size) -> Tensor:
             stacklevel=5,
         )
     return x.resize_(shape)
-
-
-def _is_differentiated(x: Tensor) -> bool:
-    return (x.requires_grad and torch.is_grad_enabled()) or forward_ad.unpack_dual(x).tangent is not None
