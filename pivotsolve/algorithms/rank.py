@@ -20,10 +20,10 @@ import numpy as np
 
 from ..runtime.plan import STATUS, Plan
 from ..runtime.source import Kernel, kernel
-from ..runtime.views import INT, DType, View, real_type
+from ..runtime.views import INT, DType, View
 from .blas.gemm import gemm
 from .blas.lacpy import rescale
-from .blas.lange import by_columns, column_norms
+from .blas.lange import by_columns, column_norms, column_peaks
 from .blas.trsm import trsm
 from .echelon import Form, by_entries, filled, take
 from .geequ import column_powers
@@ -48,8 +48,7 @@ def ceiling(a: View) -> float:
 def triangles_eliminated(plan: Plan, a: View) -> View:
     """Square matrices, with each regular lower triangle replaced by its diagonal. That is an exact
     echelon form, whereas row swaps can leave a pivot that passes for noise."""
-    above = plan.allocate(real_type(a.dtype), a.batch_count, 1, a.cols - 1)
-    column_norms(plan, plan.null(above.dtype), above, a.col_range(1), upper=True)
+    above = column_peaks(plan, a.col_range(1), upper=True)
     other, out = filled(plan, INT, a.batch_count, 1, 1), plan.allocate_like(a)
     by_entries(plan, _kernel("find_triangles", a.dtype), (a.batch_count, 1, a.cols), (other, a, above))
     by_entries(plan, _kernel("keep_diagonals", a.dtype), a.shape, (out, a, other))
@@ -58,10 +57,9 @@ def triangles_eliminated(plan: Plan, a: View) -> View:
 
 def as_given(plan: Plan, a: View, normalised: bool) -> dict[str, View]:
     """The powers that leave a as it is, or bring its largest entry to about 1. Reports NaN and inf."""
-    real, (batch_count, m, n) = real_type(a.dtype), a.shape
-    peaks, peak = plan.allocate(real, batch_count, 1, m), plan.allocate(real, batch_count, 1, 1)
-    column_norms(plan, plan.null(real), peaks, a.transposed(), check_finite=True)
-    column_norms(plan, plan.null(real), peak, peaks.transposed(), check_finite=True)
+    batch_count, m, n = a.shape
+    peaks = column_peaks(plan, a.transposed(), check_finite=True)
+    peak = column_peaks(plan, peaks.transposed(), check_finite=True)
     everywhere = peak._replace(cols=n, col_stride=0)
     cols = column_powers(plan, everywhere) if normalised else filled(plan, INT, batch_count, 1, n)
     return {"row_powers": filled(plan, INT, batch_count, 1, m), "col_powers": cols}

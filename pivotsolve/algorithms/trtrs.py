@@ -1,10 +1,10 @@
 """Solving with one triangle, and the checks of such a solve."""
 
 from ..runtime.plan import Plan
-from ..runtime.views import INT, View, real_type
+from ..runtime.views import INT, View
 from ..tuning.settings import settings_of
 from .blas.lacpy import compact
-from .blas.lange import column_norms
+from .blas.lange import column_peaks
 from .blas.trsm import allocate_solution, trsm
 from .checks import allocate_stats, backward_errors, check_factors, check_finite, invalidate, norms
 from .fused import substitution
@@ -50,14 +50,7 @@ def solve_filled(plan: Plan, t: View, b: View, lower: bool, check: bool, nan: bo
 
 def above_diagonal(plan: Plan, a: View) -> View:
     """The largest modulus above each member's diagonal."""
-    real = real_type(a.dtype)
-    peaks, largest = (
-        plan.allocate(real, a.batch_count, 1, a.cols - 1),
-        plan.allocate(real, a.batch_count, 1, 1),
-    )
-    column_norms(plan, plan.null(real), peaks, a.col_range(1), upper=True)
-    column_norms(plan, plan.null(real), largest, peaks.transposed())
-    return largest
+    return column_peaks(plan, column_peaks(plan, a.col_range(1), upper=True).transposed())
 
 
 def assess_lower(plan: Plan, t: View) -> dict[str, View]:

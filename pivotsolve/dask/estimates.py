@@ -10,7 +10,7 @@ from ..algorithms.checks import Stat, allocate_stats, norms
 from ..algorithms.gecon import SCHEDULE, Stage, advance
 from ..runtime.plan import Plan
 from ..runtime.stream import Stream
-from ..runtime.views import INT, Array, DType, View, real_type
+from ..runtime.views import INT, Array, DType, View
 from .blocks import column_norms, fetch, send
 from .graph import Graph, Key, Panel
 from .places import not_finite
@@ -47,8 +47,7 @@ def _scan(stream: Stream, panel: Array, start: int, dtype: DType) -> tuple[Array
 
 
 def _norms(plan: Plan, a: View) -> dict[str, View]:
-    peaks = plan.allocate(real_type(a.dtype), 1, 1, a.rows)
-    lange.column_norms(plan, plan.null(peaks.dtype), peaks, a.transposed())
+    peaks = lange.column_peaks(plan, a.transposed())
     return {"stats": norms(plan, a, allocate_stats(plan, a)), "peaks": peaks}
 
 

@@ -2,7 +2,7 @@
 
 from ...runtime.plan import MEMORY_COST, NULL, STATUS, Plan
 from ...runtime.source import kernel
-from ...runtime.views import View, ceil_div, power_of_two
+from ...runtime.views import View, ceil_div, power_of_two, real_type
 from ...tuning.settings import settings_of
 
 
@@ -32,3 +32,10 @@ def slices_for(plan: Plan, lines: int, length: int, most: int) -> int:
     """Work-items to share each of `lines` sums: enough to fill the device, with some terms for each."""
     wanted = ceil_div(2048 * plan.device.compute_units, max(lines, 1))
     return min(power_of_two(wanted), power_of_two(length // 8), most)
+
+
+def column_peaks(plan: Plan, a: View, check_finite: bool = False, upper: bool = False) -> View:
+    """A new row with the largest modulus in each column."""
+    peaks = plan.allocate(real_type(a.dtype), a.batch_count, 1, a.cols)
+    column_norms(plan, plan.null(peaks.dtype), peaks, a, check_finite=check_finite, upper=upper)
+    return peaks
