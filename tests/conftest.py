@@ -117,7 +117,6 @@ def planned(monkeypatch):
     assert stream_for(None).target.capabilities  # the device's first trials are none of them
     kind, launches = type(stream_for(None).context), []
     instantiate = kind.instantiate
-    assert stream_for(None).target.capabilities  # the trials that find them launch kernels too
 
     def noting(context, part):
         launches.extend(part)
