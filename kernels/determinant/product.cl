@@ -128,7 +128,6 @@ typedef struct {
     View lines;
     Factors f;
     long inverse;
-    long lift;  // no pivot stays under two to this power times EPSILON
 } AdjugateJob;
 
 // The adjugate is the solution for det(A) times the identity, whose rows are windows on a line of 2n - 1 entries.
@@ -140,7 +139,7 @@ KERNEL prepare_adjugate(global scalar *lines, global scalar *lu, global const in
     SHARED Product products[THREADS];
     int lanes = job.f.lanes, lane = ITEM % lanes;
     long member = (long)GROUP(job) * (THREADS / lanes) + ITEM / lanes;
-    real least = job.inverse ? 0 : ldexp((real)EPSILON, (int)job.lift);
+    real least = job.inverse ? 0 : (real)EPSILON / 256;
     Product product = multiply(lu, piv, row_powers, col_powers, job.f, member, least, products);
     if (lane == 0) products[ITEM] = product;
     barrier(CLK_LOCAL_MEM_FENCE);  // the whole product, to the other lanes

@@ -53,27 +53,11 @@ def of_factors(plan: Plan, lu: View, piv: View, *powers: View) -> dict[str, View
 
 def adjugate(plan: Plan, a: View, strategy: str, inverse: bool) -> dict[str, View]:
     """Returns as `x` the adjugate, at any rank; or the `inverse`, which is NaN where there is none."""
-    (lu, piv, powers), b = _prepare_adjugate(plan, a, strategy, inverse, lift=-8)
-    rows, cols = _apart(powers)
+    lu, piv, powers = _factor(plan, a, strategy, whole=True, fill=not inverse)
+    lines, (rows, cols) = plan.allocate(a.dtype, a.batch_count, 2 * a.rows - 1, 1), _apart(powers)
+    _on_pivots(plan, "prepare_adjugate", (lines,), (lu, piv, rows, cols), (), inverse)
+    b = windows(lines, a.batch_count)._replace(batch_stride=lines.batch_stride)
     return {"x": rescale(plan, getrs(plan, lu, piv, b), cols, rows, (-1, -1))}
-
-
-def near_adjugate(plan: Plan, a: View, strategy: str) -> dict[str, View]:
-    """The adjugate of a matrix next to a, whose rank is clearly full. It can neither vanish nor overflow.
-
-    Its entry (j, i) is `columns[j, i]`, and also `rows[i, j]`, over two to the `powers` (0, i) and (1, j).
-    The first is solved for by columns and the second by rows, so each has a small residual on its own side.
-    """
-    (lu, piv, powers), b = _prepare_adjugate(plan, a, strategy, inverse=False, lift=4)
-    return {"columns": getrs(plan, lu, piv, b), "rows": getrs(plan, lu, piv, b, trans=1), "powers": powers}
-
-
-def _prepare_adjugate(plan: Plan, a: View, strategy: str, inverse: bool, lift: int) -> tuple[Balanced, View]:
-    """Returns the factors and the right-hand sides. See the kernel of this name."""
-    lu, piv, powers = factors = _factor(plan, a, strategy, whole=True, fill=not inverse)
-    lines = plan.allocate(a.dtype, a.batch_count, 2 * a.rows - 1, 1)
-    _on_pivots(plan, "prepare_adjugate", (lines,), (lu, piv, *_apart(powers)), (), inverse, lift)
-    return factors, windows(lines, a.batch_count)._replace(batch_stride=lines.batch_stride)
 
 
 def _apart(powers: View) -> tuple[View, View]:

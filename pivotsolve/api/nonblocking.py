@@ -17,7 +17,7 @@ from ..arrays.outputs import Output
 from ..arrays.strided import Strided, broadcast_to
 from ..drivers.calls import perform
 from ..drivers.prepared import Call
-from ..runtime.views import INT, real_type
+from ..runtime.views import real_type
 from . import solvers
 from .banded import band_of, banded_call
 from .decompositions import lu_factor_call
@@ -89,11 +89,6 @@ def adjugate(a: Any, inverse: bool = False, *, out: Arrays = ()) -> Arrays:
     return perform(_adjugate_call, {"a": a}, None, None, out, inverse=inverse)[0]
 
 
-def near_adjugate(a: Any, *, out: Arrays = ()) -> Arrays:
-    """columns, rows and powers, as `algorithms.determinant.near_adjugate` has them. a is not empty."""
-    return perform(_near_adjugate_call, {"a": a}, None, None, out)[0]
-
-
 def _solve_call(a: Strided, b: Strided, strategy: str, *, keep: bool, base: int) -> Call:
     also = ("info", "lu", "piv") if keep else ("info",)
     return solvers.solve_call(a, b, strategy, check=False, errors="nan", also=also, pivot_base=base)
@@ -128,9 +123,3 @@ def _adjugate_call(a: Strided, strategy: str, *, inverse: bool) -> Call:
     return Call(
         determinant.adjugate, (strategy, inverse), (a.dtype,), {"x": Output(a.shape, a.dtype)}, wait=False
     )
-
-
-def _near_adjugate_call(a: Strided, strategy: str) -> Call:
-    like_a, powers = Output(a.shape, a.dtype), Output((*a.shape[:-2], 2, a.shape[-1]), INT)
-    results = {"columns": like_a, "rows": like_a, "powers": powers}
-    return Call(determinant.near_adjugate, (strategy,), (a.dtype,), results, wait=False)

@@ -11,7 +11,12 @@ from ._factors import product
 from ._lowering import Arrays
 
 _JAX = _adjugate.Framework(
-    jnp, lambda a: _ops.adjugate(a, inverse=False)[0], _ops.near_adjugate, product, lax.stop_gradient
+    jnp,
+    lambda a: _ops.adjugate(a, inverse=False)[0],
+    _ops.lu_factor,
+    lambda lu, piv, b, adjoint: _ops.lu_solve(lu, piv, b, trans=2 * adjoint)[0],
+    product,
+    lax.stop_gradient,
 )
 
 

@@ -22,10 +22,6 @@ def _determinants(a: Any) -> list[Member]:
     return [Member((), a.dtype, 1), Member((), real_type(np.dtype(a.dtype))), Member((), a.dtype, 1)]
 
 
-def _near_adjugates(a: Any) -> list[Member]:
-    return [Member(a.shape[-2:], a.dtype), Member(a.shape[-2:], a.dtype), Member((2, a.shape[-1]), INT)]
-
-
 solve = Operation(
     "solve",
     nonblocking.solve,
@@ -37,7 +33,6 @@ lu_factor = Operation("lu_factor", nonblocking.lu_factor, lambda a: [*_factors(a
 # Both give the sign, the log of the modulus and the value. Each differentiates only what its name returns.
 det, slogdet = (Operation(name, nonblocking.det, _determinants) for name in ("det", "slogdet"))
 adjugate = Operation("adjugate", nonblocking.adjugate, lambda a, inverse: [Member(a.shape[-2:], a.dtype)])
-near_adjugate = Operation("near_adjugate", nonblocking.near_adjugate, _near_adjugates)
 lu_solve = Operation("lu_solve", nonblocking.lu_solve, solver=True)
 solve_triangular = Operation("solve_triangular", nonblocking.solve_triangular, solver=True)
 # Takes (a, lu, piv, b), where the factors are constants that stand for a.

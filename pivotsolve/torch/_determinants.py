@@ -7,7 +7,10 @@ from torch import Tensor
 
 from .. import _adjugate
 from ..api import nonblocking
+from ._factors import Factor
 from ._operator import Operator, Results, Tensors, as_tensors, save
+from ._solves import Substitute
+from ._systems import LEFT
 
 
 class Det(Operator):
@@ -111,20 +114,11 @@ class Adjugate(Operator):
         return (-(x @ da @ x) if ctx.inverse else _adjugate.derivative(_TORCH, a, x, da),)
 
 
-class NearAdjugate(Operator):
-    """Only for constants."""
-
-    schema = "near_adjugate(Tensor a) -> (Tensor columns, Tensor rows, Tensor powers)"
-
-    @staticmethod
-    def compute(a: Tensor) -> Tensors:
-        return as_tensors(nonblocking.near_adjugate(a))
-
-    @staticmethod
-    def results(a: Tensor) -> Results:
-        return [(a.shape, a.dtype), (a.shape, a.dtype), ((*a.shape[:-2], 2, a.shape[-1]), torch.int32)]
-
-
 _TORCH = _adjugate.Framework(
-    torch, lambda a: Adjugate.run(a, False)[0], NearAdjugate.run, torch.matmul, torch.detach
+    torch,
+    lambda a: Adjugate.run(a, False)[0],
+    Factor.run,
+    lambda lu, piv, b, adjoint: Substitute.run(lu, piv, None, adjoint, b, LEFT)[0],
+    torch.matmul,
+    torch.detach,
 )

@@ -95,12 +95,22 @@ def test_the_gradient_at_every_rank_and_in_any_units(ours, dtype):
 
 @pytest.mark.parametrize(("n", "dtype", "mode"), [(2, np.float64, "jacrev"), (4, np.float32, "jacfwd")])
 def test_the_hessian_at_every_rank(ours, n, dtype, mode):
-    a = of_every_rank(n).astype(dtype)
+    a = np.tile(of_every_rank(n), (3, 1, 1)).astype(dtype)
+    random = np.random.default_rng(0)
+    a[:80] += (
+        random.standard_normal((80, n, n)) * 2.0 ** random.integers(-60, -20, (80, 1, 1)) * (a[:80] == 0)
+    )
     a[-1, :2, :2] = [[1, 2], [2, 4]]
     a[-2] = np.diag([1, 1e-20, 1, 1][:n])
     found = ours.each(getattr(ours, mode)(ours.jacrev(ours.det)), a)
     errors = abs(found - [rational.hessian(x) for x in a]).max((1, 2, 3, 4))
-    assert (errors <= 100 * np.finfo(dtype).eps * abs(a).max((1, 2)) ** (n - 2)).all()
+    assert (errors <= 100 * np.finfo(dtype).eps * abs(a).max((1, 2)) ** (n - 2) + 1e-36).all()
+
+
+def test_the_hessian_where_zeros_and_equal_rows_both_lower_the_rank(ours):
+    a = np.array([[0, 0, 2, 4, 0], [10, 4, 8, -4, 10], [-2, 0, -2, 0, -3], [0, 0, 2, 4, 0], [0, 0, 1, 2, 0]])
+    found = ours.each(ours.jacfwd(ours.jacrev(ours.det)), a[None] * 1.0)
+    assert_allclose(found[0], rational.hessian(a), atol=1e-11)
 
 
 def test_third_derivatives_are_right_or_at_a_low_rank_not_finite(ours):

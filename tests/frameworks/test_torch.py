@@ -415,7 +415,6 @@ def test_operators_describe_themselves_truly(random):
         operators.det: (a,),
         operators.slogdet: (a,),
         operators.adjugate: (a, False),
-        operators.near_adjugate: (a.detach(),),
     }.items():
         assert set(torch.library.opcheck(operator.default, arguments).values()) == {"SUCCESS"}
 
