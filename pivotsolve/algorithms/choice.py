@@ -53,7 +53,7 @@ def _explain(plan: Plan, a: View, way: Route) -> str:
     """Why "auto" takes this route."""
     settings, (batch_count, rows, cols) = settings_of(plan, a), a.shape
     if way.factoring == "small":
-        return f"a {rows} x {cols} matrix fits on chip"
+        return f"a matrix of {rows} x {cols} fits on chip"
     if way.factoring == "medium":
         return f"one work-group takes a {rows} x {cols} matrix from start to finish"
     if way.strategy == "workgroup" and rows <= settings.solo_rows:

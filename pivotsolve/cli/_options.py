@@ -31,7 +31,9 @@ class PageOrder(StrEnum):
 
 Matrix = Annotated[
     Path,
-    typer.Argument(metavar="A", help="Matrix Market, .npy, .npz, .mat, CSV or text.", show_default=False),
+    typer.Argument(
+        metavar="A", help="Matrix Market, Harwell-Boeing, .npy, .npz, .mat, CSV or text.", show_default=False
+    ),
 ]
 Single = Annotated[bool, typer.Option("--single", help="Convert A to single precision.")]
 Device = Annotated[
@@ -54,7 +56,9 @@ Decimal = Annotated[
 Header = Annotated[
     bool | None,
     typer.Option(
-        "--header/--no-header", help="Whether text files start with a header.", rich_help_panel=_READING
+        "--header/--no-header",
+        help="Whether the first line of text files is a header or the size, and not a row.",
+        rich_help_panel=_READING,
     ),
 ]
 RowLabels = Annotated[
@@ -70,5 +74,5 @@ Pages = Annotated[
     typer.Option(help="Which axis of a .mat file's array counts its matrices.", rich_help_panel=_READING),
 ]
 Tolerance = Annotated[
-    float | None, typer.Option(help="A pivot must be larger than this. Default: its own rounding error.")
+    float | None, typer.Option(help="A pivot must be larger than this. Default: what rounding could leave.")
 ]

@@ -40,7 +40,11 @@ def solve(
     ] = False,
     tol: options.Tolerance = None,
     precision: Annotated[
-        Precision | None, typer.Option(help="mixed factors in single and refines. Default: the files' own.")
+        Precision | None,
+        typer.Option(
+            help="single and double convert the input. mixed factors in single and refines. "
+            "Default: the files' own, with mixed where the card gains from it."
+        ),
     ] = None,
     strategy: options.Strategy = None,
     device: options.Device = None,
