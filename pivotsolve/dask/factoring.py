@@ -6,6 +6,10 @@
 
 A panel waits only for its own updates, so it is factored while the panels after it are still being
 updated. Later swaps reach L once, at the end.
+
+With i of p panels left, each w columns wide, factoring one moves i w² entries to the device and back, and
+each of its i - 1 updates sends two such panels and fetches one. That adds up to n² (p + 1) entries. The
+substitution moves about n² more, and the checks 7.5 n². Each worker receives up to n² / 2 entries of L.
 """
 
 from collections.abc import Sequence

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 LAUNCHES_KEPT, ENTRY_WEIGHT = 100_000, 25  # an entry of a cache counts as so many launches, beside its own
 LARGEST_SCRATCH = 2**21  # bytes of workspace that a call which waits borrows from its stream
+# Under CUDA a status in pinned host memory saves the launch that would fetch it, but atomics are slow there.
 FEW_REPORTERS, FEW_COUNTERS = 2**21, 2**16  # work-items that may store to a status on the host, or add to it
 
 Builder: TypeAlias = Callable[..., Mapping[str, View] | View | None]  # a lone view is named "x"
