@@ -11,7 +11,7 @@ from ..runtime.plan import MEMORY_COST, STATUS, WORK_PER_UNIT, Field, Plan
 from ..runtime.source import kernel
 from ..runtime.views import INT, DType, View, ceil_div, contiguous, power_of_two, real_type
 from ..tuning.settings import Settings, settings_of
-from .checks import TINY, Stat, allocate_stats, invalidate, judge_residual, record_largest
+from .checks import MACROS, TINY, Stat, allocate_stats, invalidate, judge_residual, record_largest
 from .gecon import SCHEDULE, Stage, advance
 
 
@@ -25,6 +25,9 @@ class Band(NamedTuple):
         """The matrices that lie in SciPy's band storage, where a[i, j] is ab[above + i - j, j]."""
         top = ab.row_range(self.above)
         return top._replace(rows=ab.cols, col_stride=ab.col_stride - ab.row_stride)
+
+    def within(self, n: int) -> "Band":
+        return Band(min(self.below, n - 1), min(self.above, n - 1))
 
     def diagonals(self, n: int) -> list[tuple[int, int, int]]:
         """For each row of that storage: the row and the column where its diagonal starts, and its length."""
@@ -72,7 +75,7 @@ class Band(NamedTuple):
         return {"matrix": scaled, "row_powers": rows, "col_powers": cols}
 
     def _system(self, a: View, trans: int = 0) -> "System":
-        below, above = (min(count, a.rows - 1) for count in self)
+        below, above = self.within(a.rows)
         if trans:
             return System(a.transposed(), a.rows, above, below, trans == 2)
         return System(a, a.rows, below, above, False)
@@ -80,18 +83,25 @@ class Band(NamedTuple):
     def _assessed(self, plan: Plan, a: View, info: View, pivots: View) -> dict[str, View]:
         """The outputs of `gesvx.factor`. The matrix stands for its factors, and the pivots for all of U."""
         stats = allocate_stats(plan, a)
+        record_largest(plan, pivots, stats, Stat.LARGEST_IN_U)
+        if max(self) <= 1 and not _gains_from_merging(settings_of(plan, a), a.batch_count, a.rows, 2, True):
+            _tridiagonal_rcond(plan, self._system(a), stats, info)
+        else:
+            self._estimate(plan, a, stats, info)
+        no_swaps = info.row_range(0, 0)
+        return {"lu": a, "piv": no_swaps, "order": no_swaps, "info": info, "stats": stats}
+
+    def _estimate(self, plan: Plan, a: View, stats: View, info: View) -> None:
+        """Fills in the sizes of a, and rcond."""
         columns = plan.allocate(stats.dtype, a.batch_count, 2, a.cols)
         _by_lines(plan, "band_norms", self._system(a), [columns], status=(STATUS,))
         record_largest(plan, columns, stats, Stat.NORM)
-        record_largest(plan, pivots, stats, Stat.LARGEST_IN_U)
         probes, solved = (plan.allocate(a.dtype, a.batch_count, 2, a.rows).transposed() for _ in range(2))
         for stage, count, trans in SCHEDULE:
             advance(plan, probes, stats, info, stage)
             _solve(plan, self._system(a, trans), probes.col_range(0, count), solved, plan.null(INT))
             probes, solved = solved, probes
         advance(plan, probes, stats, info, Stage.FINISH)
-        no_swaps = info.row_range(0, 0)
-        return {"lu": a, "piv": no_swaps, "order": no_swaps, "info": info, "stats": stats}
 
 
 class System(NamedTuple):
@@ -161,6 +171,12 @@ def _scratch(plan: Plan, name: str, dtype: DType, count: int, rows: int, cols: i
     return contiguous(plan.reuse(name, dtype, count * rows, cols).data, dtype, count, rows, cols)
 
 
+def _notes(plan: Plan, dtype: DType, systems: int, runs: int) -> View:
+    """Three numbers for each run of a tridiagonal system. Those of neighbouring systems lie side by side."""
+    data = _scratch(plan, "notes", dtype, runs, 3, systems).data
+    return View(data, 0, dtype, systems, runs, 3, 1, 3 * systems, systems)
+
+
 def _to_fill(settings: Settings, count: int) -> int:
     """The work-items for each of so many tasks at which the device is about full."""
     return power_of_two(ceil_div(512 * settings.resident, count))
@@ -175,8 +191,7 @@ def _tridiagonal(plan: Plan, a: System, b: View, x: View, info: View, largest: V
     count = b.batch_count if by_members else b.cols
     wanted = min(_to_fill(settings, systems), power_of_two(ceil_div(a.n, run)), 16)
     lanes = min(max(wanted, threads // power_of_two(count)), threads)
-    notes = _scratch(plan, "notes", b.dtype, (a.n - 1) // (lanes * run) * lanes, 3, systems)
-    notes = View(notes.data, 0, b.dtype, systems, notes.batch_count, 3, 1, 3 * systems, systems)
+    notes = _notes(plan, b.dtype, systems, (a.n - 1) // (lanes * run) * lanes)
     matrix, *sides = (view._replace(batch_stride=step) for view, step in zip(views, inner, strict=True))
     plan.launch(
         kernel("banded/tridiagonal", b.dtype, threads, RUN=run, TINY=TINY, PTX=settings.ptx),
@@ -185,6 +200,16 @@ def _tridiagonal(plan: Plan, a: System, b: View, x: View, info: View, largest: V
         (a._replace(view=matrix).job, sides, notes, info, largest, outer, count, by_members, lanes),
         work=9 * a.n * MEMORY_COST * threads // lanes,
     )
+
+
+def _tridiagonal_rcond(plan: Plan, a: System, stats: View, info: View) -> None:
+    settings, dtype, count = settings_of(plan, a.view), a.view.dtype, a.view.batch_count
+    threads, run = min(settings.threads, 32), 4 if dtype.kind == "c" else 8
+    notes = _notes(plan, dtype, count, ceil_div(a.n, run))
+    function = kernel("banded/tridiagonal_rcond", dtype, threads, RUN=run, PTX=settings.ptx, **MACROS)
+    views, work = (notes, stats, info), 9 * a.n * MEMORY_COST * threads
+    plan.counts = True
+    plan.launch(function, ceil_div(count, threads), (a.view, *views, STATUS), count, a.job, views, work=work)
 
 
 def _teams(

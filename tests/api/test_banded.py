@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from contextlib import nullcontext
+from itertools import product
 
 import cards
 import numpy as np
@@ -19,6 +21,8 @@ from pivotsolve.algorithms import gbsv
 from pivotsolve.algorithms.gbsv import Band
 from pivotsolve.algorithms.gesvx import Solving, solve_stored_band
 from pivotsolve.api import nonblocking
+from pivotsolve.arrays.layouts import download, upload
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_solves, random_matrix
 from pivotsolve.tuning.settings import override
 
@@ -204,6 +208,23 @@ def test_the_condition_is_estimated(way, l, u):
         ps.solve_banded((l, u), ab, np.ones(30))
     rcond = float(re.search(r"rcond = (\S+),", str(caught[0].message))[1])
     assert 0.99 < rcond * np.linalg.cond(dense(l, u, ab[1]), 1) < 3
+
+
+@pytest.mark.parametrize(
+    ("kernels", "dtype"), [*product([nullcontext], DTYPES), (portable_kernels, np.float64)]
+)
+def test_a_tridiagonal_rcond_is_exact(kernels, dtype):
+    """With zeros on each diagonal, and at both ends of the range."""
+    ab, limits, stream = random_band(1, 1, 14, (6,), dtype), np.finfo(dtype), stream_for(None)
+    ab[1, 1] = ab[2, 0, 5] = ab[3, 2, 8] = ab[4, 1, 0] = 0
+    a = dense(1, 1, ab).astype(complex)
+    for scale in (1, limits.tiny * 2**12, 2.0 ** (limits.maxexp - 5)):
+        with kernels():
+            found = stream.run(Band(1, 1).factor, [Band(1, 1).matrix(upload(stream, ab * scale, ab.dtype))])
+            norm, largest, rcond, _ = download(stream, found["stats"])[:, 0].T
+        assert_allclose(norm / scale, np.linalg.norm(a, 1, axis=(1, 2)), rtol=1e-5)
+        assert_allclose(largest / scale, abs(a).max(axis=(1, 2)), rtol=1e-5)
+        assert_allclose(rcond, 1 / np.linalg.cond(a, 1).real, rtol=1e4 * limits.eps)
 
 
 def test_batches_broadcast_and_any_strides_serve():
