@@ -246,6 +246,10 @@ def the_rest(device: ps.Device, dtype: DType) -> None:
         report = ps.solve_report(spoilt, b, strategy=strategy, device=device)
         assert report.ok.tolist() == [True, False, False]
     assert np.isnan(ps.inv(spoilt, errors="nan", device=device)[1:]).all()
+    with mock.patch("pivotsolve.drivers.members.FEW_ENTRIES", 0):  # the repair gathers two members
+        for assume_a in (None, "tridiagonal"):
+            x = ps.solve(spoilt, b, assume_a=assume_a, errors="nan", device=device)
+            assert np.isnan(x).any(axis=(1, 2)).tolist() == [False, True, True]
 
 
 def main(cache: str) -> int:

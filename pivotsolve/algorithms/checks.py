@@ -98,7 +98,7 @@ def judge_residual(
     threads, slices, groups, work = by_columns(plan, x)
     function = kernel("checks/backward_error", x.dtype, threads, **MACROS)
     plan.launch(function, groups, (*views, STATUS), views, x.shape, slices, work=3 * work)
-    return {"errors": errors, "measures": measures, "residual": residual}
+    return {"errors": errors, "scores": found[1], "measures": measures, "residual": residual}
 
 
 def judge_last_pivot(plan: Plan, lu: View, info: View) -> None:

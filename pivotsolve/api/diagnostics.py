@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, cast
 
 import numpy as np
 
+from ..algorithms import members
 from ..algorithms.checks import Stat, error_limit
 from ..algorithms.geequ import VOID_POWER, column_powers
 from ..arrays.kinds import ResultT
@@ -14,7 +15,10 @@ from ..arrays.operands import Operand
 from ..arrays.placement import place
 from ..arrays.strided import Strided
 from ..drivers.calls import Findings
+from ..drivers.members import select
 from ..errors import warn
+from ..runtime.plan import Plan
+from ..runtime.stream import Stream
 from ..runtime.views import INT, Array, DType, Shape, View, real_type
 
 
@@ -82,31 +86,54 @@ def judge(shape: Shape, nan: bool, check_finite: bool, findings: Findings, **ope
 
 def complaint(shape: Shape, nan: bool, check_finite: bool, findings: Findings, **operands: Operand) -> str:
     """Raise what a solve with matrices of this shape calls for, or else return its warning, or nothing."""
-    status, batch, n = findings.status, shape[:-2], shape[-1]
+    (stream, result), status, batch, n = findings, findings.status, shape[:-2], shape[-1]
+    figures = [result.arrays.get(name) for name in ("info", "stats", "errors")]
     if status.bad_pivot:
         raise bad_pivots(n)
     if nan:
         if not (status.ill_conditioned or status.inaccurate):
             return ""
-        worst = np.where(np.isnan(worst := findings.get("errors")), 0, worst).max(axis=-1)
-        return doubts(without_void(findings.get("info"), findings.get("stats")), worst, batch, n)
+        numbers, (info, stats, errors) = doubtful(stream, n, *figures)
+        worst = np.where(np.isnan(errors), 0, errors).max(axis=-1)
+        return doubts(without_void(info, stats), worst, batch, n, numbers)
     if status.not_finite and check_finite:
         raise not_finite(**operands)
     if status.singular:
-        raise singular(findings.get("info"), batch)
-    if (
-        status.ill_conditioned
-        and not status.inaccurate
-        and isinstance(stats := findings.result["stats"], View)
-    ):
-        member = status.first_ill_conditioned ^ 0xFFFFFFFF  # a large batch is spared the download
-        row = stats._replace(batch_count=1, offset=stats.offset + member * stats.batch_stride)
-        return ill_conditioned_member(
-            download(findings.stream, row)[0, 0], member, status.ill_conditioned, batch
-        )
+        numbers, (info,) = doubtful(stream, n, result["info"])
+        raise singular(info, batch, numbers)
+    if status.ill_conditioned and not status.inaccurate and isinstance(view := result["stats"], View):
+        member = status.first_ill_conditioned ^ 0xFFFFFFFF  # common in single precision, so spared the search
+        row = view._replace(batch_count=1, offset=view.offset + member * view.batch_stride)
+        return _ill_conditioned(download(stream, row)[0, 0], *_named(member, status.ill_conditioned, batch))
     if status.ill_conditioned or status.inaccurate:
-        return doubts(findings.get("stats"), findings.get("errors").max(axis=-1), batch, n)
+        numbers, (_, stats, errors) = doubtful(stream, n, *figures)
+        return doubts(stats, errors.max(axis=-1), batch, n, numbers)
     return ""
+
+
+def doubtful(stream: Stream, n: int, *figures: Any) -> tuple[Array | None, list[Array]]:
+    """Downloads `info`, and perhaps `stats` and `errors`, of at least the members that they speak against.
+
+    Also returns those members' numbers, or None if they are the whole batch.
+    """
+    chosen, entries = None, sum(x.shape[2] for x in figures)
+    if all(isinstance(x, View) for x in figures):
+        chosen = select(
+            stream,
+            figures[0].batch_count,
+            entries,
+            lambda: stream.compute(_flag, [*figures, None, None][:3], n),
+        )
+    if chosen:
+        figures = tuple(chosen.gather(stream, {str(i): x for i, x in enumerate(figures)}).values())
+    return chosen.numbers if chosen else None, [download(stream, x) for x in figures]
+
+
+def _flag(plan: Plan, info: View, stats: View | None, errors: View | None, n: int) -> View:
+    if not stats:
+        return members.flag(plan, info)
+    rcond, eps = stats.col_range(Stat.RCOND), float(np.finfo(stats.dtype).eps)
+    return members.flag(plan, info, errors, rcond, error_limit(stats.dtype, n), eps)
 
 
 def warn_numerical(message: str) -> None:
@@ -117,10 +144,10 @@ def warn_numerical(message: str) -> None:
         warn(message, LinAlgWarning)
 
 
-def first_member(flagged: Array, batch: Shape) -> tuple[int, str, str]:
-    """The first flagged member's number, its name, and a remark on the others."""
-    found = np.flatnonzero(flagged)
-    return int(found[0]), *_named(int(found[0]), len(found), batch)
+def first_member(flagged: Array, batch: Shape, numbers: Array | None = None) -> tuple[int, str, str]:
+    """The first flagged member's place, its name, and a remark on the others. `doubtful` gives `numbers`."""
+    first = int((found := np.flatnonzero(flagged))[0])
+    return first, *_named(first if numbers is None else int(numbers[first]), len(found), batch)
 
 
 def _named(member: int, count: int, batch: Shape) -> tuple[str, str]:
@@ -129,8 +156,8 @@ def _named(member: int, count: int, batch: Shape) -> tuple[str, str]:
     return name, f" The same goes for {count - 1} more." if count > 1 else ""
 
 
-def zero_pivot(info: Array, batch: Shape) -> str:
-    member, name, others = first_member(info, batch)
+def zero_pivot(info: Array, batch: Shape, numbers: Array | None = None) -> str:
+    member, name, others = first_member(info, batch, numbers)
     number = int(info.flat[member])
     return (
         f"A singular matrix detected: {name} has a pivot of exactly zero in column {number - 1} "
@@ -138,13 +165,13 @@ def zero_pivot(info: Array, batch: Shape) -> str:
     )
 
 
-def singular(info: Array, batch: Shape) -> np.linalg.LinAlgError:
+def singular(info: Array, batch: Shape, numbers: Array | None = None) -> np.linalg.LinAlgError:
     advice = (
         'errors="nan" and solve_report solve the other members'
-        if info.size > 1
+        if math.prod(batch) > 1
         else "scipy.linalg.lstsq gives a least-squares solution"
     )
-    return np.linalg.LinAlgError(f"{zero_pivot(info, batch)} {advice}.")
+    return np.linalg.LinAlgError(f"{zero_pivot(info, batch, numbers)} {advice}.")
 
 
 def bad_pivots(n: int) -> ValueError:
@@ -193,18 +220,16 @@ def growth_of(stats: Array) -> Array:
         return np.where(largest == 0, 1, stats[..., Stat.LARGEST_IN_U] / largest)
 
 
-def ill_conditioned(stats: Array, batch: Shape) -> str:
+def ill_conditioned(stats: Array, batch: Shape, numbers: Array | None = None) -> str:
     """The warning for rows of statistics that hold an rcond below ε; else empty."""
     rcond = stats[..., Stat.RCOND]
     if not (flagged := rcond < np.finfo(stats.dtype).eps).any():
         return ""
-    member = int(flagged.argmax())
-    return ill_conditioned_member(stats.reshape(-1, len(Stat))[member], member, int(flagged.sum()), batch)
+    member, name, others = first_member(flagged, batch, numbers)
+    return _ill_conditioned(stats.reshape(-1, len(Stat))[member], name, others)
 
 
-def ill_conditioned_member(row: Array, member: int, count: int, batch: Shape) -> str:
-    """The same, given the first such member, its figures, and how many there are."""
-    name, others = _named(member, count, batch)
+def _ill_conditioned(row: Array, name: str, others: str) -> str:
     finite = np.isfinite(row).tolist()
     cause = ""
     if not finite[Stat.LARGEST_IN_A]:
@@ -224,15 +249,16 @@ def without_void(info: Array, stats: Array) -> Array:
     return np.where((info != 0) | ~np.isfinite(stats[..., Stat.LARGEST_IN_A, None]), 1, stats)
 
 
-def doubts(stats: Array, errors: Array, batch: Shape, n: int) -> str:
+def doubts(stats: Array, errors: Array, batch: Shape, n: int, numbers: Array | None = None) -> str:
     """All that is to be said against a checked solution, given each member's worst backward error."""
-    return " ".join(filter(None, [ill_conditioned(stats, batch), inaccurate(errors, stats, batch, n)]))
+    found = ill_conditioned(stats, batch, numbers), inaccurate(errors, stats, batch, n, numbers)
+    return " ".join(filter(None, found))
 
 
-def inaccurate(errors: Array, stats: Array, batch: Shape, n: int) -> str:
+def inaccurate(errors: Array, stats: Array, batch: Shape, n: int, numbers: Array | None) -> str:
     if not (flagged := ~(errors < error_limit(stats.dtype, n))).any():
         return ""
-    member, name, others = first_member(flagged, batch)
+    member, name, others = first_member(flagged, batch, numbers)
     error, growth = errors.flat[member], growth_of(stats).flat[member]
     if not growth <= n:
         cause = (

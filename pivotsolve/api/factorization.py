@@ -302,10 +302,11 @@ class Factorization:
         (*batch, m, n), layouts = self.shape, factors.layouts if factors else (None,) * 6
         need_repair, warning = bool(factors and factors.need_repair(self._nan)), ""
         if factors and self._check and m == n:
-            stats = diagnostics.without_void(download(factors.stream, factors.info), factors.statistics())
-            warning = diagnostics.ill_conditioned(stats, tuple(batch))
-            if not factors.matrix:
-                warning = warning or diagnostics.unstable(stats, tuple(batch), n)
+            numbers, figures = diagnostics.doubtful(factors.stream, n, factors.info, factors.assessed())
+            warning = diagnostics.ill_conditioned(diagnostics.without_void(*figures), tuple(batch), numbers)
+            if not (factors.matrix or warning):
+                stats = diagnostics.without_void(download(factors.stream, factors.info), factors.statistics())
+                warning = diagnostics.unstable(stats, tuple(batch), n)
         self._warning = warning
         # One attribute, so that no other thread pairs old factors with the call prepared for new ones.
         self._in_use = factors, _kind(self.shape, self.dtype, self._check, self._nan, need_repair, layouts)

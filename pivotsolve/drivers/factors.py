@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..algorithms import gesvx, trtrs
+from ..algorithms import gesvx, members, trtrs
 from ..algorithms.blas.lacpy import converted
 from ..algorithms.checks import Stat, is_regular
 from ..algorithms.gbsv import Band
@@ -17,6 +17,9 @@ from ..arrays.layouts import download
 from ..runtime.stream import Result, Stream, in_slots
 from ..runtime.views import Array, DType, View, is_double, real_type
 from .factoring import run_panels
+from .members import Members, select
+
+ARRAYS = ("lu", "piv", "info", "stats", "order", "matrix", "row_powers", "col_powers", "given")
 
 
 class Triangles(NamedTuple):
@@ -52,6 +55,7 @@ class Factors:
     def __post_init__(self) -> None:
         self.order = self.order or self.stream.compute(row_order, [self.piv], self.lu.rows)
         self._promoted: dict[DType, Factors] = {}
+        self._last_part: tuple[Members, Factors] | None = None
         self.steps = gesvx.steps_for(self.band)
         scaling = self.row_powers, self.col_powers
         self.views = self.lu, self.piv, self.order, self.info, self.stats, self.matrix, *scaling
@@ -66,6 +70,20 @@ class Factors:
         factors.may_be_lower = bool(result.status.inaccurate)
         return factors
 
+    @property
+    def arrays(self) -> dict[str, View]:
+        return {name: view for name in ARRAYS if (view := getattr(self, name))}
+
+    def part(self, chosen: Members | None) -> "Factors":
+        """Those of some members, or of all. The last part is kept, and so are its other factors."""
+        if not chosen:
+            return self
+        if not (last := self._last_part) or not np.array_equal(last[0].numbers, chosen.numbers):
+            views: dict[str, Any] = chosen.gather(self.stream, self.arrays, self.band)
+            self.stream.queue.finish()  # a solve may use them on another stream
+            self._last_part = last = chosen, replace(self, **views)
+        return last[1]
+
     def need_repair(self, nan: bool) -> bool:
         """Whether every solve is repaired, whatever its residual. With `nan`, solves go on beside singular
         members, which must not slow them down."""
@@ -77,11 +95,14 @@ class Factors:
     @cached_property
     def _may_be_regular(self) -> bool:
         """Whether some member's zero pivot may be due to its units."""
+        stream, (count, n, _) = self.stream, self.lu.shape
         try:
-            regular = is_regular(self._scaled_otherwise().statistics(), self.lu.rows)
+            chosen = select(stream, count, n * n, lambda: stream.compute(members.flag, [self.info]))
+            part = self.part(chosen)
+            regular = is_regular(part._scaled_otherwise().statistics(), n)
         except MemoryError:
             return True
-        return bool((regular & (download(self.stream, self.info) != 0)).any())
+        return bool((regular & (download(stream, part.info) != 0)).any())
 
     @property
     def is_mixed(self) -> bool:
@@ -89,11 +110,14 @@ class Factors:
         return self.matrix is not None and self.matrix.dtype != self.lu.dtype
 
     def statistics(self) -> Array:
+        return download(self.stream, self.assessed())
+
+    def assessed(self) -> View:
         """A row of `Stat` for each member. rcond is estimated when it is first needed."""
         if not self.estimated:
             self.stream.run(assess, (self.lu, self.info, self.stats))
             self.estimated = True
-        return download(self.stream, self.stats)
+        return self.stats
 
     def promoted(self, dtype: DType) -> "Factors":
         """For a b of this dtype. Single-precision factors stay so, and are then mixed, unless their rcond

@@ -9,28 +9,88 @@ Row swaps cost a lower triangle digits that no residual shows: see kernels/check
 
 Pivots may have been chosen by the equations' units, or numbers may have underflowed, which equilibration
 cures. It can also hide an equation that the matrix as given shows, so that step goes both ways.
+
+Of a large batch, only the members that need it go through these steps.
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
-from ..algorithms import geequ
+from ..algorithms import geequ, members
 from ..algorithms.checks import Stat, error_limit, invalidate, is_regular
-from ..algorithms.trtrs import trtrs
+from ..algorithms.gbsv import Band
+from ..algorithms.gesvx import steps_for
+from ..algorithms.trtrs import above_diagonal, trtrs
 from ..arrays.layouts import download, upload
+from ..runtime.plan import Plan
 from ..runtime.status import Status
 from ..runtime.stream import Result, Stream
 from ..runtime.views import INT, Array, View
 from .factors import Factors
+from .members import Members, select
 from .refinement import Solution, measure, refine, take_columns
 
 Refine = Callable[[Stream, Factors, View, View | None, int, float], Solution]
 PER_COLUMN = ("x", "errors", "refinements")  # the arrays of a result that have a column for each of b's
 
 
-def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int, nan: bool) -> Result:
+def repair(
+    stream: Stream,
+    system: Mapping[str, View],
+    factors_of: Callable[[Members | None], Factors],
+    band: Band | None,
+    b: View,
+    x: View,
+    trans: int,
+    nan: bool,
+) -> Result:
+    """`repair_all`, for the members that it would change or that have no solution.
+
+    `system` has the arrays of `Factors`, but need not have the factors themselves.
+    """
+    found = {"x": x, "info": system["info"], "stats": system["stats"]}
+
+    def flag() -> View:
+        views = [system.get(name) for name in ("matrix", "stats", "info", "row_powers", "col_powers")]
+        found.update(stream.run(_survey, (*views, b, x), trans, band).arrays)
+        return found.pop("flags")
+
+    width = sum(band.within(b.rows)) + 1 if band else b.rows
+    if not (chosen := select(stream, b.batch_count, b.rows * (width + b.cols), flag)):
+        return repair_all(stream, factors_of(None), b, x, trans, nan)
+    sides = chosen.gather(stream, {"b": b, "x": x})
+    result = repair_all(stream, factors_of(chosen), sides["b"], sides["x"], trans, nan)
+    refinements = np.zeros(found["errors"].shape, INT)
+    refinements[chosen.numbers] = result["refinements"]
+    result.arrays = {**chosen.scatter(stream, found, result.arrays), "refinements": refinements}
+    return result
+
+
+def _survey(plan: Plan, *arguments: Any) -> dict[str, View]:
+    """Returns the `errors` as `refined` would measure them, and the `flags` of the members to repair."""
+    matrix, stats, info, row_powers, col_powers, b, x, trans, band = arguments
+    if row_powers:
+        of_equations, of_unknowns = (row_powers, col_powers)[:: -1 if trans else 1]
+        b, b_powers = geequ.scale_right_sides(plan, b, of_equations).values()
+        x = geequ.scale_solution(plan, x, of_unknowns, b_powers)
+    measured = steps_for(band).measure(plan, matrix, stats, info, b, x, trans, bool(row_powers))
+    above = None if band or b.rows == 1 else above_diagonal(plan, matrix)
+    limits = _failing_score(b, bool(row_powers)), float(np.finfo(b.dtype).smallest_subnormal)
+    return {
+        "errors": measured["errors"],
+        "flags": members.flag(plan, info, measured["scores"], above, *limits),
+    }
+
+
+def _failing_score(b: View, scaled: bool) -> float:
+    """From which a column fails its plan's checks."""
+    return error_limit(b.dtype, b.rows) if scaled else 1
+
+
+def repair_all(stream: Stream, factors: Factors, b: View, x: View | None, trans: int, nan: bool) -> Result:
     """Improve x, or without one find it. No column comes out worse than it went in.
 
     Returns the arrays `PER_COLUMN`, and `info` and `stats` of the factors that served each member. The status
@@ -39,8 +99,7 @@ def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
     info, stats = download(stream, factors.info), factors.statistics()
     finite = download(stream, stream.compute(geequ.column_powers, [b])) != geequ.VOID_POWER
     finite &= np.isfinite(stats[..., Stat.LARGEST_IN_A, None])
-    # A column that passed its plan's checks is left alone. Without scaling, those fail from a score of 1.
-    least = 0 if not x else error_limit(b.dtype, b.rows) if factors.row_powers else 1
+    least = _failing_score(b, bool(factors.row_powers)) if x else 0  # a column that passed is left alone
     solution = refined(stream, factors, b, x, trans, least)
     passed = solution.passed(least)
     if triangles := factors.triangles:
@@ -53,7 +112,7 @@ def repair(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
     cut_short = False
     if (failed := finite & ~passed).any():
         if factors.is_mixed:
-            return repair(stream, factors.in_full_precision(), b, None, trans, nan)
+            return repair_all(stream, factors.in_full_precision(), b, None, trans, nan)
         try:
             other = factors.otherwise_scaled
             regular = (info != 0) & is_regular(other_stats := other.statistics(), b.rows)

@@ -1,6 +1,7 @@
 """What follows the plan of a solve, with new factors or with kept ones."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from ..runtime.views import INT, View
 from . import mixed
 from .factoring import run_panels
 from .factors import Factors, factor
-from .repair import repair
+from .members import Members
+from .repair import repair, repair_all
 
 
 def after_gesvx(
@@ -36,8 +38,10 @@ def after_gesvx(
         status = result.status = status._replace(inaccurate=full.status.inaccurate)
     if status.inaccurate or status.singular:
         try:
-            factors = _factors_of(stream, strategy, result, options)
-            repaired = repair(stream, factors, arrays["b"], arrays["x"], 0, options.nan)
+            factors_of = functools.partial(_factors_of, stream, strategy, result, options)
+            repaired = repair(
+                stream, arrays, factors_of, options.band, arrays["b"], arrays["x"], 0, options.nan
+            )
             repaired.status = repaired.status._replace(not_finite=status.not_finite)
             return repaired
         except MemoryError:
@@ -53,7 +57,10 @@ def after_substituting(
     """Returns the same, for factors that have their matrix. Those in mixed precision have had no plan."""
     if (x := result.arrays.get("x")) and not (factors.need_repair(nan) or result.status.inaccurate):
         return _unrepaired(result, factors.info, factors.stats)
-    return repair(stream, factors.promoted(b.dtype), b, x, trans, nan)
+    factors = factors.promoted(b.dtype)
+    if not x:
+        return repair_all(stream, factors, b, None, trans, nan)
+    return repair(stream, factors.arrays, factors.part, factors.band, b, x, trans, nan)
 
 
 def _unrepaired(result: Result, info: View, stats: View) -> Result:
@@ -72,9 +79,13 @@ def _in_mixed_precision(stream: Stream, strategy: str, result: Result) -> Result
     return Result(arrays | {"info": factors.info, "stats": factors.stats}, CLEAR, result.strategies)
 
 
-def _factors_of(stream: Stream, strategy: str, result: Result, options: Solving) -> Factors:
+def _factors_of(
+    stream: Stream, strategy: str, result: Result, options: Solving, chosen: Members | None
+) -> Factors:
     """The kernels that solve in one launch leave no factors, so then the matrix is factored again."""
     arrays = {name: view for name, view in result.arrays.items() if name not in ("x", "b", "errors")}
+    if chosen:
+        arrays = chosen.gather(stream, arrays, options.band)
     if "piv" not in arrays:
         again = factor(stream, arrays["matrix"], strategy, Keeping(estimate=False))
         arrays |= {"lu": again.lu, "piv": again.piv}

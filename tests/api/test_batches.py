@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
+from bands import stored
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
@@ -12,6 +13,8 @@ from scipy.linalg import LinAlgWarning
 from support import BLOCKED, SINGULAR, M, V, shrunken
 
 import pivotsolve as ps
+from pivotsolve.drivers import members
+from pivotsolve.runtime import transfer
 from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import assert_lu, assert_solves, backward_error, random_matrix, wilkinson
 from pivotsolve.tuning.settings import override
@@ -101,6 +104,56 @@ def test_a_warning_names_the_member_and_counts_the_others():
     with pytest.warns(LinAlgWarning, match=r"member 2 of the batch.* 1 more") as caught:
         ps.solve(a, V)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+DOORS = {
+    "solve": lambda a, b, **options: ps.solve(a, b, **options),
+    "equilibrated": lambda a, b, **options: ps.solve(a, b, equilibrate=True, **options),
+    "inv": lambda a, _, **options: ps.inv(a, **options),
+    "kept": lambda a, b, **options: ps.factor(a, **options).solve(b, trans=1),
+    "banded": lambda a, b, **options: ps.solve_banded((2, 2), stored(2, 2, a), b, **options),
+}
+
+
+def with_trouble(count):
+    """A few members that need other units, substitution or a warning; the last is singular."""
+    a, b = random_matrix((count, 3, 3)), random_matrix((count, 3, 2), seed=1)
+    a[7] = a[20].T[...] = [[1, 1e20, 1e20], [1, 2, 1], [1, 1, 3]]
+    a[11] = [[1e-3, 0, 0], [3, 1e-3, 0], [5, 7, 1]]
+    a[[13, 17]] = M * [1, 1, 1e-20]
+    a[15], b[15] = M * 1e200, 1e-200
+    a[-1] = SINGULAR
+    return a, b
+
+
+@pytest.mark.parametrize("door", DOORS)
+def test_gathering_the_troubled_members_changes_nothing(door, monkeypatch):
+    a, b = with_trouble(45)
+    outcomes = []
+    for few in (0, 2**30):
+        monkeypatch.setattr(members, "FEW_ENTRIES", few)
+        with pytest.warns(LinAlgWarning) as caught:
+            x = DOORS[door](a, b, errors="nan")
+        with pytest.raises(LinAlgError, match="member 44 ") as error:
+            DOORS[door](a, b)
+        outcomes.append((x, [str(each.message) for each in caught], str(error.value)))
+    np.testing.assert_equal(*outcomes)
+
+
+@pytest.mark.parametrize("door", DOORS)
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+def test_a_few_troubled_members_cost_little_on_the_host(door, monkeypatch, planned):
+    """Beside x, a byte for each member is the most that is read, and more trouble needs no new plan."""
+    a, b = with_trouble(20_000)
+    monkeypatch.setattr(members, "FEW_ENTRIES", 1000)
+    DOORS[door](a, b, errors="nan")
+    a[100:130], sizes, read = a[7], [], transfer.read
+    planned.clear()
+    monkeypatch.setattr(transfer, "read", lambda *given: sizes.append(given[1].nbytes) or read(*given))
+    x = DOORS[door](a, b, errors="nan")
+    assert not planned
+    assert np.isnan(x[-1]).all() and np.isfinite(x[:-1]).all()
+    assert [size for size in sizes if size > len(a)] == [x.nbytes]
 
 
 @pytest.mark.usefixtures("capped")

@@ -11,6 +11,7 @@ from pivotsolve.algorithms.gbsv import Band
 from pivotsolve.algorithms.gesv import gesv
 from pivotsolve.algorithms.getrf import getrf
 from pivotsolve.algorithms.getrs import solve_unpivoted
+from pivotsolve.algorithms.members import flag, gather
 from pivotsolve.runtime.capabilities import Capabilities
 from pivotsolve.runtime.device import Device
 from pivotsolve.runtime.plan import FIRST_INPUT, Plan
@@ -112,6 +113,8 @@ def other_kernels(able, dtype):
     for members, n, strategy in [(1000, 9, "auto"), (1, 3, "relaunch")]:
         determinant.determinant(plan, contiguous(2, dtype, members, n, n), strategy)
     checks.judge_last_pivot(plan, a, piv)
+    flag(plan, piv)
+    gather(plan, piv, a)
     geequ.scale_matrix(plan, a)
     getri.sketched_errors(plan, large, large, large, checks.allocate_stats(plan, large), large)
     rank.triangles_eliminated(plan, a)
