@@ -1,5 +1,5 @@
 // Finding the members of a batch that need the host's attention, and moving them to a small batch and back.
-#include "common/launch.h"
+#include "checks/magnitude.h"
 
 typedef struct {
     long first_group, count;
@@ -14,8 +14,8 @@ KERNEL flag_members(global uchar *flags, global const int *info, global const re
     long member = (long)GROUP(job) * THREADS + ITEM;
     if (member >= job.count) return;
     bool flagged = info[at(job.info, member, 0, 0)];
-    if (high) flagged |= key_of(high[at(job.high, member, 0, 0)]) >= (Key)job.ceiling;
-    if (low) flagged |= key_of(low[at(job.low, member, 0, 0)]) < (Key)job.floor;
+    if (high) flagged |= bits_of(high[at(job.high, member, 0, 0)]) >= (Key)job.ceiling;
+    if (low) flagged |= bits_of(low[at(job.low, member, 0, 0)]) < (Key)job.floor;
     flags[at(job.flags, member, 0, 0)] = flagged;
 }
 

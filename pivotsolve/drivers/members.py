@@ -12,7 +12,7 @@ from ..runtime.plan import Plan
 from ..runtime.stream import Stream
 from ..runtime.views import INT, Array, View, power_of_two
 
-FEW_ENTRIES = 2**16  # a batch with no more than these costs about as much as one member
+FEW_ENTRIES = 2**14  # a batch with no more than these costs about as much as one member
 MATRICES = ("lu", "matrix", "given")  # the arrays of which only a band may be read, if there is one
 
 
