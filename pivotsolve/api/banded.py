@@ -120,5 +120,4 @@ def banded_call(
         functools.partial(diagnostics.judge, shape, nan, check and check_finite),
         waits(nan, check, ab, b),
         broadcast,
-        is_empty=0 in broadcast.shape,
     )

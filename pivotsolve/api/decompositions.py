@@ -238,20 +238,20 @@ def lu_factor_call(
     check: bool,
     errors: str,
     overwrite: bool = False,
-    with_info: bool = False,
+    names: tuple[str, ...] = ("lu", "piv"),
     pivot_base: int = 0,
 ) -> Call:
     require_matrices(a.shape, square=False)
     batch, dtype, nan = a.shape[:-2], lapack_type(a.dtype), gives_nan(errors)
     wait = waits(nan, check, a)
     results = {"lu": Output(a.shape, dtype), "piv": Output((*batch, min(a.shape[-2:])), INT)}
+    results["info"] = Output(batch, INT)
     return Call(
         getrf,
         (strategy, dtype, overwrite, bool(check) and not nan, False, wait, pivot_base),
         (dtype,),
-        results | ({"info": Output(batch, INT)} if with_info else {}),
+        {name: results[name] for name in names},
         wait=wait,
-        is_empty=a.size == 0,
         is_one_plan=not overwrite,
     )
 
@@ -268,7 +268,6 @@ def _lu_call(a: Strided, strategy: str, *, check: bool, permute_l: bool, p_indic
         parameters,
         (dtype,),
         factors if permute_l else {"p": p} | factors,
-        is_empty=a.size == 0,
     )
 
 
@@ -276,7 +275,7 @@ def _det_call(a: Strided, strategy: str) -> Call:
     require_matrices(a.shape, square=True)
     dtype = _without_loss(a.dtype)
     results = {"value": Output(a.shape[:-2], np.promote_types(dtype, "d"), 1)}
-    return Call(determinant, (strategy,), (dtype,), results, is_empty=a.size == 0)
+    return Call(determinant, (strategy,), (dtype,), results)
 
 
 def _slogdet_call(a: Strided, strategy: str) -> Call:
@@ -284,7 +283,7 @@ def _slogdet_call(a: Strided, strategy: str) -> Call:
         raise np.linalg.LinAlgError(f"the last 2 dimensions of a must be square, but a has shape {a.shape}")
     dtype, batch = solve_type(a.dtype, a.dtype), a.shape[:-2]
     results = {"sign": Output(batch, dtype, 1), "log": Output(batch, real_type(dtype))}
-    return Call(determinant, (strategy,), (dtype,), results, is_empty=a.size == 0)
+    return Call(determinant, (strategy,), (dtype,), results)
 
 
 def _without_loss(dtype: DType) -> DType:

@@ -343,7 +343,6 @@ def _factor_call(a: Strided, strategy: str, *, options: Keeping) -> Call:
         dtypes,
         {},
         wait=options.wait,
-        is_empty=a.size == 0,
         is_one_plan=False,
     )
 
@@ -366,6 +365,5 @@ def _solve_call(b: Strided, strategy: str, *, trans: int, kind: _Kind) -> Call:
         functools.partial(_judge, kind),
         wait=matrix is not None,
         broadcast=broadcast,
-        is_empty=0 in broadcast.shape,
         is_one_plan=not (in_single or kind.need_repair),
     )

@@ -37,9 +37,10 @@ def solve(
 ) -> Arrays:
     """x and info; with `keep_factors`, also lu and piv. b has a's dtype."""
     prepare = _solve_vectors_call if vectors else _solve_call
-    results = perform(prepare, {"a": a, "b": b}, None, None, out, keep=keep_factors, base=pivot_base)[0]
+    also = ("info", "lu", "piv") if keep_factors else ("info",)
+    results = perform(prepare, {"a": a, "b": b}, None, None, out, also=also, pivot_base=pivot_base)[0]
     if 0 in b.shape:  # nothing was solved for, but there may be matrices to factor
-        lu_factor(a, pivot_base=pivot_base, out=(*(results[2:] or lu_factor(a)[:2]), results[1]))
+        perform(_lu_factor_call, {"a": a}, None, None, results[1:], names=also, pivot_base=pivot_base)
     return results
 
 
@@ -89,11 +90,6 @@ def adjugate(a: Any, inverse: bool = False, *, out: Arrays = ()) -> Arrays:
     return perform(_adjugate_call, {"a": a}, None, None, out, inverse=inverse)[0]
 
 
-def _solve_call(a: Strided, b: Strided, strategy: str, *, keep: bool, base: int) -> Call:
-    also = ("info", "lu", "piv") if keep else ("info",)
-    return solvers.solve_call(a, b, strategy, check=False, errors="nan", also=also, pivot_base=base)
-
-
 def _for_vectors(prepare: Callable[..., Call], *arguments: Any, **options: Any) -> Call:
     """A vector lies in memory as a column does, so only the result's shape differs."""
     *matrices, b, strategy = arguments
@@ -102,8 +98,9 @@ def _for_vectors(prepare: Callable[..., Call], *arguments: Any, **options: Any) 
     return call
 
 
+_solve_call = functools.partial(solvers.solve_call, check=False, errors="nan")
 _inv_call = functools.partial(solvers.inv_call, check=False, errors="nan", also=("info",))
-_lu_factor_call = functools.partial(lu_factor_call, check=False, errors="nan", with_info=True)
+_lu_factor_call = functools.partial(lu_factor_call, check=False, errors="nan", names=("lu", "piv", "info"))
 _lu_solve_call = functools.partial(solvers.lu_solve_call, check=False, errors="nan")
 _triangular_call = functools.partial(triangular_call, check=False, errors="nan")
 _banded_call = functools.partial(banded_call, check=False, check_finite=False, errors="nan")
@@ -114,9 +111,7 @@ _lu_solve_vectors_call = functools.partial(_for_vectors, _lu_solve_call)
 def _det_call(a: Strided, strategy: str) -> Call:
     one, zero = Output(a.shape[:-2], a.dtype, 1), Output(a.shape[:-2], real_type(a.dtype))
     results = {"sign": one, "log": zero, "value": one}
-    return Call(
-        determinant.determinant, (strategy, False), (a.dtype,), results, wait=False, is_empty=a.size == 0
-    )
+    return Call(determinant.determinant, (strategy, False), (a.dtype,), results, wait=False)
 
 
 def _adjugate_call(a: Strided, strategy: str, *, inverse: bool) -> Call:

@@ -22,6 +22,7 @@ from ..arrays.strided import Strided
 from ..drivers import echelon as driver
 from ..drivers.calls import Findings, Outcome, perform
 from ..drivers.prepared import Call
+from ..drivers.repair import PER_COLUMN
 from ..drivers.streaming import require_room
 from ..runtime.devices import DeviceLike
 from ..runtime.status import Status
@@ -240,7 +241,7 @@ def _echelon_call(a: Strided, strategy: str, *, tol: float | None, reduced: bool
     def judge(findings: Findings, **_: Operand) -> None:
         _judge_rank(*findings, batch, tol)
 
-    return Call(None, (), (dtype,), results, eliminate, judge, is_empty=a.size == 0, is_one_plan=False)
+    return Call(None, (), (dtype,), results, eliminate, judge, is_one_plan=False)
 
 
 def _solve_call(a: Strided, b: Strided, strategy: str, *, tol: float | None) -> Call:
@@ -267,7 +268,7 @@ def _solve_call(a: Strided, b: Strided, strategy: str, *, tol: float | None) -> 
         solve,
         judge,
         broadcast=broadcast,
-        is_empty=a.size == 0 or 0 in broadcast.shape,
+        per_column=(*PER_COLUMN, "misses"),
         is_one_plan=False,
     )
 

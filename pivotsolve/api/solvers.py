@@ -400,7 +400,6 @@ def solve_call(a: Strided, b: Strided, strategy: str, *, also: tuple[str, ...] =
         wait,
         broadcast,
         _at_least,
-        is_empty=0 in broadcast.shape,
         is_one_plan=not solving.reported,
         needs_host=solving.goes_mixed,
     )
@@ -412,9 +411,7 @@ def inv_call(a: Strided, strategy: str, *, also: tuple[str, ...] = (), **options
     solving, wait, judge = _solving((a,), a.shape, dtype, also=also, precision="full", **options)
     results = {"x": Output(a.shape, dtype)} | dict.fromkeys(also, Output(a.shape[:-2], INT))
     follow_up = functools.partial(after_gesvx, strategy, solving)
-    return Call(
-        gesvx.invert, (strategy, solving), (dtype,), results, follow_up, judge, wait, is_empty=a.size == 0
-    )
+    return Call(gesvx.invert, (strategy, solving), (dtype,), results, follow_up, judge, wait)
 
 
 def lu_solve_call(
@@ -440,7 +437,6 @@ def lu_solve_call(
         wait=waits(nan, check, lu, piv, b),
         broadcast=broadcast,
         arrange=_with_pivots_as_columns,
-        is_empty=0 in broadcast.shape,
     )
 
 

@@ -111,5 +111,4 @@ def triangular_call(
         judge=functools.partial(diagnostics.judge, a.shape, nan, check),
         wait=waits(nan or unit, check, a, b),
         broadcast=broadcast,
-        is_empty=0 in broadcast.shape,
     )

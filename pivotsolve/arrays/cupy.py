@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cupy
@@ -12,7 +12,7 @@ from ..runtime.memory import CallersPool
 from ..runtime.stream import Stream, Wrap
 from ..runtime.views import ALIGNMENT, Shape, View
 from . import cuda
-from .operands import GLANCES
+from .operands import GLANCES, Glance
 from .placement import Placement
 from .strided import Strided
 
@@ -24,11 +24,11 @@ def describe(array: Any) -> Strided:
     return cuda.strided(array.data.ptr, array.shape, array.strides, array.dtype, array, _THIS)
 
 
-def glance(arrays: Sequence[Any], home: Stream | None) -> tuple[Hashable, Placement, list[Any]] | None:
+def glance(arrays: Sequence[Any]) -> Glance:
     if not all([type(x) is cupy.ndarray and x.data.ptr % ALIGNMENT == 0 for x in arrays]):
         return None
     geometry = tuple([(x.shape, x.strides, x.dtype) for x in arrays])
-    return geometry, Placement(*place(arrays, None, home), _THIS), [(x.data.ptr, x) for x in arrays]
+    return geometry, Placement(*place(arrays, None, None), _THIS), [(x.data.ptr, x) for x in arrays]
 
 
 def is_writable(array: Any) -> bool:

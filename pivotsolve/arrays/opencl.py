@@ -46,6 +46,11 @@ def mark_written(array: Array, stream: Stream | None) -> None:
             cl.enqueue_barrier(array.queue, wait_for=[event])
 
 
+def is_elsewhere(array: Array, stream: Stream) -> bool:
+    own: Any = stream.queue
+    return array.queue is not own.handle and array.queue != own.handle
+
+
 def place(arrays: Sequence[Array], device: DeviceLike, home: Stream | None) -> tuple[Stream, Wrap]:
     """Results carry `device` if that is a queue, or else the queue of the first or last array."""
     queue = device if isinstance(device, cl.CommandQueue) else arrays[0].queue or arrays[-1].queue
@@ -53,7 +58,7 @@ def place(arrays: Sequence[Array], device: DeviceLike, home: Stream | None) -> t
     own: Any = stream.queue
     handle, pending = own.handle, []
     for array in arrays:
-        if array.queue is not handle and array.queue != handle:
+        if is_elsewhere(array, stream):
             pending += _elsewhere(array, own)
         for event in array.events:
             if event.get_info(_QUEUE) != handle:

@@ -3,7 +3,7 @@
 import functools
 import importlib
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -22,10 +22,11 @@ _ADAPTERS = {
     ("jax", "Tracer"): "jax",
 }
 
-# By the class of a call's first array: its adapter's `glance(arrays, home)`, which spares a repeated call
+# By the class of a call's first array: its adapter's `glance(arrays)`, which spares a repeated call
 # `describe`. It gives the arrays' geometry, each a tuple with the shape first, their placement and their
 # buffers; or None if any needs a closer look.
-GLANCES: dict[type, Callable[[Sequence[Any], Any], tuple[Hashable, Any, list[Any]] | None]] = {}
+Glance: TypeAlias = tuple[tuple[Any, ...], Any, list[Any]] | None
+GLANCES: dict[type, Callable[[Sequence[Any]], Glance]] = {}
 
 
 class NotNumbersError(TypeError, ValueError):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, overload
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast, overload
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from . import cuda, opencl
 from .cuda_array import CudaArray
 from .kinds import DeviceArray, Host
 from .layouts import Batch, download, download_whole, packed
-from .operands import GLANCES, Operand, as_operand
+from .operands import GLANCES, Glance, Operand, as_operand
 from .strided import Strided
 
 
@@ -25,9 +25,7 @@ class Placement(NamedTuple):
     stream: Stream
     wrap: Wrap | None = None  # None for results on the host
     adapter: Any = None
-    empty: Callable[..., tuple[Any, ...]] | None = (
-        None  # makes the results as arrays, and appends their buffers
-    )
+    empty: Callable[..., tuple[Any, ...]] | None = None  # makes the results, and appends their buffers
 
     @property
     def on_host(self) -> bool:
@@ -35,13 +33,11 @@ class Placement(NamedTuple):
 
     def deliver(self, batch: Batch, shape: Shape) -> Any:
         """A result, as the caller's kind of array."""
+        if not self.wrap:
+            return download(self.stream, batch).reshape(shape)
         if isinstance(batch, View):
-            return self.deliver_whole(packed(self.stream, batch), shape)
-        return self.deliver_host(batch.reshape(shape)) if self.wrap else batch.reshape(shape)
-
-    def deliver_whole(self, view: View, shape: Shape) -> Any:
-        """The same for a contiguous view."""
-        return self.wrap(view, shape) if self.wrap else download(self.stream, view).reshape(shape)
+            return self.wrap(packed(self.stream, batch), shape)
+        return self.deliver_host(batch.reshape(shape))
 
     def deliver_host(self, array: Array) -> Any:
         """The same for a result that is already on the host."""
@@ -54,16 +50,14 @@ class Placement(NamedTuple):
         return wrap(contiguous(buffer, dtype, 1, 1, array.size), array.shape)
 
 
-def _glance_at_opencl(
-    arrays: Sequence[Any], home: Stream | None
-) -> tuple[Hashable, Placement, list[Any]] | None:
-    geometry, buffers = [], []
+def _glance_at_opencl(arrays: Sequence[Any]) -> Glance:
+    queue, geometry, buffers = arrays[0].queue, [], []
     for x in arrays:
-        if not isinstance(x, opencl.Array) or x.offset:
+        if not isinstance(x, opencl.Array) or x.offset or x.queue is not queue or queue is None:
             return None
         geometry.append((x.shape, x.strides, x.dtype))
         buffers.append(x.base_data)
-    return tuple(geometry), Placement(*opencl.place(arrays, None, home), opencl), buffers
+    return tuple(geometry), Placement(*opencl.place(arrays, None, None), opencl), buffers
 
 
 GLANCES[opencl.Array] = GLANCES[opencl.OpenCLArray] = _glance_at_opencl
@@ -88,6 +82,8 @@ def place(device: DeviceLike, dtype: DType, *operands: Operand, home: Stream | N
         raise ValueError(
             f"device={device!r} conflicts with the device arrays, which are on {stream.device.name}"
         )
+    if home and stream is not home:  # only under CUDA
+        cast(Any, stream.queue).visit(home.queue)
     return Placement(stream, wrap, adapter)
 
 

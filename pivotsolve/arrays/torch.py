@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..runtime.memory import CallersPool
 from ..runtime.stream import Stream, Wrap
 from ..runtime.views import ALIGNMENT, Array, DType, Shape, View, c_strides
 from . import cuda
-from .operands import GLANCES
+from .operands import GLANCES, Glance
 from .placement import Placement
 from .strided import Strided
 
@@ -49,9 +49,7 @@ def describe(tensor: torch.Tensor) -> Strided | Array:
     return cuda.strided(pointer, tuple(tensor.shape), strides, dtype, tensor, _THIS)
 
 
-def glance(
-    tensors: Sequence[torch.Tensor], home: Stream | None
-) -> tuple[Hashable, Placement, list[Any]] | None:
+def glance(tensors: Sequence[torch.Tensor]) -> Glance:
     """For plain tensors on the current card. The geometry covers the rest of what `describe` looks at."""
     if not tensors[0].is_cuda or forward_ad._current_level >= 0:
         return None
@@ -66,12 +64,7 @@ def glance(
             buffers.append((pointer - offset, x))
     except RuntimeError:  # it has no memory, or no strides
         return None
-    placement = _placement(card, _current_stream(card))
-    return (
-        None
-        if home and home.context is not placement.stream.context
-        else (tuple(geometry), placement, buffers)
-    )
+    return tuple(geometry), _placement(card, _current_stream(card)), buffers
 
 
 def is_writable(tensor: torch.Tensor) -> bool:

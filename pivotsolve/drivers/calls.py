@@ -1,23 +1,21 @@
 """Every public function's way: look up its prepared call, launch, and follow up if the status is set."""
 
-import functools
-import math
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from ..arrays import opencl, outputs
 from ..arrays.layouts import download, upload_together
 from ..arrays.operands import GLANCES, Operand, as_operand
 from ..arrays.placement import Placement, place, place_results
-from ..arrays.strided import Strided, geometry_of, mark_written
+from ..arrays.strided import Strided, geometry_of
 from ..runtime.devices import DeviceLike
-from ..runtime.plan import FIRST_INPUT
-from ..runtime.programs import Cache, overrides
+from ..runtime.programs import Cache
 from ..runtime.status import CLEAR, Status
-from ..runtime.stream import Result, Shifts, Stream
-from ..runtime.views import ALIGNMENT, BYTE, Array, View
+from ..runtime.stream import Result, Stream
+from ..runtime.views import BYTE, Array
 from ..strategies import Strategy, resolve
+from .direct import Direct, Report
 from .factors import Factors
 from .prepared import Call
 from .wrapping import delivered, run_in_form
@@ -38,9 +36,11 @@ class Findings(NamedTuple):
 
 
 Outcome = tuple[tuple[Any, ...], Findings | None]  # the results, and findings unless all is well
-Report = tuple[Result, list[View]]  # a plan's outputs with its status, and its operands
+Key = tuple[tuple[Any, ...], Hashable]  # the operands' geometry, and the function with its options
+
 _calls: Cache[Call] = Cache()
-_families: Cache[tuple[int, Call, bool]] = Cache()  # see `_of_family`
+_glanced: Cache[Direct] = Cache()  # their `direct`, by the geometry that a glance gives
+_batches: Cache[Direct] = Cache()  # those that can be resized, by the same without the batch size
 
 
 def perform(
@@ -61,144 +61,101 @@ def perform(
     if strategy is not None and type(strategy) is not str:  # a function is asked anew for each call
         blank = _without_data(_described(given, ()))
         strategy = resolve(strategy, blank[0].shape, prepare(*blank, "auto", **options).dtypes[0])
-    arrays = (*given.values(), *out)
-    glance = GLANCES.get(type(arrays[0])) if device is None else None
-    seen = glance(arrays, kept.stream if kept else None) if glance else None
-    operands = () if seen else _described(given, out)
-    geometry = seen[0] if seen else tuple(map(geometry_of, operands))
     named = os.environ.get("PIVOTSOLVE_STRATEGY") if strategy is None else strategy
-    if (call := _calls.get(key := (geometry, prepare, named, *options, *options.values()))) is None:
-        exact = functools.partial(_prepared, prepare, given, out, strategy, options, kept)
-        call = _calls.add(key, _of_family(key, exact) if seen and not (out or kept) else exact())
+    request = prepare, named, *options, *options.values()
 
-    if seen and call.recipe and (not out or all(map(seen[1].adapter.is_writable, out))):
-        _, placement, buffers = seen
-        shifts: Shifts = {}
-    else:
-        operands = operands or _described(given, out)
-        if type(first := operands[0]) is Strided and first.data is first.array is None:
-            return (call.recipe,), None
-        placement, buffers, shifts = _placed(call, operands, out, device, kept)
-    stream, findings = placement.stream, None
-    if kept and stream is not kept.stream:  # only under CUDA
-        cast(Any, stream.queue).visit(kept.stream.queue)
+    # Device arrays like those of an earlier call need only a glance, unless their status is set.
+    arrays, seen, direct, report = (*given.values(), *out), None, None, None
+    if device is None and (glance := GLANCES.get(type(arrays[0]))) and (found := glance(arrays)):
+        geometry, placement, buffers = found
+        direct = _glanced.get(seen := (geometry, request)) or _resized(seen)
+        is_writable = not out or all(map(placement.adapter.is_writable, out))
+        if direct and is_writable and (kept is None or kept.stream is placement.stream):
+            results, report = direct.launch(placement, buffers, {}, out, kept)
+            if results:
+                return results, None
 
-    results, report = None, None
-    if buffers and not (out and call.overlaps(stream, buffers, shifts)):
-        results, report = _launch(call, placement, buffers, shifts, kept)
-    if results is None:
-        if call.recipe and not call.builder:  # it was only resized
-            call = _calls.add(key, _prepared(prepare, given, out, strategy, options, kept))
-        results, findings = _conclude(
-            call, placement, report, [*given], operands or _described(given, out), kept
-        )
+    operands = _described(given, out)
+    if (call := _calls.get(key := (tuple(map(geometry_of, operands)), request))) is None:
+        blank = _without_data(operands)
+        call = prepare(*blank[: len(given)], resolve(strategy, (), BYTE), **options)
+        call.bind(blank[: len(given)], blank[len(given) :], kept)
+        _calls.add(key, call)
+    if out:
+        outputs.require_fit(call.results.values(), out, operands)
+    if seen and call.direct and call.direct is not direct:
+        _remember(seen, call.direct)
+    if type(first := operands[0]) is Strided and first.data is first.array is None:
+        return (call.direct and call.direct.recipe,), None
+    return _carry_out(call, dict(zip(given, operands, strict=False)), operands, device, out, kept, report)
 
-    for array in out:
-        mark_written(placement.adapter, array, stream)
-    if kept and not call.wait and (stream is not kept.stream or placement.adapter is opencl):
-        stream.keep_alive(arrays, stream is not kept.stream and kept)  # lest another queue's pool reuse them
+
+def _carry_out(
+    call: Call,
+    given: Mapping[str, Operand],
+    operands: Sequence[Any],
+    device: DeviceLike,
+    out: tuple[Any, ...],
+    kept: Factors | None,
+    report: Report | None,
+) -> Outcome:
+    """The whole call, or what follows on a `report`. The operands end with those of `out`."""
+    placement = place(device, call.dtypes[0], *operands, home=kept.stream if kept else None)
+    if not call.results and placement.on_host:  # all stays on the device
+        placement = place_results(device, call.dtypes[0])
+    stream, results, findings = placement.stream, None, None
+
+    if call.direct and not report:
+        starts = operands if placement.wrap else [] if out else upload_together(stream, operands)
+        if starts:
+            results, report = call.direct.launch(placement, *call.direct.slotted(starts), out, kept)
+    if not results:
+        if report:
+            result = call.finish(kept, stream, *report)
+        else:
+            result = run_in_form(call, placement, [*given.values()], kept)
+        findings = None if call.is_empty else Findings(stream, result)
+        if call.judge and result.status is not CLEAR:  # first, so that an error leaves an `out` b intact
+            call.judge(findings, **given)
+        results = delivered(call, placement, result, operands[len(given) :])
+
+    if not call.wait and _uses_other_queues(placement, operands, kept):
+        stream.keep_alive([x[0] for x in operands if type(x) is Strided], kept)  # or their pools reuse them
     return out or results, findings
 
 
-def _launch(
-    call: Call, placement: Placement, buffers: list[Any], shifts: Shifts, kept: Factors | None
-) -> tuple[tuple[Any, ...], None] | tuple[None, Report | None]:
-    """With a clear status, the results that were not given as `out`; or else what the plan reported, if
-    one plan serves on this device."""
-    stream, recipe = placement.stream, call.recipe
-    assert recipe
-    if (program := stream.programs.get(key := (call, overrides.get()))) is None:
-        if call.needs_host and call.needs_host(stream.target, *recipe.inputs):
-            return None, None
-        program = stream.programs.add(key, stream.program(recipe))
-    slots = kept.buffers + buffers if kept else [None, None, *buffers]
-    first = len(slots) - len(buffers)
-    if shifts or kept:
-        shifts = {first + index: shift for index, shift in shifts.items()} | (kept.shifts if kept else {})
-    results = placement.empty(call.layouts, slots) if placement.empty and not call.spans else ()
-    status = stream.launch(program, slots, shifts)
-    if status is not CLEAR:
-        views = [program.bound(view, slots, shifts) for view in recipe.inputs[first - FIRST_INPUT :] if view]
-        return None, (Result(program.views(slots, shifts), status, program.strategies), views)
-    if not (results or call.spans):
-        for buffer, (shape, _, dtype) in zip(slots[first + len(buffers) :], call.layouts, strict=False):
-            results += (
-                placement.deliver_whole(View(buffer, 0, dtype, 1, 1, math.prod(shape), 0, 0, 1), shape),
-            )
-    return results, None
-
-
-def _conclude(
-    call: Call,
-    placement: Placement,
-    report: Report | None,
-    names: Sequence[str],
-    operands: Sequence[Operand],
-    kept: Factors | None,
-) -> Outcome:
-    """Follow up on a report, or without one do the whole call. The operands end with those of `out`."""
-    if report:
-        result = call.finish(kept, placement.stream, *report)
-    else:
-        result = run_in_form(call, placement, operands[: len(names)], kept)
-    findings = None if call.is_empty else Findings(placement.stream, result)
-    if call.judge and result.status is not CLEAR:  # first, so that an error leaves b intact if it is `out`
-        call.judge(findings, **dict(zip(names, operands, strict=False)))
-    return tuple(delivered(call, placement, result, operands[len(names) :])), findings
+def _uses_other_queues(placement: Placement, operands: Sequence[Operand], kept: Factors | None) -> bool:
+    stream = placement.stream
+    if placement.adapter is not opencl:
+        return kept is not None and kept.stream is not stream
+    return bool(kept) or any(type(x) is Strided and opencl.is_elsewhere(x.array, stream) for x in operands)
 
 
 def _described(given: Mapping[str, Any], out: Sequence[Any]) -> tuple[Operand, ...]:
-    return (*map(as_operand, given.values(), given), *[as_operand(array, "out") for array in out])
+    return *map(as_operand, given.values(), given), *map(as_operand, out, ["out"] * len(out))
 
 
 def _without_data(operands: Sequence[Operand]) -> list[Strided]:
     return [Strided(None, *geometry_of(x)) for x in operands]
 
 
-def _prepared(
-    prepare: Callable[..., Call],
-    given: Mapping[str, Any],
-    out: Sequence[Any],
-    strategy: Strategy,
-    options: Mapping[str, Any],
-    kept: Factors | None,
-) -> Call:
-    blank = _without_data(operands := _described(given, out))
-    call = prepare(*blank[: len(given)], resolve(strategy, (), BYTE), **options)
-    if out:
-        outputs.require_fit(call.results.values(), out, operands)
-    call.bind(blank[: len(given)], blank[len(given) :], kept)
-    return call
+def _remember(seen: Key, direct: Direct) -> None:
+    _glanced.add(seen, direct)
+    length, rest = _without_length(seen)
+    if length and direct.family:
+        _batches.add(rest, direct)
 
 
-def _of_family(key: tuple[Any, ...], exact: Callable[[], Call]) -> Call:
-    """The calls of a family differ only in the length of their operands' first axis. That need not be a
-    batch, so the family's calls are resized only after that has once given the exact one."""
-    lengths = {x[0][0] if x[0] else 0 for x in key[0]}
-    if (new := lengths.pop()) < 2 or lengths:
-        return exact()
-    family = *[(x[0][1:], x[1:]) for x in key[0]], *key[1:]
-    old, like, is_batch = _families.get(family) or (0, None, False)
-    if like and is_batch:
-        return like.resized(old, new)
-    if (call := exact()).recipe:
-        guess = like.resized(old, new) if like and old != new else None
-        is_batch = guess is not None and (guess.recipe, guess.layouts) == (call.recipe, call.layouts)
-        _families.add(family, (new, call, is_batch))
-    return call
+def _resized(seen: Key) -> Direct | None:
+    """From a call whose operands differed only in their batch size."""
+    length, rest = _without_length(seen)
+    like = _batches.get(rest) if length else None
+    return _glanced.add(seen, like.resized(length)) if like else None
 
 
-def _placed(
-    call: Call, operands: Sequence[Any], out: Sequence[Any], device: DeviceLike, kept: Factors | None
-) -> tuple[Placement, list[Any], Shifts]:
-    """Where to run; and if the call's recipe serves, the operands' buffers and their shifts."""
-    if out:
-        outputs.require_fit(call.results.values(), out, operands)
-    placement = place(device, call.dtypes[0], *operands, home=kept.stream if kept else None)
-    if placement.on_host and not call.results:  # all stays on the device
-        placement = place_results(device, call.dtypes[0])
-    if not call.recipe or (out and placement.on_host):
-        return placement, [], {}
-    starts = upload_together(placement.stream, operands) if placement.on_host else operands
-    shifts = {i: x[1] - x[1] % ALIGNMENT for i, x in enumerate(starts) if not 0 <= x[1] < ALIGNMENT}
-    return placement, [x[0] for x in starts], shifts
+def _without_length(seen: Key) -> tuple[int, Key]:
+    """The length of all operands' first axes, or 0 unless they have one in common; and the rest."""
+    geometry, request = seen
+    lengths = {x[0][0] if x[0] else 0 for x in geometry}
+    rest = tuple([(x[0][1:], x[1:]) for x in geometry])
+    return lengths.pop() if len(lengths) == 1 else 0, (rest, request)

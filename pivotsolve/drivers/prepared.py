@@ -1,6 +1,5 @@
 """The prepared call: all that follows from a function, its operands' geometry and its options."""
 
-import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -14,10 +13,12 @@ from ..arrays.outputs import Output
 from ..arrays.strided import Strided, view_of
 from ..runtime.plan import Plan
 from ..runtime.programs import Builder, Recipe
-from ..runtime.stream import Result, Shifts, Stream, Upload, in_slots
-from ..runtime.views import DType, Shape, View, c_strides
+from ..runtime.stream import Result, Stream, Upload, in_slots
+from ..runtime.views import DType, View, c_strides
+from .direct import Direct
 from .factoring import again_by_relaunch
 from .factors import Factors
+from .repair import PER_COLUMN
 
 
 @dataclass(eq=False)
@@ -38,16 +39,11 @@ class Call:
     wait: bool = True
     broadcast: Broadcast | None = None  # if the last operand holds right-hand sides, and "x" their solutions
     arrange: Callable[..., Sequence[Operand]] | None = None  # gives the operands the axes of matrices
-    is_empty: bool = False  # there is nothing to compute
     is_one_plan: bool = True  # with a clear status, the builder's results are final, and new arrays
     needs_host: Callable[..., bool] | None = None  # for a target and the views: it is not one plan there
-    recipe: Recipe | None = None  # these two are set by `bind`
-    spans: Sequence[tuple[int, int]] = ()  # the bytes that each operand and each `out` covers
-
-    @functools.cached_property
-    def layouts(self) -> list[tuple[Shape, Shape, DType]]:
-        """Of the results, with strides in entries."""
-        return [(x.shape, c_strides(x.shape, 1), x.dtype) for x in self.results.values()]
+    per_column: tuple[str, ...] = PER_COLUMN  # the arrays of a result that have a column for each of b's
+    is_empty: bool = False  # there is nothing to compute. This and the next are set by `bind`
+    direct: Direct | None = None  # if kernels can use the operands and `out` as they lie
 
     def forms(self, operands: Sequence[Operand]) -> list[tuple[Operand, DType, int]]:
         """The arguments of `matrices` for each operand."""
@@ -70,39 +66,25 @@ class Call:
         return self.follow_up(*[kept] if kept else [], stream, result, *views) if self.follow_up else result
 
     def bind(self, operands: Sequence[Strided], out: Sequence[Strided], kept: Factors | None) -> None:
-        """Give it a `recipe`, if kernels can use the operands and `out` as they lie."""
-        if self.is_empty or not self.is_one_plan or (self.broadcast and self.broadcast.folds):
+        broadcast = self.broadcast
+        self.is_empty = any(0 in x.shape for x in (*operands, broadcast) if x)
+        if self.is_empty or not self.is_one_plan or (broadcast and broadcast.folds):
             return
         views = [
             view_of(cast(Strided, x), split) if x.dtype == dtype else None
             for x, dtype, split in self.forms(operands)
         ]
-        if all(views) and len({x.adapter for x in operands}) == 1 and all(map(outputs.is_plain, out)):
-            slotted, names = in_slots([*(kept.views if kept else ()), *views])[0], tuple(self.results)
-            self.recipe = Recipe(
-                _with_whole_results, slotted, (self.builder, self.parameters, names), self.wait, names
-            )
-            self.spans = [outputs.span(x) for x in (*operands, *out)] if out else []
-
-    def resized(self, old: int, new: int) -> "Call":
-        """For operands whose first axis has a new length. Without a builder, it can only launch."""
-        call, recipe = Call(None, (), self.dtypes, {}, wait=self.wait), cast(Recipe, self.recipe)
-        call.needs_host = self.needs_host
-        call.layouts = [((new, *shape[1:]), strides, dtype) for shape, strides, dtype in self.layouts]
-        views = tuple([view and view.of_batch(view.batch_count // old * new) for view in recipe.inputs])
-        call.recipe = Recipe(recipe.builder, views, *recipe[2:])
-        return call
-
-    def overlaps(self, stream: Stream, buffers: Sequence[Any], shifts: Shifts) -> bool:
-        """Whether an `out`, at the end of the buffers, shares memory with an earlier one."""
-        earlier: list[tuple[int, int]] = []
-        for index, (low, high) in enumerate(self.spans):
-            start = stream.context.address(buffers[index]) + shifts.get(index, 0)
-            for other_low, other_high in earlier if index >= len(self.dtypes) else ():
-                if other_low < start + high and start + low < other_high:
-                    return True
-            earlier.append((start + low, start + high))
-        return False
+        if not all(views) or len({x.adapter for x in operands}) > 1 or not all(map(outputs.is_plain, out)):
+            return
+        inputs, names = in_slots([*(kept.views if kept else ()), *views])[0], tuple(self.results)
+        recipe = Recipe(_with_whole_results, inputs, (self.builder, self.parameters, names), self.wait, names)
+        slotted = cast(Sequence[View], inputs[-len(views) :])
+        layouts = [(x.shape, c_strides(x.shape, 1), x.dtype) for x in self.results.values()]
+        self.direct = Direct(recipe, slotted, layouts, needs_host=self.needs_host)
+        if out:
+            self.direct.spans = [outputs.span(x) for x in (*operands, *out)]
+        elif not kept and all(x.batch_count > 1 and x.batch_stride for x in slotted):  # none is broadcast
+            self.direct.family = recipe.without_batch()[1]
 
 
 def _with_whole_results(plan: Plan, *arguments: Any) -> dict[str, View]:

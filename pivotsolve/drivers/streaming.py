@@ -14,7 +14,6 @@ from ..arrays.layouts import Batch, download, upload
 from ..arrays.placement import Placement
 from ..runtime.stream import Result, Stream
 from ..runtime.views import Array, DType, Shape, View
-from .repair import PER_COLUMN
 
 CHUNK_BYTES = 128 * 2**20  # of input; enough to fill a large GPU
 SHARE = 10  # memory over a chunk's input: room for two chunks, with their workspace and results
@@ -49,7 +48,9 @@ def over_batch(
     return _Streamer(operation, arrays, dtypes).run(stream, size // len(first))
 
 
-def over_columns(placement: Placement, run: Callable[[Batch], Result], b: Batch) -> Result:
+def over_columns(
+    placement: Placement, run: Callable[[Batch], Result], b: Batch, per_column: Sequence[str]
+) -> Result:
     """`run(b)`; or if the device has no room for all the columns of a host b, for each half in turn."""
     try:  # fewer columns than the matrix has leave little more room for a repair
         return _complete(run(b), divisible=placement.on_host and b.shape[2] > b.shape[1])
@@ -58,13 +59,12 @@ def over_columns(placement: Placement, run: Callable[[Batch], Result], b: Batch)
             raise
 
     def on_host(half: Array) -> Result:
-        result = over_columns(placement, run, half)
+        result = over_columns(placement, run, half, per_column)
         result.arrays = {name: download(placement.stream, batch) for name, batch in result.arrays.items()}
         return result
 
     left, right = map(on_host, np.split(b, [b.shape[2] // 2], axis=2))
-    names = left.arrays.keys() & {*PER_COLUMN, "misses"}  # the last are a rectangular system's
-    joined = {name: np.dstack([left[name], right[name]]) for name in names}
+    joined = {name: np.dstack([left[name], right[name]]) for name in per_column if name in left.arrays}
     strategies = tuple(dict.fromkeys(left.strategies + right.strategies))
     return Result(left.arrays | joined, left.status.merged(right.status), strategies)
 

@@ -12,6 +12,7 @@ from ..arrays import outputs
 from ..arrays.layouts import Batch, allocate_as, matrices, unfolded, upload
 from ..arrays.operands import Operand
 from ..arrays.placement import Placement
+from ..arrays.strided import Strided, mark_written
 from ..runtime import transfer
 from ..runtime.stream import Result, Stream
 from ..runtime.views import Array
@@ -31,7 +32,7 @@ def run_in_form(call: Call, placement: Placement, operands: Sequence[Any], kept:
         }
         return Result(blanks)
     first, *others = batches = [matrices(stream, *form) for form in call.forms(operands)]
-    if call.recipe and placement.on_host and not kept and _is_long_upload(stream, *operands):
+    if call.direct and placement.on_host and not kept and _is_long_upload(stream, *operands):
         views = [
             allocate_as(stream, cast(Array, first), dtypes[0]),
             *map(upload, repeat(stream), others, dtypes[1:]),
@@ -44,7 +45,7 @@ def run_in_form(call: Call, placement: Placement, operands: Sequence[Any], kept:
             return call.run(kept, stream, upload(stream, last, dtypes[0]))
         return over_batch(placement, functools.partial(call.run, None), (*batches[:-1], last), dtypes)
 
-    return over_columns(placement, run, batches[-1]) if call.broadcast else run(batches[-1])
+    return over_columns(placement, run, batches[-1], call.per_column) if call.broadcast else run(batches[-1])
 
 
 def _is_long_upload(stream: Stream, a: Array, *others: Array) -> bool:
@@ -55,7 +56,7 @@ def _is_long_upload(stream: Stream, a: Array, *others: Array) -> bool:
     return able and all(x.size <= a.size / 8 for x in others)
 
 
-def delivered(call: Call, placement: Placement, result: Result, out: Sequence[Operand]) -> list[Any]:
+def delivered(call: Call, placement: Placement, result: Result, out: Sequence[Operand]) -> tuple[Any, ...]:
     """The results as the caller's kind of array, unless they go to `out`."""
     batches = {name: result[name] for name in call.results}
     if call.broadcast and not call.is_empty:
@@ -63,4 +64,8 @@ def delivered(call: Call, placement: Placement, result: Result, out: Sequence[Op
     for batch, array in zip(batches.values(), out, strict=False):
         if array.size:
             outputs.write(placement.stream, batch, array)
-    return [] if out else [placement.deliver(batches[name], x.shape) for name, x in call.results.items()]
+        if isinstance(array, Strided):
+            mark_written(array.adapter, array.array, placement.stream)
+    if out:
+        return ()
+    return tuple(placement.deliver(batches[name], x.shape) for name, x in call.results.items())

@@ -57,8 +57,8 @@ class Queue(Protocol):
         """Without `wait`, the array must not be changed until the command has ended. With a `pitch`, its
         rows land so many bytes apart."""
 
-    def read(self, array: Array, buffer: Any, start: int) -> None:
-        """Waits for the copy, and so for every command before it."""
+    def read(self, array: Array, buffer: Any, start: int, wait: bool = True) -> None:
+        """Without `wait`, the array may be filled only by the time that a later command has ended."""
 
     def record(self) -> Event:
         """An event that ends after every command so far."""

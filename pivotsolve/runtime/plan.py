@@ -31,9 +31,7 @@ NULL, STATUS, FIRST_INPUT = range(3)  # slots; after the inputs come the buffers
 MAIN, SIDE = range(2)  # streams
 
 Field: TypeAlias = "int | View | tuple[Field, ...] | list[View]"
-Homes: TypeAlias = Mapping[
-    int, tuple[int, int]
-]  # where `finish` puts a plan's buffers: slot, and bytes into it
+Homes: TypeAlias = Mapping[int, tuple[int, int]]  # where `finish` puts buffers: slot, and bytes into it
 _NESTED = frozenset({tuple, list})
 
 
@@ -209,17 +207,12 @@ class Plan:
 
     def resized(self, count: int) -> tuple[Launch, list[int], int]:
         """The launch, `sizes` and `workspace` of a finished plan with a `spread`, for another batch size."""
-        (function, _, slots, job, *rest, _), (old, _, place, members, groups) = (
-            self.parts[0][0],
-            cast(Spread, self.spread),
-        )
+        (function, _, slots, job, *rest, _) = self.parts[0][0]
+        old, _, place, members, groups = cast(Spread, self.spread)
         homes, sizes, workspace = self._laid_out(count, old)
         job = job if place is None else (*job[: 1 + place], count, *job[2 + place :])
-        return (
-            Launch._make((function, ceil_div(count * groups, members), slots, job, *rest, homes)),
-            sizes,
-            workspace,
-        )
+        launch = Launch._make((function, ceil_div(count * groups, members), slots, job, *rest, homes))
+        return launch, sizes, workspace
 
     def _laid_out(self, new: int, old: int) -> tuple[Homes, list[int], int]:
         """The homes, `sizes` and `workspace`, with all buffers new / old times as large as recorded."""

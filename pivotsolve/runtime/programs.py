@@ -85,7 +85,7 @@ class Program:
         with building.running():
             context.compile([launch.kernel for launch in launches + clearing.launches])
 
-        self.clear = [context.instantiate(part) for part in clearing.parts if part]
+        self.clear = context.instantiate(clearing.launches)
         self.parts = [context.instantiate(part) for part in plan.parts]
         self._recipe, self._homes = recipe, plan.homes
         self._few = FEW_COUNTERS if plan.counts else FEW_REPORTERS

@@ -80,7 +80,9 @@ class Stream:
         """Run `builder(plan, *inputs, *parameters)`. With `upload`, the first input has yet to be sent."""
         slotted, buffers, shifts = in_slots(inputs)
         program = self.program(Recipe(builder, slotted, parameters, wait, arriving=bool(upload)))
-        status = self.launch(program, buffers, shifts, upload)
+        with self.lock:
+            self.enqueue(program, buffers, shifts, upload)
+            status = self.await_status(program, buffers) if program.waits else CLEAR
         return Result(program.views(buffers, shifts), status, program.strategies)
 
     def compute(self, builder: Builder, inputs: Sequence[View | None], *parameters: Hashable) -> View:
@@ -92,52 +94,59 @@ class Stream:
         """A plan of one launch is recorded once for a whole range of batch sizes."""
         if program := self.programs.get(key := (recipe, changes := overrides.get())):
             return program
-        count, rest = recipe.without_batch()
-        for program in (known := self._resizable.get((rest, changes), [])):
-            if count in program.counts:
-                return self.programs.add(key, program.resized(count))
+        count, family = recipe.without_batch()
+        if program := self.resized(family, count):
+            return self.programs.add(key, program)
         program = compiled(recipe, self.target, self.context)
         if count in program.counts:
-            self._resizable.add((rest, changes), [*known, program])
+            self._resizable.add((family, changes), [*self._resizable.get((family, changes), ()), program])
         return self.programs.add(key, program, program.launches)
 
-    def launch(
-        self, program: Program, buffers: list[Any], shifts: Shifts, upload: Upload | None = None
-    ) -> Status:
-        """`buffers` are by slot. They end with the inputs or with the results, and the rest are appended."""
-        queue = self.queue
-        with self.lock:
-            if len(buffers) < len(program.sizes):
-                buffers += self._allocate(program.sizes[len(buffers) :])
-            if program.waits:
-                return self._launch_and_wait(program, buffers, shifts, upload)
-            # Kernels that may time out read the status, and a graph may replay them beside other calls.
-            buffers[STATUS] = self.allocate(STATUS_BYTES) if program.may_time_out else self._unread
-            for part in program.clear + program.parts:
-                part.enqueue(queue, buffers, shifts, program.patch)
-            if not queue.pool_is_ordered:
-                self.keep_alive(buffers)
-        return CLEAR
+    def resized(self, family: Hashable, count: int) -> Program | None:
+        """For a recipe without its batch size, if one that has been recorded serves this many too."""
+        for program in self._resizable.get((family, overrides.get()), ()):
+            if count in program.counts:
+                return program.resized(count)
+        return None
 
-    def _launch_and_wait(
-        self, program: Program, buffers: list[Any], shifts: Shifts, upload: Upload | None
-    ) -> Status:
+    def enqueue(
+        self, program: Program, buffers: list[Any], shifts: Shifts, upload: Upload | None = None
+    ) -> None:
+        """`buffers` are by slot. They end with the inputs or with the results, and the rest are appended.
+
+        The caller holds the lock; if the program waits, until `await_status` has returned.
+        """
         queue = self.queue
+        if len(buffers) < len(program.sizes):
+            buffers += self._allocate(program.sizes[len(buffers) :])
         if program.scratch:
             scratch, size = self._scratch.held
             buffers.append(scratch if size >= program.scratch else self._grow_scratch(program.scratch))
-        status = buffers[STATUS] = queue.host_status if program.status_on_host else queue.status
-        if status is not self._cleared:
-            program.clear[0].enqueue(queue, buffers, shifts)
-        self._cleared = None
+
+        if program.waits:
+            buffers[STATUS] = queue.host_status if program.status_on_host else queue.status
+            if buffers[STATUS] is not self._cleared:
+                program.clear.enqueue(queue, buffers, shifts)
+            self._cleared = None
+        elif program.may_time_out:  # its kernels read the status, and a graph may replay them at any time
+            buffers[STATUS] = self.allocate(STATUS_BYTES)
+            program.clear.enqueue(queue, buffers, shifts)
+        else:
+            buffers[STATUS] = self._unread
+
         program.parts[0].enqueue(queue, buffers, shifts, program.patch)
         if len(program.parts) > 1:
             self._enqueue_the_rest(program, buffers, shifts, upload)
-        words = queue.read_status(status)
+        if not (queue.pool_is_ordered or program.waits):
+            self.keep_alive(buffers)
+
+    def await_status(self, program: Program, buffers: list[Any]) -> Status:
+        queue = self.queue
+        words = queue.read_status(buffers[STATUS])
         if self._in_use:
             self.keep_alive()
         if words == _ZEROS:
-            self._cleared = status
+            self._cleared = buffers[STATUS]
             return CLEAR
         if program.scratch:  # the caller is going to read the outputs that lie there
             scratch, buffers[-1] = buffers[-1], self.allocate(program.scratch)
@@ -148,15 +157,16 @@ class Stream:
     def _enqueue_the_rest(
         self, program: Program, buffers: list[Any], shifts: Shifts, upload: Upload | None
     ) -> None:
-        """The parts after the first. The host stays one part ahead of the device."""
+        """The parts after the first. A host that will wait anyway stays one part ahead of the device."""
         queue, awaited = self.queue, program.awaited
         arrivals = dict(zip(awaited, upload(awaited.values()), strict=True)) if upload else {}
         for index, part in enumerate(program.parts[1:], 1):
             if index in arrivals:
                 arrivals[index]()
-            behind = queue.record()
+            behind = queue.record() if program.waits else None
             part.enqueue(queue, buffers, shifts)
-            behind.wait()
+            if behind:
+                behind.wait()
 
     def _allocate(self, sizes: Sequence[int]) -> list[Any]:
         """A failure makes the pools let go of what they keep for reuse, so it is worth a second attempt."""

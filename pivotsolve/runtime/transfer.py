@@ -42,11 +42,11 @@ def write(stream: Stream, buffer: Any, array: Array, wait: bool = False) -> None
             _complete(_staging_after(stream).write(buffer, array.reshape(-1)))
 
 
-def read(stream: Stream, array: Array, buffer: Any, start: int) -> None:
-    """Fill a C-contiguous array from `buffer`, `start` bytes in."""
+def read(stream: Stream, array: Array, buffer: Any, start: int, wait: bool = True) -> None:
+    """Fill a C-contiguous array from `buffer`, `start` bytes in. For `wait`, see `Queue.read`."""
     with stream.lock:
         if array.nbytes < STAGED_FROM or not stream.context.has_own_memory:
-            stream.queue.read(array, buffer, start)
+            stream.queue.read(array, buffer, start, wait)
         else:
             _complete(_staging_after(stream).read(array.reshape(-1), buffer, start))
 

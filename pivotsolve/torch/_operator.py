@@ -7,7 +7,6 @@ costs more than a small solve, so they go straight to the same kernel and the sa
 
 import functools
 from collections.abc import Callable, Sequence
-from itertools import repeat
 from typing import Any, ClassVar
 
 import numpy as np
@@ -198,8 +197,11 @@ def are_plain(arguments: tuple[Any, ...]) -> bool:
 
 
 def is_recorded(arguments: tuple[Any, ...]) -> bool:
-    """Whether autograd records a call with these tensors and options."""
-    return is_grad_enabled() and any(map(getattr, arguments, repeat("requires_grad"), repeat(False)))
+    """Whether autograd records a call with these plain tensors and options."""
+    for x in arguments:
+        if type(x) in _PLAIN_TYPES and x.requires_grad:
+            return bool(is_grad_enabled())
+    return False
 
 
 def is_differentiated(x: Tensor) -> bool:

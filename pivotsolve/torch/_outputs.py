@@ -1,12 +1,12 @@
 """torch's rules for `out=`."""
 
-import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._prims_common import can_safe_cast_to
 
+from ..errors import warn
 from ._arguments import require_tensor
 from ._operator import Operator, Tensors, are_plain, is_differentiated, is_recorded
 
@@ -49,9 +49,9 @@ def _resized(x: Tensor, shape: torch.Size) -> Tensor:
     if x.shape == shape:
         return x
     if x.numel():
-        warnings.warn(
+        warn(
             f"out had shape {tuple(x.shape)}, and was resized to {tuple(shape)}. As in torch, this is "
             "deprecated unless it has no elements",
-            stacklevel=5,
+            UserWarning,
         )
     return x.resize_(shape)

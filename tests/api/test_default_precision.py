@@ -79,7 +79,7 @@ def test_the_same_call_is_mixed_only_where_it_pays(check):
 
 def test_a_call_in_full_precision_stays_one_plan(monkeypatch):
     a, b, wide = map(ps.to_device, (A, B, A[:, :9].copy()))
-    monkeypatch.setattr(calls, "_conclude", None)
+    monkeypatch.setattr(calls, "delivered", None)
     assert_solves(A, ps.solve(a, b), B)
     with slow_device():
         assert_solves(A, ps.solve(a, wide), A[:, :9])

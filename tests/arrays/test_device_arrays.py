@@ -1,5 +1,6 @@
 """pyopencl arrays as operands: any geometry, dtype, context and queue."""
 
+import functools
 import threading
 
 import numpy as np
@@ -240,6 +241,18 @@ def test_solving_with_unchecked_factors_does_not_wait_for_a_device_b(context):
     caller.join()
     assert returned_early
     assert_allclose(results[0].get(), X)
+
+
+def test_an_operand_of_another_queue_keeps_its_memory_until_it_has_been_read(context):
+    queue, other = cl.CommandQueue(context), cl.CommandQueue(context)
+    a, solve = ps.to_device(M, queue), functools.partial(ps.solve, check=False, errors="nan")
+    solve(a, b := ps.to_device(V, other)).finish()
+    a.add_event(gate := cl.UserEvent(context))
+    x = solve(a, b)
+    del b
+    later = ps.to_device(np.zeros(3), other)
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    assert_allclose([x.get(), later.get()], [X, np.zeros(3)])
 
 
 def test_mixed_contexts_are_refused(context):

@@ -5,6 +5,7 @@ import pytest
 
 import pivotsolve as ps
 from pivotsolve.api import nonblocking
+from pivotsolve.runtime.targets import stream_for
 from pivotsolve.testing import random_matrix
 
 
@@ -32,3 +33,14 @@ def test_stacks_of_vectors(a_batch, b_batch):
     nonblocking.lu_solve(lu, piv, ps.to_device(b), vectors=True, pivot_base=1, out=(out,))
     for result in (x, out):
         np.testing.assert_allclose(result.get(), expected, strict=True)
+
+
+@pytest.mark.parametrize("keep_factors", [False, True])
+def test_a_system_without_right_hand_sides_is_factored_once(keep_factors, monkeypatch):
+    a, b = ps.to_device(np.array([[[1.0, 2], [2, 4]], [[1, 2], [3, 4]]])), ps.to_device(np.ones((2, 2, 0)))
+    monkeypatch.setattr(stream_for(None).queue, "trace", trace := [])
+    _, info, *factors = nonblocking.solve(a, b, keep_factors, pivot_base=1)
+    assert [name for name, _ in trace].count("small_solve") == 1
+    assert info.get().tolist() == [2, 0]
+    for kept, fresh in zip(factors, nonblocking.lu_factor(a, pivot_base=1), strict=False):
+        np.testing.assert_array_equal(kept.get(), fresh.get())

@@ -550,8 +550,10 @@ def test_out_may_be_an_operand(random):
 
 def test_out_of_another_shape_is_resized_with_a_warning(random):
     a, out = random(3, 3), random(5)
-    with pytest.warns(UserWarning, match="resized"):
+    with pytest.warns(UserWarning, match="resized") as caught:
         ours.inv(a, out=out)
+        ours.solve(a, a, out=random(5))
+    assert [warning.filename for warning in caught] == [__file__] * 2
     assert_close(out, theirs.inv(a))
 
 

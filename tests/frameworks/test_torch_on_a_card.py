@@ -153,6 +153,21 @@ def test_a_first_axis_that_is_no_batch_is_not_resized(driver, card):
         assert_lu(tall[:rows].numpy(), *(part.numpy() for part in ps.lu_factor(tall[:rows])))
 
 
+def test_a_broadcast_operand_is_not_resized_with_the_batch(driver, card):
+    a, b = torch.tensor(M).repeat(4, 1, 1), torch.ones(4, dtype=torch.float64)
+    for _ in range(2):
+        ps.solve(a[:3], b[:3])
+    with pytest.raises(ValueError, match="4 rows where 3 are needed"):
+        ps.solve(a, b)
+
+
+def test_an_out_that_does_not_fit_is_refused_every_time(driver, card):
+    a, b = map(torch.tensor, (M, V))
+    for _ in range(2):
+        with pytest.raises(ValueError, match="the result is float64 of shape"):
+            ps.solve(a, b, out=b[:2].clone())
+
+
 def test_a_tensor_of_a_rocm_build_is_told_to_come_as_a_host_array(card, monkeypatch):
     monkeypatch.setattr(torch.version, "hip", "6.4")
     with pytest.raises(ps.DeviceError, match=r"Pass tensor.cpu\(\): OpenCL"):

@@ -80,13 +80,13 @@ def test_temporaries_form_one_workspace(monkeypatch):
 @pytest.mark.parametrize("n", [3, BLOCKED])
 def test_every_function_launches_one_plan_and_reads_at_most_the_status(n, monkeypatch):
     a, b = ps.to_device(random_matrix(n)), ps.to_device(np.ones(n))
-    factors, kept, launch = ps.lu_factor(a), ps.factor(a), stream.Stream.launch
+    factors, kept, launch = ps.lu_factor(a), ps.factor(a), stream.Stream.enqueue
     calls = [partial(function, a) for function in (ps.inv, ps.lu_factor, ps.det, ps.slogdet)]
     calls += [partial(ps.solve, a, b, transposed=transposed) for transposed in (False, True)]
     for call in [*calls, partial(ps.lu_solve, factors, b), partial(kept.solve, b)]:
         call()  # a first call may run trials
         monkeypatch.setattr(stream_for(None).queue, "trace", trace := [])
-        with mock.patch.object(stream.Stream, "launch", autospec=True, side_effect=launch) as launched:
+        with mock.patch.object(stream.Stream, "enqueue", autospec=True, side_effect=launch) as launched:
             call()
         assert launched.call_count == 1
         assert [name for name, _ in trace].count("transfer") <= 1

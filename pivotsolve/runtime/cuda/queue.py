@@ -103,7 +103,8 @@ class Queue:
         if self.trace is not None:
             self.trace.append(("transfer", None))
 
-    def read(self, array: Array, buffer: Buffer, start: int) -> None:
+    def read(self, array: Array, buffer: Buffer, start: int, wait: bool = True) -> None:
+        """It always waits, since the array is not pinned."""
         if not (size := array.nbytes):
             return
         with self.context.current():

@@ -109,9 +109,10 @@ class Queue:
         except cl.Error as error:
             raise self.failure(error) from error
 
-    def read(self, array: Array, buffer: Any, start: int) -> None:
+    def read(self, array: Array, buffer: Any, start: int, wait: bool = True) -> None:
         try:
-            self.note("transfer", cl._cl._enqueue_read_buffer(self.handle, buffer, array, start))
+            event = cl._cl._enqueue_read_buffer(self.handle, buffer, array, start, is_blocking=wait)
+            self.note("transfer", event)
         except cl.Error as error:
             raise self.failure(error) from error
 
@@ -156,14 +157,13 @@ class Executable:
             kernel, groups, slots, *_ = launch
             changed = [(i, slot) for i, slot in enumerate(slots) if bound.get((kernel, i)) != slot]
             bound.update({(kernel, i): slot for i, slot in changed})
-            nulls, given = (
-                [i for i, slot in changed if slot == NULL],
-                [pair for pair in changed if pair[1] != NULL],
-            )
+            nulls = [i for i, slot in changed if slot == NULL]
+            given = [(i, slot) for i, slot in changed if slot != NULL]
             grid = (groups * kernel.threads,), (kernel.threads,)
             self._steps.append(
                 (context.programs.kernels[kernel], nulls, given, launch.packed({}), *grid, launch)
             )
+        self._shifted: tuple[Any, ...] = None, None, None  # the latest launch with shifts, those, and its job
 
     def enqueue(
         self, queue: Queue, buffers: Sequence[Any], shifts: Mapping[int, int], patch: Patch | None = None
@@ -188,7 +188,9 @@ class Executable:
             if patch:
                 (launch, job), grid = patch, (patch[0].groups * group[0],)
             if shifts and not shifts.keys().isdisjoint(launch.slots):
-                job = launch.packed(shifts)
+                if self._shifted[0] is not launch or self._shifted[1] != shifts:
+                    self._shifted = launch, shifts, launch.packed(shifts)
+                job = self._shifted[2]
             if kernel.last_job is not job:
                 kernel.last_job = None  # in case of Ctrl-C
                 for index in nulls:
