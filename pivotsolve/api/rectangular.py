@@ -13,7 +13,7 @@ from ..algorithms import echelon as builders
 from ..algorithms.checks import Stat
 from ..algorithms.rank import MARGIN
 from ..arrays.broadcast import pair
-from ..arrays.kinds import DeviceT, Host, ResultT
+from ..arrays.kinds import DeviceT, Host, ResultT, TensorT
 from ..arrays.layouts import download, matrices, upload
 from ..arrays.operands import Operand, as_operand, require_matrices, solve_type
 from ..arrays.outputs import Output
@@ -94,9 +94,9 @@ class Echelon(Generic[ResultT]):
 
 @overload
 def echelon(
-    a: Host, *, reduced: bool = False, tol: float | None = None, strategy: Strategy = None,
+    a: TensorT | Host, *, reduced: bool = False, tol: float | None = None, strategy: Strategy = None,
     device: DeviceLike = None,
-) -> Echelon[Array]: ...  # fmt: skip
+) -> Echelon[TensorT | Array]: ...  # fmt: skip
 @overload
 def echelon(
     a: DeviceT, *, reduced: bool = False, tol: float | None = None, strategy: Strategy = None,
@@ -154,8 +154,9 @@ def echelon(
 
 @overload
 def solve_rectangular(
-    a: Host, b: Host, *, tol: float | None = None, strategy: Strategy = None, device: DeviceLike = None
-) -> Array: ...
+    a: TensorT | Host, b: TensorT | Host, *, tol: float | None = None, strategy: Strategy = None,
+    device: DeviceLike = None,
+) -> TensorT | Array: ...  # fmt: skip
 @overload
 def solve_rectangular(
     a: DeviceT | Host, b: DeviceT | Host, *, tol: float | None = None, strategy: Strategy = None,

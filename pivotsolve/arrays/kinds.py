@@ -1,9 +1,7 @@
 """The kinds of array, as type checkers see them.
 
-A public function has two overloads: host arrays give a NumPy array, and a device array gives its own type.
-
-The types of torch and JAX do not say where an array lies. One on the CPU is taken for a device array here,
-although it is a host array at run time, and gives NumPy results.
+A public function has two overloads. Host arrays give a NumPy array, and a device array gives its own type.
+The types of torch and JAX do not say where an array lies, so theirs give the one or the other.
 """
 
 from collections.abc import Sequence
@@ -16,10 +14,15 @@ from . import opencl
 
 
 class _CudaArray(Protocol):
-    """Of torch, CuPy or pivotsolve."""
+    """Of CuPy, Numba or pivotsolve."""
 
     @property
     def __cuda_array_interface__(self) -> Any: ...
+
+
+class _TorchTensor(Protocol):
+    @property
+    def is_cuda(self) -> bool: ...
 
 
 class _JaxArray(Protocol):
@@ -32,7 +35,8 @@ class _Table(Protocol):
     def to_numpy(self) -> Any: ...
 
 
-DeviceArray: TypeAlias = _CudaArray | _JaxArray | opencl.Array
+Tensor: TypeAlias = _TorchTensor | _JaxArray
+DeviceArray: TypeAlias = _CudaArray | opencl.Array | Tensor
 # Not NumPy's ArrayLike, which tensors match too.
 Host: TypeAlias = NDArray[Any] | np.generic | complex | Sequence[Any] | _Table
 
@@ -42,8 +46,9 @@ if TYPE_CHECKING:
     # Host arrays also match `DeviceT | Host`, and mypy answers Any if the two overloads then disagree. The
     # default makes them agree, and NDArray[Never] lets it fit the bound without admitting any operand.
     DeviceT = TypeVar("DeviceT", bound=DeviceArray | NDArray[Never], default=NDArray[Any])
+    TensorT = TypeVar("TensorT", bound=Tensor | NDArray[Never], default=NDArray[Any])
     ResultT = TypeVar("ResultT", default=Any)  # what a generic result holds
 else:
     from typing import TypeVar  # which has no default before Python 3.13
 
-    DeviceT, ResultT = TypeVar("DeviceT"), TypeVar("ResultT")
+    DeviceT, TensorT, ResultT = TypeVar("DeviceT"), TypeVar("TensorT"), TypeVar("ResultT")
