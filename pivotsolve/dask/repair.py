@@ -19,7 +19,7 @@ from ..algorithms.blas.lacpy import rescale
 from ..algorithms.checks import is_regular
 from ..api import diagnostics
 from ..drivers.refinement import Solution
-from ..drivers.repair import is_better
+from ..drivers.repair import in_given_units, is_better
 from ..runtime.plan import Plan
 from ..runtime.stream import Stream
 from ..runtime.views import INT, Array, DType, View
@@ -58,7 +58,7 @@ def solve(graph: Graph, a: Sequence[Panel], columns: Sequence[Key], strategy: st
         for given, again, (_, powers) in zip(first.solutions, second.solutions, scaled_b, strict=True)
     ]
     errors = [graph.on_host(_worst, key) for key in solutions]
-    judgement = graph.merge(_judge, first.info, first.stats, second.stats, errors, n=a[-1].stop)
+    judgement = graph.merge(_judge, first.info, first.stats, second.stats, cols, errors, n=a[-1].stop)
     return [graph.merge(_release, key, judgement) for key in solutions]
 
 
@@ -123,11 +123,13 @@ def _worst(solution: Solution) -> float:
     return float(solution.errors.max())
 
 
-def _judge(info: int, stats: Array, scaled_stats: Array | None, errors: list[float], n: int) -> None:
+def _judge(
+    info: int, stats: Array, scaled_stats: Array | None, cols: Array, errors: list[float], n: int
+) -> None:
     if info:
         if scaled_stats is None or not is_regular(scaled_stats, n):
             raise diagnostics.singular(np.array(info), ())
-        stats = scaled_stats
+        stats = in_given_units(scaled_stats, cols.ravel())
     if message := diagnostics.doubts(stats, np.array(np.max(errors)), (), n):
         distributed.warn(message, LinAlgWarning)
 

@@ -120,6 +120,8 @@ def repair_all(stream: Stream, factors: Factors, b: View, x: View | None, trans:
                 again = refined(stream, other, b, None, trans, 0)
                 better = is_better(again, solution, equilibrated=bool(other.row_powers))
                 _take(stream, solution, again, failed & (regular | better))
+                if unknowns := other.row_powers if trans else other.col_powers:
+                    other_stats = in_given_units(other_stats, download(stream, unknowns))
                 info, stats = np.where(regular, 0, info), np.where(regular, other_stats, stats)
         except MemoryError:  # the caller tries a smaller part, or else warns of what there is
             cut_short = True
@@ -169,6 +171,14 @@ def is_better(again: Solution, first: Solution, equilibrated: bool) -> Array:
     errors = np.where(np.isnan(first.errors), np.inf, first.errors)
     smaller = (errors >= error_limit(again.x.dtype, again.x.shape[-2])) & (again.errors < errors)
     return again.converged | smaller if equilibrated else again.converged
+
+
+def in_given_units(stats: Array, powers: Array) -> Array:
+    """A scaled matrix's rcond bounds the error of the scaled unknowns. That of x can be larger by as much as
+    their `powers` differ, so this lowers rcond by that."""
+    return np.asarray(
+        np.ldexp(stats, -np.ptp(powers, -1, keepdims=True) * (np.arange(len(Stat)) == Stat.RCOND))
+    )
 
 
 def _take(stream: Stream, solution: Solution, again: Solution, wanted: Array) -> None:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose
 from rational import reduced_form
+from scipy.linalg import block_diag
 from support import numerical_warnings, shrunken
 
 import pivotsolve as ps
@@ -138,6 +139,14 @@ def test_units_cost_no_digits(door, a, b, x):
         assert_allclose(door(np.array(a), np.array(b, float)), x, rtol=1e-14)
     # The transpose's factors have no zero pivot, and a tiny rcond.
     assert door is DOORS["kept, transposed"] or all("depends on the units" in text for text in texts)
+
+
+@pytest.mark.parametrize("name", ["solve", "mixed", "kept", "kept, transposed", "rectangular", "dask"])
+def test_a_second_attempt_that_loses_an_entry_is_not_vouched_for(name):
+    """The first block has a zero pivot as given. Equilibrated, the second loses the entry that makes x[5]."""
+    a = block_diag([[1, 1e20, 1e20], [1, 2, 1], [1, 1, 3]], [[1, 0, 0], [0, 1, 0], [1e-170, 1e170, 1e-175]])
+    x = answer(DOORS[name], a, np.eye(6)[3])
+    assert x is None or x[5] == pytest.approx(-1e5)
 
 
 @each_door
