@@ -38,8 +38,6 @@ def refuse_rocm(is_rocm: object, to_host: str) -> None:
 def one_card(ordinals: list[int], home: Stream | None) -> int:
     """The card that all operands are on, kept factors included."""
     refuse_after_fork()
-    if not home and ordinals.count(ordinals[0]) == len(ordinals):
-        return ordinals[0]
     found = set(ordinals)
     if home:
         found.add(getattr(home.context, "ordinal", -1))

@@ -43,7 +43,7 @@ class Placement(NamedTuple):
         """The same for a result that is already on the host."""
         stream, wrap = self[:2]
         if wrap is None:
-            return array[()] if array.ndim == 0 else array
+            return array
         dtype, buffer = array.dtype.newbyteorder("="), stream.allocate(array.nbytes)
         if array.size:
             transfer.write(stream, buffer, np.ascontiguousarray(array, dtype), wait=True)

@@ -15,7 +15,7 @@ from ..runtime.status import CLEAR, Status
 from ..runtime.stream import Result, Stream
 from ..runtime.views import BYTE, Array
 from ..strategies import Strategy, resolve
-from .direct import Direct, Report
+from .direct import Glanced, Report
 from .factors import Factors
 from .prepared import Call
 from .wrapping import delivered, run_in_form
@@ -36,11 +36,10 @@ class Findings(NamedTuple):
 
 
 Outcome = tuple[tuple[Any, ...], Findings | None]  # the results, and findings unless all is well
-Key = tuple[tuple[Any, ...], Hashable]  # the operands' geometry, and the function with its options
 
+# Both by the operands' geometry and the request.
 _calls: Cache[Call] = Cache()
-_glanced: Cache[Direct] = Cache()  # their `direct`, by the geometry that a glance gives
-_batches: Cache[Direct] = Cache()  # those that can be resized, by the same without the batch size
+_glanced = Glanced()
 
 
 def perform(
@@ -64,35 +63,38 @@ def perform(
     named = os.environ.get("PIVOTSOLVE_STRATEGY") if strategy is None else strategy
     request = prepare, named, *options, *options.values()
 
-    # Device arrays like those of an earlier call need only a glance, unless their status is set.
-    arrays, seen, direct, report = (*given.values(), *out), None, None, None
-    if device is None and (glance := GLANCES.get(type(arrays[0]))) and (found := glance(arrays)):
-        geometry, placement, buffers = found
-        direct = _glanced.get(seen := (geometry, request)) or _resized(seen)
+    # Device arrays like those of an earlier call need only a glance, unless the status is set.
+    arrays, report = (*given.values(), *out), None
+    glance = GLANCES.get(type(arrays[0])) if device is None else None
+    if seen := glance and glance(arrays):
+        geometry, placement, buffers = seen
         is_writable = not out or all(map(placement.adapter.is_writable, out))
-        if direct and is_writable and (kept is None or kept.stream is placement.stream):
+        is_at_home = not kept or kept.stream is placement.stream
+        if is_writable and is_at_home and (direct := _glanced[geometry, request]):
             results, report = direct.launch(placement, buffers, {}, out, kept)
             if results:
                 return results, None
 
     operands = _described(given, out)
-    if (call := _calls.get(key := (tuple(map(geometry_of, operands)), request))) is None:
+    key = tuple(map(geometry_of, operands)), request
+    if (call := _calls.get(key)) is None:
         blank = _without_data(operands)
         call = prepare(*blank[: len(given)], resolve(strategy, (), BYTE), **options)
         call.bind(blank[: len(given)], blank[len(given) :], kept)
         _calls.add(key, call)
     if out:
         outputs.require_fit(call.results.values(), out, operands)
-    if seen and call.direct and call.direct is not direct:
-        _remember(seen, call.direct)
+    if seen and call.direct:
+        _glanced.remember((geometry, request), call.direct)
+
     if type(first := operands[0]) is Strided and first.data is first.array is None:
         return (call.direct and call.direct.recipe,), None
-    return _carry_out(call, dict(zip(given, operands, strict=False)), operands, device, out, kept, report)
+    return _carry_out(call, [*given], operands, device, out, kept, report)
 
 
 def _carry_out(
     call: Call,
-    given: Mapping[str, Operand],
+    names: Sequence[str],
     operands: Sequence[Any],
     device: DeviceLike,
     out: tuple[Any, ...],
@@ -105,19 +107,19 @@ def _carry_out(
         placement = place_results(device, call.dtypes[0])
     stream, results, findings = placement.stream, None, None
 
-    if call.direct and not report:
-        starts = operands if placement.wrap else [] if out else upload_together(stream, operands)
+    if call.direct and not report and not (out and placement.on_host):
+        starts = upload_together(stream, operands) if placement.on_host else operands
         if starts:
             results, report = call.direct.launch(placement, *call.direct.slotted(starts), out, kept)
     if not results:
         if report:
             result = call.finish(kept, stream, *report)
         else:
-            result = run_in_form(call, placement, [*given.values()], kept)
+            result = run_in_form(call, placement, operands[: len(names)], kept)
         findings = None if call.is_empty else Findings(stream, result)
         if call.judge and result.status is not CLEAR:  # first, so that an error leaves an `out` b intact
-            call.judge(findings, **given)
-        results = delivered(call, placement, result, operands[len(given) :])
+            call.judge(findings, **dict(zip(names, operands, strict=False)))
+        results = delivered(call, placement, result, operands[len(names) :])
 
     if not call.wait and _uses_other_queues(placement, operands, kept):
         stream.keep_alive([x[0] for x in operands if type(x) is Strided], kept)  # or their pools reuse them
@@ -137,25 +139,3 @@ def _described(given: Mapping[str, Any], out: Sequence[Any]) -> tuple[Operand, .
 
 def _without_data(operands: Sequence[Operand]) -> list[Strided]:
     return [Strided(None, *geometry_of(x)) for x in operands]
-
-
-def _remember(seen: Key, direct: Direct) -> None:
-    _glanced.add(seen, direct)
-    length, rest = _without_length(seen)
-    if length and direct.family:
-        _batches.add(rest, direct)
-
-
-def _resized(seen: Key) -> Direct | None:
-    """From a call whose operands differed only in their batch size."""
-    length, rest = _without_length(seen)
-    like = _batches.get(rest) if length else None
-    return _glanced.add(seen, like.resized(length)) if like else None
-
-
-def _without_length(seen: Key) -> tuple[int, Key]:
-    """The length of all operands' first axes, or 0 unless they have one in common; and the rest."""
-    geometry, request = seen
-    lengths = {x[0][0] if x[0] else 0 for x in geometry}
-    rest = tuple([(x[0][1:], x[1:]) for x in geometry])
-    return lengths.pop() if len(lengths) == 1 else 0, (rest, request)

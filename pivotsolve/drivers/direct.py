@@ -11,13 +11,14 @@ from ..arrays import opencl
 from ..arrays.placement import Placement
 from ..arrays.strided import mark_written
 from ..runtime import transfer
-from ..runtime.programs import Program, Recipe, overrides
+from ..runtime.programs import Cache, Program, Recipe, overrides
 from ..runtime.status import CLEAR
 from ..runtime.stream import Result, Shifts, Stream
 from ..runtime.views import ALIGNMENT, DType, Shape, View
 from .factors import Factors
 
 Report = tuple[Result, list[View]]  # a plan's outputs with its status, and its operands
+Key = tuple[tuple[Any, ...], Hashable]  # the operands' geometry, and a function with its options
 
 
 @dataclass(eq=False, slots=True)
@@ -111,3 +112,27 @@ class Direct:
                 results.append(np.empty(shape, dtype))
                 transfer.read(placement.stream, results[-1], slots[slot], 0, wait)
         return tuple(results)
+
+
+class Glanced(Cache[Direct]):
+    """By the geometry that a glance gives. What is missing may be resized from another batch size's."""
+
+    def remember(self, key: Key, direct: Direct) -> None:
+        if self.get(key) is not direct:
+            self.add(key, direct)
+            length, rest = _without_length(key)
+            if length and direct.family:
+                self.add(rest, direct)
+
+    def __missing__(self, key: Key) -> Direct | None:
+        length, rest = _without_length(key)
+        like = self.get(rest) if length else None
+        return self.add(key, like.resized(length)) if like else None
+
+
+def _without_length(key: Key) -> tuple[int, Key]:
+    """The length of all operands' first axes, or 0 unless they have one in common; and the rest."""
+    geometry, request = key
+    lengths = {x[0][0] if x[0] else 0 for x in geometry}
+    rest = tuple([(x[0][1:], x[1:]) for x in geometry])
+    return lengths.pop() if len(lengths) == 1 else 0, (rest, request)
