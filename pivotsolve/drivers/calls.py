@@ -121,16 +121,20 @@ def _carry_out(
             call.judge(findings, **dict(zip(names, operands, strict=False)))
         results = delivered(call, placement, result, operands[len(names) :])
 
-    if not call.wait and _uses_other_queues(placement, operands, kept):
-        stream.keep_alive([x[0] for x in operands if type(x) is Strided], kept)  # or their pools reuse them
+    if not call.wait:
+        _hold(placement, [x for x in operands if type(x) is Strided], kept)
     return out or results, findings
 
 
-def _uses_other_queues(placement: Placement, operands: Sequence[Operand], kept: Factors | None) -> bool:
-    stream = placement.stream
-    if placement.adapter is not opencl:
-        return kept is not None and kept.stream is not stream
-    return bool(kept) or any(type(x) is Strided and opencl.is_elsewhere(x.array, stream) for x in operands)
+def _hold(placement: Placement, operands: Sequence[Strided], kept: Factors | None) -> None:
+    """Until the call has ended, keep what the pool of another queue might hand out again."""
+    stream, buffers = placement.stream, [x.data for x in operands]
+    if kept and kept.stream is not stream:
+        stream.keep_alive(buffers, kept)
+    elif placement.adapter is opencl and (
+        kept or any(opencl.is_elsewhere(x.array, stream) for x in operands)
+    ):
+        stream.keep_alive(buffers)
 
 
 def _described(given: Mapping[str, Any], out: Sequence[Any]) -> tuple[Operand, ...]:
