@@ -47,7 +47,7 @@ KERNEL fill_probes(global scalar *probes, global const real *peaks, global const
 
 typedef struct {
     long first_group;
-    View doubt, next_lifts, lifts, sizes, peaks, row_of, of_pivots, of_others;
+    View doubt, lifts, sizes, peaks, row_of, of_pivots, of_others;
     long rounding, ceiling_power;  // the first in units of EPSILON
     Extent extent;
 } JudgeJob;
@@ -57,7 +57,7 @@ typedef struct {
 //
 // With U the pivot columns of the form and G the probes, `of_pivots` is Z = inverse(Uᵀ) G, and `of_others` is formᵀ Z.
 // Their rows hold the products of the probes with a column's coefficients, in the first divided by its pivot.
-KERNEL judge_pivots(global uint *doubt, global int *next_lifts, global const int *lifts, global const real *sizes,
+KERNEL judge_pivots(global uint *doubt, global int *lifts, global const real *sizes,
                     global const real *peaks, global const int *row_of, global const scalar *of_pivots,
                     global const scalar *of_others, global uint *status, JudgeJob job) {
     ENTRY(job);
@@ -74,7 +74,7 @@ KERNEL judge_pivots(global uint *doubt, global int *next_lifts, global const int
     real ceiling = ldexp((real)1, (int)job.ceiling_power), tolerance = noise < ceiling ? noise : ceiling;  // also for NaN
     bool is_pivot = size > tolerance, wrong = is_pivot != (row >= 0);
     if (is_pivot != (lifted > ceiling)) lift = job.ceiling_power - power_of(from_real(tolerance)) - !is_pivot;
-    next_lifts[at(job.next_lifts, member, 0, j)] = lift;
+    lifts[at(job.lifts, member, 0, j)] = lift;
     if (wrong) report(status, INACCURATE);
     bool close = is_pivot ? !(size > NOISE_MARGIN * noise) : size > LOUD * rounding && size > tolerance / 16;
     if (wrong || close) device_max(doubt + at(job.doubt, member, 0, 0), (uint)j + 1);

@@ -11,10 +11,10 @@ from ..runtime.plan import MEMORY_COST, STATUS, Field, Plan
 from ..runtime.source import kernel
 from ..runtime.views import INT, View, ceil_div, power_of_two, real_type
 from ..tuning.settings import settings_of
-from .blas.lacpy import allocate_padded, rescale, windows
+from .blas.lacpy import allocate_padded, windows
 from .checks import MACROS, invalidate, judge_last_pivot
 from .fused import small
-from .geequ import column_powers
+from .geequ import column_powers, scaled
 from .getrf import allocate_pivots, blocked, getrf
 from .getrs import getrs
 from .routing import route
@@ -57,7 +57,7 @@ def adjugate(plan: Plan, a: View, strategy: str, inverse: bool) -> dict[str, Vie
     lines, (rows, cols) = plan.allocate(a.dtype, a.batch_count, 2 * a.rows - 1, 1), _apart(powers)
     _on_pivots(plan, "prepare_adjugate", (lines,), (lu, piv, rows, cols), (), inverse)
     b = windows(lines, a.batch_count)._replace(batch_stride=lines.batch_stride)
-    return {"x": rescale(plan, getrs(plan, lu, piv, b), cols, rows, (-1, -1))}
+    return {"x": scaled(plan, getrs(plan, lu, piv, b), cols, rows)}
 
 
 def _apart(powers: View) -> tuple[View, View]:

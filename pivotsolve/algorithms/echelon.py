@@ -24,6 +24,8 @@ class Form(NamedTuple):
     row_of: View  # each column's row in the form: the inverse of pivot_columns
     sizes: View  # of each column's best candidate
     swaps: View  # for each column that took a step of elimination, how far under the diagonal its row lay
+    doubt: View  # the last column whose decision was close, counted from 1
+    lifts: View  # the power of two by which each column is multiplied while it is eliminated
 
 
 def filled(plan: Plan, dtype: DType, batch_count: int, rows: int, cols: int, word: int = 0) -> View:
@@ -31,20 +33,21 @@ def filled(plan: Plan, dtype: DType, batch_count: int, rows: int, cols: int, wor
     return view
 
 
-def start(plan: Plan, a: View) -> dict[str, View]:
+def start(plan: Plan, a: View, lifts: View) -> dict[str, View]:
     """A Form with no pivots yet."""
     batch_count, m, n = a.shape
-    lists = (INT, 1, 0), (INT, min(m, n), -1), (INT, n, -1), (real_type(a.dtype), n, 0), (INT, n, -1)
+    real = real_type(a.dtype)
+    lists = (INT, 1, 0), (INT, min(m, n), -1), (INT, n, -1), (real, n, 0), (INT, n, -1), (INT, 1, 0)
     rows = [filled(plan, dtype, batch_count, 1, length, word) for dtype, length, word in lists]
-    return Form(filled(plan, a.dtype, *a.shape), *rows)._asdict()
+    return Form._make([filled(plan, a.dtype, *a.shape), *rows, lifts])._asdict()
 
 
-def factor(plan: Plan, a: View, tolerance: View, strategy: str) -> dict[str, View]:
-    """The Form that plain LU gives, and `lifts` of zero. It is wrong if a skipped column is reported."""
+def factor(plan: Plan, a: View, tolerance: View, strategy: str) -> Form:
+    """By plain LU. It is wrong if a skipped column is reported."""
     factors = getrf(plan, a, strategy, a.dtype, overwrite=False, check=False, estimate=False)
-    form, lifts = start(plan, a), filled(plan, INT, a.batch_count, 1, a.cols)
-    collect(plan, *form.values(), factors["lu"], factors["piv"], tolerance, lifts, 0)
-    return form | {"lifts": lifts}
+    form = Form(**start(plan, a, filled(plan, INT, a.batch_count, 1, a.cols)))
+    collect(plan, *form, factors["lu"], factors["piv"], tolerance, 0)
+    return form
 
 
 def block_width(rows: int) -> int:
@@ -69,12 +72,13 @@ def eliminate(
 
 def collect(plan: Plan, *arguments: Any) -> None:
     """Adds to a Form the eliminated rows of w, which starts at column `first`. Reports a skipped column as
-    singular, and an overflow."""
-    *fields, w, piv, tolerance, lifts, first = arguments
+    singular, and NaN and inf."""
+    *fields, w, piv, tolerance, first = arguments
     form, top = Form(*fields), w.row_range(0, piv.rows)
-    views, job = (*form[1:], w, piv, tolerance), (first, piv.rows, form.pivot_columns.cols)
+    views = form.rank, form.pivot_columns, form.row_of, form.sizes, form.swaps, w, piv, tolerance
+    job = first, piv.rows, form.pivot_columns.cols
     by_entries(plan, _kernel("find_pivots", w), form.rank.shape, [*views, STATUS], job, each=piv.rows)
-    moved = form.matrix.col_range(first), top, form.row_of.col_range(first), lifts.col_range(first)
+    moved = form.matrix.col_range(first), top, form.row_of.col_range(first), form.lifts.col_range(first)
     by_entries(plan, _kernel("place_rows", w), top.shape, [*moved, STATUS])
 
 

@@ -33,18 +33,27 @@ def column_powers(
     out: View | None = None,
 ) -> View:
     """See kernels/checks/column_powers.cl."""
-    views = (powers := out or plan.allocate(INT, a.batch_count, 1, a.cols), a, rows or plan.null(INT))
+    views = (out := out or plan.allocate(INT, a.batch_count, 1, a.cols), a, rows or plan.null(INT))
     threads, slices, groups, work = by_columns(plan, a)
     function = kernel("checks/column_powers", a.dtype, threads)
     plan.launch(function, groups, views, views, a.shape, slices, slack, infinities, work=work)
-    return powers
+    return out
 
 
-def scale_matrix(plan: Plan, a: View, slack: int = 0, infinities: int = 0) -> dict[str, View]:
-    """Returns the scaled `matrix`, `row_powers` and `col_powers`."""
-    rows = column_powers(plan, a.transposed(), None, slack, infinities)
-    cols = column_powers(plan, a, rows, slack, infinities)
-    return {"matrix": rescale(plan, a, rows, cols, (-1, -1)), "row_powers": rows, "col_powers": cols}
+def powers(plan: Plan, a: View, start: View | None = None) -> dict[str, View]:
+    """Those that bring each line's largest entry to about 1. The columns may `start` with some."""
+    rows = column_powers(plan, a.transposed(), start)
+    return {"row_powers": rows, "col_powers": column_powers(plan, a, rows)}
+
+
+def scaled(plan: Plan, a: View, row_powers: View, col_powers: View) -> View:
+    return rescale(plan, a, row_powers, col_powers, (-1, -1))
+
+
+def scale_matrix(plan: Plan, a: View) -> dict[str, View]:
+    """Returns the scaled `matrix` and its `powers`."""
+    found = powers(plan, a)
+    return {"matrix": scaled(plan, a, **found)} | found
 
 
 def unscale_matrix(plan: Plan, a: View, row_powers: View, col_powers: View) -> View:
@@ -53,8 +62,8 @@ def unscale_matrix(plan: Plan, a: View, row_powers: View, col_powers: View) -> V
 
 def scale_right_sides(plan: Plan, b: View, row_powers: View) -> dict[str, View]:
     """Returns the scaled `b` and `b_powers`."""
-    powers = column_powers(plan, b, row_powers, safe_power(b.dtype))
-    return {"b": rescale(plan, b, row_powers, powers, (-1, -1)), "b_powers": powers}
+    b_powers = column_powers(plan, b, row_powers, safe_power(b.dtype))
+    return {"b": scaled(plan, b, row_powers, b_powers), "b_powers": b_powers}
 
 
 def unscale_solution(plan: Plan, y: View, col_powers: View, b_powers: View, report: bool = False) -> View:

@@ -22,10 +22,9 @@ from ..runtime.plan import STATUS, Plan
 from ..runtime.source import Kernel, kernel
 from ..runtime.views import INT, DType, View
 from .blas.gemm import gemm
-from .blas.lacpy import rescale
-from .blas.lange import by_columns, column_norms, column_peaks
+from .blas.lange import by_columns, column_peaks
 from .blas.trsm import trsm
-from .echelon import Form, by_entries, filled, take
+from .echelon import Form, by_entries, factor, filled, take
 from .geequ import column_powers
 
 MARGIN = 10
@@ -56,46 +55,44 @@ def triangles_eliminated(plan: Plan, a: View) -> View:
 
 
 def as_given(plan: Plan, a: View, normalised: bool) -> dict[str, View]:
-    """The powers that leave a as it is, or bring its largest entry to about 1. Reports NaN and inf."""
+    """The powers that leave a as it is, or bring its largest entry to about 1."""
     batch_count, m, n = a.shape
-    peaks = column_peaks(plan, a.transposed(), check_finite=True)
-    peak = column_peaks(plan, peaks.transposed(), check_finite=True)
-    everywhere = peak._replace(cols=n, col_stride=0)
-    cols = column_powers(plan, everywhere) if normalised else filled(plan, INT, batch_count, 1, n)
+    if normalised:
+        peak = column_peaks(plan, column_peaks(plan, a.transposed()).transposed())
+        cols = column_powers(plan, peak._replace(cols=n, col_stride=0))
+    else:
+        cols = filled(plan, INT, batch_count, 1, n)
     return {"row_powers": filled(plan, INT, batch_count, 1, m), "col_powers": cols}
 
 
-def scaled(plan: Plan, a: View, row_powers: View, col_powers: View) -> View:
-    return rescale(plan, a, row_powers, col_powers, (-1, -1))
+def by_lu(plan: Plan, a: View, tolerance: View, strategy: str, by_noise: bool) -> dict[str, View]:
+    """The Form that plain LU gives, judged. It is wrong if it is reported as singular or inaccurate."""
+    form = factor(plan, a, tolerance, strategy)
+    judge(plan, *form, tolerance, by_noise, False)
+    return form._asdict()
 
 
-def judge(plan: Plan, *arguments: Any) -> dict[str, View]:
-    """For a Form and the lifts that it was made with, returns `doubt` and the next `lifts`. Reports a wrong
-    decision as inaccurate. Only if columns were `skipped` is their noise needed."""
-    *fields, lifts, skipped = arguments
+def judge(plan: Plan, *arguments: Any) -> None:
+    """Fills in a Form's `doubt`: against the caller's tolerance, or `by_noise`. Then it also reports a wrong
+    decision as inaccurate, and changes the `lifts` for the next elimination."""
+    *fields, tolerance, by_noise, skipped = arguments
     form = Form(*fields)
+    if not by_noise:
+        function = _kernel("find_close", tolerance.dtype)
+        by_entries(plan, function, form.sizes.shape, (form.doubt, form.sizes, tolerance))
+        return
     top = form.matrix.row_range(0, form.pivot_columns.cols)
     of_pivots, of_others = plan.allocate(top.dtype, top.batch_count, top.rows, PROBES), plan.null(top.dtype)
-    column_norms(plan, plan.null(form.sizes.dtype), peaks := plan.allocate_like(form.sizes), top)
-    by_entries(
-        plan, _kernel("fill_probes", top.dtype), of_pivots.shape, (of_pivots, peaks, form.pivot_columns)
-    )
-    trsm(plan, take(plan, top, cols=form.pivot_columns).transposed(), of_pivots, lower=True, unit=False)
+    views = (of_pivots, peaks := column_peaks(plan, top), form.pivot_columns)
+    by_entries(plan, _kernel("fill_probes", top.dtype), of_pivots.shape, views)
+    triangle = take(plan, top, cols=form.pivot_columns) if skipped else top.col_range(0, top.rows)
+    trsm(plan, triangle.transposed(), of_pivots, lower=True, unit=False)
     if skipped:
         of_others = filled(plan, top.dtype, top.batch_count, top.cols, PROBES)
         gemm(plan, of_others, top.transposed(), of_pivots)
-    doubt, next_lifts = filled(plan, INT, *form.rank.shape), plan.allocate_like(lifts)
-    views = doubt, next_lifts, lifts, form.sizes, peaks, form.row_of, of_pivots, of_others
+    judged = form.doubt, form.lifts, form.sizes, peaks, form.row_of, of_pivots, of_others
     job = round(rounding(top) / float(np.finfo(top.dtype).eps)), round(math.log2(ceiling(top)))
-    by_entries(plan, _kernel("judge_pivots", top.dtype), lifts.shape, [*views, STATUS], job)
-    return {"doubt": doubt, "lifts": next_lifts}
-
-
-def find_close(plan: Plan, sizes: View, tolerance: View) -> dict[str, View]:
-    """The `doubt` under a caller's tolerance."""
-    doubt = filled(plan, INT, sizes.batch_count, 1, 1)
-    by_entries(plan, _kernel("find_close", sizes.dtype), sizes.shape, (doubt, sizes, tolerance))
-    return {"doubt": doubt}
+    by_entries(plan, _kernel("judge_pivots", top.dtype), form.sizes.shape, [*judged, STATUS], job)
 
 
 def sweep(plan: Plan, a: View, base: View, *lines: View) -> dict[str, View]:
@@ -112,12 +109,6 @@ def sweep(plan: Plan, a: View, base: View, *lines: View) -> dict[str, View]:
         function = _kernel("mean_powers", a.dtype, threads)
         plan.launch(function, groups, (*views, STATUS), views, views[2].shape, slices, slack, work=work)
     return {"row_means": row_means, "col_means": col_means, "powers": powers}
-
-
-def balanced(plan: Plan, a: View, powers: View) -> dict[str, View]:
-    """From the last sweep's `powers`, those that also bring each line's largest entry to about 1."""
-    rows = column_powers(plan, a.transposed(), powers)
-    return {"row_powers": rows, "col_powers": column_powers(plan, a, rows)}
 
 
 def choose_units(plan: Plan, a: View, *outcomes: View) -> View:

@@ -18,7 +18,7 @@ from .checks import check_finite
 from .echelon import Form, by_entries, filled, pivot_rows, take
 from .getrf import getrf
 from .getrs import getrs
-from .rank import MARGIN, scaled
+from .rank import MARGIN
 
 
 def core(plan: Plan, a: View, b: View, *fields: View) -> dict[str, View]:
@@ -42,7 +42,7 @@ def misses(plan: Plan, a: View, b: View, x: View, *arguments: Any) -> View:
     rank, rows, pivot_columns, col_powers, tolerance, strategy = arguments
     real, (batch_count, m, columns) = real_type(a.dtype), b.shape
     row_powers = geequ.column_powers(plan, a.transposed(), col_powers)
-    a = scaled(plan, a, row_powers, col_powers)
+    a = geequ.scaled(plan, a, row_powers, col_powers)
     b, b_powers = geequ.scale_right_sides(plan, b, row_powers).values()
     peaks = _peaks(plan, b, x)
     x = geequ.scale_solution(plan, x, col_powers, b_powers)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, cast, overload
 
@@ -14,26 +14,22 @@ from ..algorithms.checks import Stat
 from ..algorithms.rank import MARGIN
 from ..arrays.broadcast import pair
 from ..arrays.kinds import DeviceT, Host, ResultT, TensorT
-from ..arrays.layouts import download, matrices, upload
+from ..arrays.layouts import matrices, upload
 from ..arrays.operands import Operand, as_operand, require_matrices, solve_type
 from ..arrays.outputs import Output
 from ..arrays.placement import place, to_host
 from ..arrays.strided import Strided
-from ..drivers import echelon as driver
-from ..drivers.calls import Findings, Outcome, perform
+from ..drivers import rectangular as driver
+from ..drivers.calls import Findings, perform
 from ..drivers.prepared import Call
-from ..drivers.repair import PER_COLUMN
 from ..drivers.streaming import require_room
 from ..runtime.devices import DeviceLike
-from ..runtime.status import Status
-from ..runtime.stream import Result, Stream
-from ..runtime.views import INT, Array, DType, Shape, View
+from ..runtime.stream import Stream
+from ..runtime.views import INT, Array, DType
 from ..strategies import Strategy
 from . import diagnostics
 from .determinants import scalar_if_lone
 from .diagnostics import first_member, warn_numerical
-
-TO_JUDGE = Status(inaccurate=1)  # only the findings say whether a result is in doubt
 
 
 @dataclass(frozen=True)
@@ -88,7 +84,8 @@ class Echelon(Generic[ResultT]):
             return cast(ResultT, placement.deliver_host(np.eye(n, len(free), dtype=matrix.dtype)))
         lists = [upload(stream, indices.reshape(1, 1, -1), INT) for indices in (columns, rows, free)]
         view = upload(stream, matrices(stream, matrix, matrix.dtype), matrix.dtype)
-        basis = _finite(stream.run(builders.null_space, (view, *lists)), matrix.dtype)
+        if (basis := stream.run(builders.null_space, (view, *lists))).status.not_finite:
+            raise _overflow(matrix.dtype)
         return cast(ResultT, placement.deliver(basis["x"], (n, len(free))))
 
 
@@ -146,8 +143,8 @@ def echelon(
     >>> print(form.rank, form.pivot_columns)
     2 [0 2]
     """
-    (matrix, rank, columns), findings = _perform(
-        _echelon_call, {"a": a}, strategy, device, tol, reduced=bool(reduced)
+    (matrix, rank, columns), findings = perform(
+        _echelon_call, {"a": a}, strategy, device, tol=_tolerance(tol), reduced=bool(reduced)
     )
     return Echelon(matrix, scalar_if_lone(rank), columns, findings.stream if findings else None)
 
@@ -202,75 +199,42 @@ def solve_rectangular(
     >>> ps.solve_rectangular([[1, 2, 1], [2, 4, 0]], [4, 6])
     array([3., 0., 1.])
     """
-    (x,), findings = _perform(_solve_call, {"a": a, "b": b}, strategy, device, tol)
+    (x,), findings = perform(_solve_call, {"a": a, "b": b}, strategy, device, tol=_tolerance(tol))
     if not findings and 0 not in as_operand(a, "a").shape[:-1] and to_host(as_operand(b, "b")).any():
         raise np.linalg.LinAlgError("The system is inconsistent: it has no unknowns, and b is not zero.")
     return x
 
 
-def _perform(
-    prepare: Callable[..., Call],
-    given: dict[str, Any],
-    strategy: Strategy,
-    device: DeviceLike,
-    tol: float | None,
-    **options: bool,
-) -> Outcome:
-    """There are findings unless the problem is empty."""
+def _tolerance(tol: float | None) -> float | None:
     if tol is not None and not (isinstance(tol, numbers.Real) and 0 <= tol < np.inf):
         raise ValueError(f"tol must be a finite number that is not negative, not {tol!r}")
-    try:
-        return perform(prepare, given, strategy, device, tol=tol and abs(float(tol)), **options)
-    except np.linalg.LinAlgError:  # the status does not tell an overflow from NaN or inf in the input
-        operands = {name: as_operand(array, name) for name, array in given.items()}
-        if any(map(diagnostics.holds_non_finite, operands.values())):
-            raise diagnostics.not_finite(**operands) from None
-        raise
+    return None if tol is None else abs(float(tol))
 
 
 def _echelon_call(a: Strided, strategy: str, *, tol: float | None, reduced: bool) -> Call:
     dtype, batch = _working_type(a, a, tol), a.shape[:-2]
     results = {"matrix": Output(a.shape, dtype), "rank": Output(batch, INT)}
     results["pivot_columns"] = Output((*batch, min(a.shape[-2:])), INT)
-
-    def eliminate(stream: Stream, _: Result, view: View) -> Result:
-        form = _finite(driver.eliminate(stream, view, strategy, tol), dtype)
-        inputs = *driver.fields_of(form), form["row_powers"], form["col_powers"]
-        _finite(stream.run(builders.finish, inputs, reduced), dtype)
-        return Result({name: form[name] for name in results} | _findings(form), TO_JUDGE)
-
-    def judge(findings: Findings, **_: Operand) -> None:
-        _judge_rank(*findings, batch, tol)
-
+    eliminate = functools.partial(driver.eliminate, strategy, tol, reduced)
+    judge = functools.partial(_judge_rank, dtype, tol)
     return Call(None, (), (dtype,), results, eliminate, judge, is_one_plan=False)
 
 
 def _solve_call(a: Strided, b: Strided, strategy: str, *, tol: float | None) -> Call:
-    dtype = _working_type(a, b, tol)
-    batch, (m, n) = a.shape[:-2], a.shape[-2:]
+    dtype, (*batch, m, n) = _working_type(a, b, tol), a.shape
     if b.shape[-min(b.ndim, 2) :][:1] != (m,):
         raise ValueError(f"incompatible shapes: a is {a.shape} and b is {b.shape}, but b needs {m} rows")
     broadcast = pair((*batch, m, m), b.shape)
-
-    def solve(stream: Stream, _: Result, left: View, right: View) -> Result:
-        form = _finite(driver.eliminate(stream, left, strategy, tol), dtype)
-        solved = _finite(driver.solve(stream, left, right, form, strategy, tol), dtype)
-        return Result(solved.arrays | _findings(form), TO_JUDGE)
-
-    def judge(findings: Findings, **_: Operand) -> None:
-        _judge_rank(*findings, batch, tol)
-        _judge_solution(*findings, batch, min(m, n))
-
     return Call(
         None,
         (),
         (dtype, dtype),
         {"x": Output((*broadcast.batch, n, *b.shape[1:][-1:]), dtype)},
-        solve,
-        judge,
+        functools.partial(driver.solve, strategy, tol),
+        functools.partial(_judge_solution, dtype, tol),
         broadcast=broadcast,
-        per_column=(*PER_COLUMN, "misses"),
         is_one_plan=False,
+        per_column=("x", "errors", "misses"),
     )
 
 
@@ -282,27 +246,25 @@ def _working_type(a: Strided, b: Strided, tol: float | None) -> DType:
     return dtype
 
 
-def _finite(result: Result, dtype: DType) -> Result:
-    if result.status.not_finite:
-        raise np.linalg.LinAlgError(
-            f"The elimination overflows {dtype}, or underflows. Scale the system, or use double precision."
-        )
-    return result
+def _overflow(dtype: DType) -> np.linalg.LinAlgError:
+    return np.linalg.LinAlgError(
+        f"The elimination overflows {dtype}, or underflows. Scale the system, or use double precision."
+    )
 
 
-def _findings(form: Result) -> dict[str, View]:
-    return {name: form[name] for name in ("rank", "doubt", "by_units") if name in form.arrays}
-
-
-def _judge_rank(stream: Stream, result: Result, batch: Shape, tol: float | None) -> None:
-    if (doubt := download(stream, result["doubt"])).any():
+def _judge_rank(dtype: DType, tol: float | None, findings: Findings, **operands: Operand) -> None:
+    if findings.status.not_finite:
+        is_given = any(map(diagnostics.holds_non_finite, operands.values()))
+        raise diagnostics.not_finite(**operands) if is_given else _overflow(dtype)
+    batch = operands["a"].shape[:-2]
+    if (doubt := findings.get("doubt")).any():
         member, name, others = first_member(doubt, batch)
         near = "close to its rounding error" if tol is None else f"within a factor of {MARGIN} of tol"
         warn_numerical(
             f"The rank of {name} is in doubt: the pivot for column {doubt.flat[member] - 1} lay {near}. "
             f"Use an SVD, such as numpy.linalg.matrix_rank or scipy.linalg.lstsq, or choose a tol.{others}"
         )
-    if "by_units" in result.arrays and (by_units := download(stream, result["by_units"])).any():
+    if "by_units" in findings.result.arrays and (by_units := findings.get("by_units")).any():
         _, name, others = first_member(by_units, batch)
         warn_numerical(
             f"The rank of {name} depends on the units: some pivots come from entries that are tiny beside "
@@ -311,7 +273,10 @@ def _judge_rank(stream: Stream, result: Result, batch: Shape, tol: float | None)
         )
 
 
-def _judge_solution(stream: Stream, result: Result, batch: Shape, order: int) -> None:
+def _judge_solution(dtype: DType, tol: float | None, findings: Findings, a: Operand, b: Operand) -> None:
+    _judge_rank(dtype, tol, findings, a=a, b=b)
+    batch, order = a.shape[:-2], min(a.shape[-2:])
+
     def found(misses: Array) -> str:
         member, name, others = first_member(misses, batch)
         return (
@@ -319,12 +284,12 @@ def _judge_solution(stream: Stream, result: Result, batch: Shape, order: int) ->
             "scipy.linalg.lstsq gives a least-squares solution."
         )
 
-    if "misses" in result.arrays:
-        inconsistent, in_doubt = download(stream, result["misses"]).max(axis=2).T
+    if "misses" in findings.result.arrays:
+        inconsistent, in_doubt = findings.get("misses").max(axis=2).T
         if inconsistent.any():
             raise np.linalg.LinAlgError(f"The system is inconsistent: {found(inconsistent)}")
         if in_doubt.any():
             warn_numerical(f"The system is consistent only to within the tolerance: {found(in_doubt)}")
-    errors, stats, rank = (download(stream, result[name]) for name in ("errors", "stats", "rank"))
+    errors, stats, rank = map(findings.get, ("errors", "stats", "rank"))
     stats[rank[..., 0] < order, Stat.RCOND] = 1  # it is that of a padded matrix
     warn_numerical(diagnostics.doubts(stats, errors.max(axis=2), batch, order))

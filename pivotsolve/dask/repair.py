@@ -15,7 +15,6 @@ import numpy as np
 from scipy.linalg import LinAlgWarning
 
 from ..algorithms import geequ
-from ..algorithms.blas.lacpy import rescale
 from ..algorithms.checks import is_regular
 from ..api import diagnostics
 from ..drivers.refinement import Solution
@@ -91,7 +90,7 @@ def _scale_panel(stream: Stream, panel: Array, row_powers: Array) -> tuple[Array
 
 def _scale_columns(plan: Plan, a: View, row_powers: View) -> dict[str, View]:
     powers = geequ.column_powers(plan, a, row_powers)
-    return {"panel": rescale(plan, a, row_powers, powers, (-1, -1)), "powers": powers}
+    return {"panel": geequ.scaled(plan, a, row_powers, powers), "powers": powers}
 
 
 def _scale_b(stream: Stream, b: Array, row_powers: Array, dtype: DType) -> tuple[Array, ...]:

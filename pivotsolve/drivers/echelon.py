@@ -1,102 +1,83 @@
-"""Eliminating any m x n matrix, and solving with it. See algorithms/rank.py and rectangular.py."""
+"""Finding the pivots of any m x n matrix. See algorithms/rank.py."""
 
 import numpy as np
 
-from ..algorithms import echelon, rank, rectangular
+from ..algorithms import echelon, geequ, rank
 from ..algorithms.echelon import Form
-from ..algorithms.gesvx import Solving, gesvx
 from ..arrays.layouts import download, upload
 from ..runtime.status import Status
 from ..runtime.stream import Result, Stream
 from ..runtime.views import View, real_type
 from .factoring import run_panels
-from .solving import after_gesvx
 
 MOST_PASSES = 6  # of elimination, each of which puts right at least the first wrong decision
 MOST_SWEEPS = 64  # of balancing
 
+Units = dict[str, View]  # row_powers and col_powers
 
-def eliminate(stream: Stream, a: View, strategy: str, tol: float | None) -> Result:
-    """Returns a Form of the scaled matrix, the powers that scaled it, `doubt`, and perhaps `by_units`.
-    Reports NaN and inf in a, or an overflow."""
+
+def find_form(stream: Stream, a: View, strategy: str, tol: float | None) -> Result:
+    """A Form of the scaled matrix, and its Units. A rank that is low or in doubt is tried balanced too."""
     if tol is None and a.rows == a.cols > 1:
         a = stream.compute(rank.triangles_eliminated, [a])
-    if (units := stream.run(rank.as_given, [a], tol is None)).status.not_finite:
-        return units
-    given = _in_units(stream, a, units.arrays, strategy, tol)
-    if tol is not None or not (given.status.singular or download(stream, given["doubt"]).any()):
-        return given
-    swept = stream.run(rank.sweep, (a, units["col_powers"]))
-    if not swept.status.inaccurate:
-        return given
+    units = stream.run(rank.as_given, [a], tol is None).arrays
+    form = _in_units(stream, a, units, strategy, tol)
+    if tol is not None or not (form.status.singular or download(stream, form["doubt"]).any()):
+        return form
+    if form.status.not_finite or not (balanced := _balanced(stream, a, units)):
+        return form
+    other = _in_units(stream, a, balanced, strategy, tol)
+    chosen = stream.run(rank.choose_units, [a, *(x[name] for x in (form, other) for name in rank.OUTCOME)])
+    if chosen.status.inaccurate:  # `units` now holds the better ones for each member
+        del form, other
+        form = _in_units(stream, a, units, strategy, tol)
+        form.arrays["by_units"] = chosen["x"]
+    return form
+
+
+def _balanced(stream: Stream, a: View, given: Units) -> Units | None:
+    """None if the given ones are about as good."""
+    swept = first = stream.run(rank.sweep, (a, given["col_powers"]))
     for _ in range(MOST_SWEEPS):
-        swept = stream.run(rank.sweep, (a, units["col_powers"], *swept.arrays.values()))
-        if not swept.status.inaccurate:
-            break
-    other = _in_units(stream, a, stream.run(rank.balanced, (a, swept["powers"])).arrays, strategy, tol)
-    outcomes = [each[name] for each in (given, other) for name in rank.OUTCOME]
-    chosen = stream.run(rank.choose_units, (a, *outcomes))
-    if chosen.status.inaccurate:
-        del given, other
-        given = _in_units(stream, a, units.arrays, strategy, tol)
-        given.arrays["by_units"] = chosen["x"]
-    return given
+        if swept.status.inaccurate:
+            swept = stream.run(rank.sweep, (a, given["col_powers"], *swept.arrays.values()))
+    return None if swept is first else stream.run(geequ.powers, (a, swept["powers"])).arrays
 
 
-def solve(stream: Stream, a: View, b: View, form: Result, strategy: str, tol: float | None) -> Result:
-    """Returns `x`, the `errors` and `stats` of its square system, and perhaps the `misses` of the other
-    equations. Reports NaN and inf in b, or an overflow."""
-    core = stream.run(rectangular.core, (a, b, *fields_of(form)))
-    square, options = (core["matrix"], core["b"]), Solving()
-    solved = run_panels(stream, gesvx, square, strategy, options)
-    solved = after_gesvx(strategy, options, stream, solved, *square)
-    result = stream.run(rectangular.solution, (solved["x"], form["row_of"]))
-    result.arrays |= {"errors": solved["errors"], "stats": solved["stats"]}
-    result.status = result.status.merged(core.status)
-    if download(stream, form["rank"]).min() < a.rows:
-        pivots = form["rank"], core["rows"], form["pivot_columns"], form["col_powers"]
-        inputs = a, b, result["x"], *pivots, _for_each(stream, a, tol or 0)
-        result.arrays["misses"] = run_panels(stream, rectangular.misses, inputs, strategy)["x"]
-    return result
+def _in_units(stream: Stream, a: View, units: Units, strategy: str, tol: float | None) -> Result:
+    """LU is tried first. The status is `singular` if that would not do."""
+    tolerance, a = for_each(stream, a, tol or 0), stream.compute(geequ.scaled, (a, *units.values()))
+    form = run_panels(stream, rank.by_lu, (a, tolerance), strategy, tol is None)
+    if (form.status.singular or form.status.inaccurate) and not form.status.not_finite:
+        for _ in range(MOST_PASSES):
+            form.arrays = {"lifts": form["lifts"]}  # frees the rest
+            form = _skipping(stream, a, form["lifts"], strategy, tol)
+            if not form.status.inaccurate:
+                break
+    return Result(form.arrays | units, form.status)
+
+
+def _skipping(stream: Stream, a: View, lifts: View, strategy: str, tol: float | None) -> Result:
+    """Eliminates a block of columns at a time, and jumps over those in which no member has a candidate."""
+    tolerance = for_each(stream, a, rank.ceiling(a) if tol is None else tol)
+    form = Form(**stream.run(echelon.start, (a, lifts)).arrays)
+    first, n, status = 0, a.cols, Status(singular=1)
+    while first < n:
+        count, inputs = min(echelon.block_width(a.rows), n - first), (a, tolerance, None if first else lifts)
+        w, piv = run_panels(stream, echelon.eliminate, inputs, strategy, count).arrays.values()
+        status = status.merged(stream.run(echelon.collect, (*form, w, piv, tolerance), first).status)
+        if (first := first + count) < n:
+            rest = w.block(count, None, count, None)
+            live = stream.compute(echelon.survey, (rest, form.sizes.col_range(first), tolerance))
+            first = n - int(download(stream, live).item())
+            a = rest.col_range(rest.cols - (n - first))
+    judged = stream.run(rank.judge, (*form, tolerance), tol is None, True)
+    return Result(form._asdict(), status.merged(judged.status))
 
 
 def fields_of(form: Result) -> list[View]:
     return [form[name] for name in Form._fields]
 
 
-def _in_units(stream: Stream, a: View, units: dict[str, View], strategy: str, tol: float | None) -> Result:
-    """LU is tried first, and is right if it finds every pivot. If not, that is reported as singular."""
-    a, tolerance = stream.compute(rank.scaled, (a, *units.values())), _for_each(stream, a, tol or 0)
-    form = run_panels(stream, echelon.factor, (a, tolerance), strategy)
-    tolerance = _for_each(stream, a, rank.ceiling(a)) if tol is None else tolerance
-    for passes in range(MOST_PASSES + 1):
-        if tol is None:
-            judged = stream.run(rank.judge, (*fields_of(form), form["lifts"]), passes > 0)
-        else:
-            judged = stream.run(rank.find_close, (form["sizes"], tolerance))
-        form.arrays |= judged.arrays
-        if passes == MOST_PASSES or not (judged.status.inaccurate or (form.status.singular and not passes)):
-            break
-        form.arrays = {"lifts": form["lifts"]} | stream.run(echelon.start, [a]).arrays
-        form.status = _skipping(stream, form, a, tolerance, strategy)
-    return Result(form.arrays | units, form.status._replace(singular=int(passes > 0)))
-
-
-def _skipping(stream: Stream, form: Result, a: View, tolerance: View, strategy: str) -> Status:
-    """Eliminates a block of columns at a time, and jumps over those in which no member has a candidate."""
-    first, n, status, lifts = 0, a.cols, Status(), form["lifts"]
-    while first < n:
-        count = min(echelon.block_width(a.rows), n - first)
-        w, piv = run_panels(stream, echelon.eliminate, (a, tolerance, lifts), strategy, count).arrays.values()
-        found = stream.run(echelon.collect, (*fields_of(form), w, piv, tolerance, form["lifts"]), first)
-        status, first, lifts = status.merged(found.status), first + count, None
-        if first < n:
-            rest = w.block(count, None, count, None)
-            live = stream.compute(echelon.survey, (rest, form["sizes"].col_range(first), tolerance))
-            first = n - int(download(stream, live).item())
-            a = rest.col_range(rest.cols - (n - first))
-    return status
-
-
-def _for_each(stream: Stream, a: View, value: float) -> View:
+def for_each(stream: Stream, a: View, value: float) -> View:
     return upload(stream, np.broadcast_to(value, (a.batch_count, 1, 1)), real_type(a.dtype))

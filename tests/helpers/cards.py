@@ -118,7 +118,7 @@ def other_kernels(able, dtype):
     geequ.scale_matrix(plan, a)
     getri.sketched_errors(plan, large, large, large, checks.allocate_stats(plan, large), large)
     rank.triangles_eliminated(plan, a)
-    rectangular.core(plan, a, a, *echelon.start(plan, a).values())
+    rectangular.core(plan, a, a, *echelon.start(plan, a, piv).values())
     lacpy.gather(plan, a, [(9, 8)], np.dtype(np.int64), dtype, a.shape)
     barriers = ["counter"] + ["cluster"] * (able.cluster > 0)
     tests = [selftest._kernel(settings_for(plan.target, selftest.FLOAT), barrier) for barrier in barriers]
