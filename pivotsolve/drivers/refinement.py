@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..algorithms.blas.lacpy import clone, scale
-from ..algorithms.blas.lange import column_norms
+from ..algorithms.blas.lange import column_norms, column_peaks
 from ..algorithms.checks import ERROR_LIMIT, Stat, error_limit
 from ..arrays.layouts import download, upload
 from ..runtime.plan import Plan
@@ -58,28 +58,39 @@ def refine(stream: Stream, factors: Factors, b: View, x: View | None, trans: int
     """
     norm = download(stream, factors.stats)[..., Stat.NORM, None]
     system = (b, factors.matrix, factors.stats, factors.info, factors.lu, factors.piv, factors.order)
+
+    def correct(*views: View | None) -> Result:
+        """Nothing reads its status, so the host waits only once in a step: for the measures."""
+        return stream.run(_correct, (*system, *views), trans, factors.steps, wait=False)
+
     if x:
         measured = measure(stream, factors, b, x, trans)
     else:
         powers = _powers(stream, False, shifts(norm, download(stream, stream.compute(_norms, [b]))))
-        measured = stream.run(_correct, (*system, None, None, b, powers), trans, factors.steps)
+        measured = correct(None, None, b, powers)
     trial = x = x or measured["x"]
     errors, scores, norms = download(stream, measured["measures"])[:, :, None]
     active, better, counts = scores > least, np.zeros(errors.shape, bool), np.zeros(errors.shape, INT)
     for _ in range(MOST_STEPS):
         if not active.any():
             break
-        powers = _powers(stream, better, shifts(norm, norms))
-        measured = stream.run(
-            _correct, (*system, x, trial, measured["residual"], powers), trans, factors.steps
-        )
+        measured = correct(x, trial, measured["residual"], _powers(stream, better, shifts(norm, norms)))
         trial = measured["x"]
         new_errors, new_scores, norms = download(stream, measured["measures"])[:, :, None]
         better, active = progress(scores, new_scores, active, x.rows)
         scores, errors = np.where(better, new_scores, scores), np.where(better, new_errors, errors)
         counts += better
     take_columns(stream, x, trial, better)
+    if factors.is_mixed and x.dtype.kind == "c":
+        scores = np.where(_is_lopsided(stream, x), np.inf, scores)
     return Solution(x, errors, scores, counts)
+
+
+def _is_lopsided(stream: Stream, x: View) -> Array:
+    """Whether a column's real or imaginary parts are all far smaller than the others, as in a complex-step
+    derivative. Double precision gets those right, but single may lose them, and no residual shows it."""
+    parts = download(stream, stream.compute(column_peaks, [x.as_reals()])).reshape(-1, 1, x.cols, 2)
+    return np.asarray(parts.min(axis=-1) < parts.max(axis=-1) / 1024)
 
 
 def take_columns(stream: Stream, x: View, source: View, wanted: Array) -> None:

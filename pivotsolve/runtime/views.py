@@ -58,6 +58,13 @@ class View(NamedTuple):
         """Rows and columns both reversed, which makes an upper triangle a lower one."""
         return self.upside_down().transposed().upside_down().transposed()
 
+    def as_reals(self) -> "View":
+        """Contiguous rows, with a complex entry as two columns."""
+        data, offset, dtype, batch_count, rows, cols, batch_stride, row_stride, _ = self
+        parts = 1 + (dtype.kind == "c")
+        strides = parts * batch_stride, parts * row_stride, 1
+        return View(data, parts * offset, real_type(dtype), batch_count, rows, parts * cols, *strides)
+
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.batch_count, self.rows, self.cols

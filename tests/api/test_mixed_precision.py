@@ -217,3 +217,12 @@ def test_a_complex_b_after_a_solve_that_fell_back_and_raised():
     with pytest.raises(ValueError, match="NaN"):
         f.solve(np.column_stack([V, V * np.nan]))
     assert_solves(a, f.solve(1j * V), 1j * V)
+
+
+@pytest.mark.parametrize("step", [1e-20, 1e-100])
+def test_a_complex_step_keeps_its_derivative(step):
+    """The imaginary parts are far under the rounding errors of the real ones, and under float32's range."""
+    a, change, b = random_matrix(N, cond=10), random_matrix(N, seed=1), random_matrix((N, 1), seed=2)
+    derivative, moved = -np.linalg.solve(a, change @ np.linalg.solve(a, b)), a + 1j * step * change
+    for x in (ps.solve(moved, b, precision="mixed"), ps.factor(moved, precision="mixed").solve(b)):
+        assert_allclose(x.imag / step, derivative, atol=1e-12 * abs(derivative).max())
