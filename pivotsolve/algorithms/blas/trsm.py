@@ -64,8 +64,8 @@ def as_lower(lower: bool, t: View, b: View, x: View) -> tuple[View, View, View]:
 def _leaf_for(settings: Settings, b: View) -> int:
     """The rows that one launch solves. They set the order of additions, so b's width must not matter."""
     leaf = settings.width * (1 if settings.cpu else 8 if b.batch_count == 1 else 4)
-    if b.dtype.itemsize > 8 and b.batch_count > settings.resident and not settings.cpu:
-        leaf //= 2  # so that two groups fit on a compute unit
+    if b.dtype.itemsize > 8 and not 1 < b.batch_count <= settings.resident and not settings.cpu:
+        leaf //= 2  # so that a group has room for many columns, or two groups fit on a compute unit
     while leaf > settings.width and _strip_bytes(settings, b, leaf, 8) > settings.local_memory:
         leaf //= 2
     return leaf
