@@ -172,7 +172,7 @@ def band_systems(device: ps.Device, dtype: DType) -> None:
 
 
 def large_products(device: ps.Device, dtype: DType) -> None:
-    """Tiles drawn by ticket beside the next block's panels; and in mixed precision, split operands."""
+    """Tiles drawn by ticket beside the next block's panels; and in single precision, split operands."""
     if device.kind == "gpu":
         a, b = random_matrix(55, dtype), random_matrix((55, 1), dtype, seed=1)
         with override(ahead_rows=0, ahead_units=0, split_from=0, mixed_from=0):

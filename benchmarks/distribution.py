@@ -230,11 +230,18 @@ def _checked_kept(session: Session) -> Row:
 
 
 def large(session: Session) -> Iterator[Row]:
-    """One large matrix in torch's CUDA tensors, unchecked unless named; the peers of "mixed" use float64"""
-    targets = {8192: (2.1, None), 12000: (1.85, None), 16384: (1.7, 2.5), 32768: (1.35, 2.2)}
-    for n, (plain, mixed) in targets.items():
-        for function, dtype in [("solve", "float32"), ("solve", "float64"), ("mixed", "float64")]:
-            draw = Draw(function, False, dtype, "C", session.actual(Case(n)).n, 1, 1)
-            yield race(session, draw, plain if function == "solve" else mixed)
+    """One large matrix in torch's CUDA tensors, unchecked unless named; the peers of "mixed" use double"""
+    sizes = (8192, 12000, 16384, 32768)
+    targets = {
+        ("solve", "float32"): (2.1, 2.2, 2.4, 2.1),
+        ("solve", "float64"): (2.1, 1.85, 1.7, 1.35),
+        ("solve", "complex64"): (1.9, 1.85, 1.8),
+        ("solve", "complex128"): (1.35, 1.3, 1.3),
+        ("mixed", "float64"): (None, None, 2.6, 2.8),
+        ("mixed", "complex128"): (1.7, 1.9, 2.1),
+    }
+    for (function, dtype), row in targets.items():
+        for n, target in zip(sizes, row, strict=False):
+            yield race(session, Draw(function, False, dtype, "C", session.actual(Case(n)).n, 1, 1), target)
     for n in (4096, 8192, 16384):
         yield race(session, Draw("checked inv", False, "float64", "C", session.actual(Case(n)).n, 1, 0), 1.5)

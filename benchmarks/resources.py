@@ -17,7 +17,7 @@ import pyopencl as cl
 from session import Case, Row, Session, middle_round
 
 import pivotsolve as ps
-from pivotsolve.algorithms.blas.gemm import gemm, shared_gemm
+from pivotsolve.algorithms.blas.gemm import Left, gemm, shared_gemm
 from pivotsolve.arrays.layouts import matrices
 from pivotsolve.arrays.operands import as_operand
 from pivotsolve.arrays.placement import place
@@ -139,7 +139,7 @@ def update(session: Session) -> Iterator[Row]:
 
 
 def _by_ticket(plan: Plan, c: View, a: View, b: View) -> None:
-    shared_gemm(plan, c, a, b, split=False)(plan.device.compute_units)
+    shared_gemm(plan, c, Left(a), b)(plan.device.compute_units)
 
 
 def breakdown(session: Session) -> Iterator[Row]:

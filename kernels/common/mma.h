@@ -1,7 +1,7 @@
 // NVIDIA's tensor cores. Every use has a portable twin.
 //
 //   TENSOR   0: fused multiply-adds; 1: FP64 tensor cores, 8 rows at a time (compute capability 8.0);
-//            2: 16 rows at a time (9.0). Single precision is widened, never cut to TF32.
+//            2: 16 rows at a time (9.0). Single precision is widened; update/halves.h splits it instead.
 #include "common/launch.h"
 
 #if TENSOR

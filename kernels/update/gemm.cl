@@ -3,8 +3,10 @@
 //   WARP_ROWS, WARP_COLS   a warp's block of the tile
 //   DEPTH                  columns of A, and rows of B, in a slice
 //   STAGES                 slices in local memory: one being multiplied, the others on their way
-//   SPLIT                  1: A and B come from update/split.cl
+//   SPLIT                  not 0: A and B are halves of that kind, from update/split.cl
+//   WARPGROUPS             1: Hopper's wgmma multiplies those
 //   TICKETS                1: a group draws one tile after another from a counter, which launches may share
+#define PLANES (WARPGROUPS ? 3 : 1 + COMPLEX)
 #include "common/fetch.h"
 #include "update/tile_multiply.h"
 #include "update/gemm_job.h"
@@ -39,17 +41,26 @@ INLINE void prefetch_tile(UpdateJob job, Tile tile, global const scalar *c) {
 }
 
 // The fetches run AHEAD of the multiplication by so many slices, and on into the group's next tile.
-#define AHEAD (STAGES - 1)
+// Warpgroups still read one slice while they start on the next.
+#define AHEAD (STAGES - 1 - WARPGROUPS)
 
 // For a large block on the tensor cores, each piece of a slice is loaded while the one before it is multiplied, across
 // the barrier too. Other kernels gain more from having fewer registers, and so more groups.
-#define OVERLAP (SPLIT || (TENSOR && !EARLY_C))
+#define OVERLAP (SPLIT ? PTX && !WARPGROUPS : TENSOR && !EARLY_C)
 
 typedef struct {
     Source source;
     int filling, reading;  // stages
+    uint lap;              // of the reading, through all stages
     Piece piece;           // the next to be multiplied
 } Pipeline;
+
+INLINE int next_stage(int stage) { return stage == STAGES - 1 ? 0 : stage + 1; }
+
+#if !WARPGROUPS
+#define open_slices(slices)
+#define await_slice(slice, lap) COPY_WAIT(AHEAD - 1)
+#endif
 
 // Multiplies a slice. There is no branch, so that the compiler can put all other work between the multiplications.
 INLINE void multiply_slice(UpdateJob job, Pipeline *line, Sums sums, local Slice *slices) {
@@ -62,10 +73,11 @@ INLINE void multiply_slice(UpdateJob job, Pipeline *line, Sums sums, local Slice
             COPY_COMMIT();
         }
         if (k == DEPTH) {
-            COPY_WAIT(AHEAD - 1);
-            barrier(CLK_LOCAL_MEM_FENCE);  // the next slice and the ticket, to every warp; and all have read this slice
-            line->filling = line->reading;
-            line->reading = line->reading == AHEAD ? 0 : line->reading + 1;
+            line->filling = WARPGROUPS ? next_stage(line->filling) : line->reading;
+            line->reading = next_stage(line->reading);
+            line->lap += line->reading == 0;
+            await_slice(slices + line->reading, line->lap);
+            barrier(CLK_LOCAL_MEM_FENCE);  // the next slice and the ticket, to every warp; and all are done with the stage to fill
             load_piece(&line->piece, slices + line->reading, WARP_TOP, WARP_LEFT, 0);
         }
         if (OVERLAP) add_piece(job, sums, &last);
@@ -73,7 +85,7 @@ INLINE void multiply_slice(UpdateJob job, Pipeline *line, Sums sums, local Slice
 }
 
 // The rows of squares of C that a lane has registers for, once the pieces have left theirs.
-#define AT_ONCE MIN(MAX((OVERLAP ? 256 : 128) / (2 * SQUARES_ACROSS * SCALAR_BYTES), 1), SQUARES_DOWN)
+#define AT_ONCE MIN(MAX((OVERLAP || WARPGROUPS ? 256 : 128) / (2 * SQUARES_ACROSS * SCALAR_BYTES), 1), SQUARES_DOWN)
 
 RESERVE_SHARED(Storage)
 KERNEL gemm(global scalar *c, global const scalar *a, global const scalar *b, global uint *tickets, Job launch) {
@@ -86,6 +98,7 @@ KERNEL gemm(global scalar *c, global const scalar *a, global const scalar *b, gl
         barrier(CLK_LOCAL_MEM_FENCE);  // the first ticket, to the group
         if ((index = shared.ticket) >= launch.tiles) return;
     }
+    open_slices(shared.slices);
     Tile next = tile_of(job, index);
     Pipeline line = {source_of(job, next, a, b), AHEAD, 0};
     ROLLED for (int s = 0; s < AHEAD; s++) {
@@ -103,20 +116,23 @@ KERNEL gemm(global scalar *c, global const scalar *a, global const scalar *b, gl
         if (EARLY_C) FOR_DOWN(i) load_pairs(old[i], OWN_ROW(i));
         Sums sums;
         clear_sums(sums);
-        COPY_WAIT(AHEAD - 1);
+        await_slice(shared.slices + line.reading, line.lap);
         barrier(CLK_LOCAL_MEM_FENCE);  // the tile's first slice, to every warp; and all have read the ticket
         load_piece(&line.piece, shared.slices + line.reading, WARP_TOP, WARP_LEFT, 0);
 
         // The slices go in runs, between which the next tile is drawn and then begun. Zeros make up enough of them.
+        // Neither loop may be skipped, or ptxas makes each wgmma wait for the one before it.
         int count = max(((int)job.depth + DEPTH - 1) / DEPTH, TICKETS * STAGES);
-        ROLLED for (int left = count; left > 0;) {
+        int left = count;
+        ROLLED do {
             if (!EARLY_C && left == min(count, STAGES)) prefetch_tile(job, tile, c);
             if (TICKETS && left == STAGES && ITEM == 0) shared.ticket = device_add(tickets, 1);
             if (TICKETS && left == AHEAD && (index = shared.ticket) < launch.tiles)
                 line.source = source_of(job, next = tile_of(job, index), a, b);
-            ROLLED for (int stop = left > STAGES ? STAGES : left > AHEAD ? AHEAD : 0; left > stop; left--)
-                multiply_slice(job, &line, sums, shared.slices);
-        }
+            int stop = left > STAGES ? STAGES : left > AHEAD ? AHEAD : 0;
+            ROLLED do multiply_slice(job, &line, sums, shared.slices);
+            while (--left > stop);
+        } while (left > 0);
 
         UNROLL for (int first = 0; first < SQUARES_DOWN; first += AT_ONCE) {
 #define FOR_SOME(i) UNROLL for (int i = first; i < first + AT_ONCE; i++)

@@ -1,50 +1,62 @@
-// Packs the rows of a real float32 matrix as update/halves.h describes. A group takes 16 of them.
+// Packs the rows of a matrix as the lines of update/halves.h. A group takes 8 lines.
+//
+// A complex product becomes a real one. The rows of A and C are read as pairs of reals, and each entry of B
+// becomes the block [re, im; -im, re].
 #include "update/halves.h"
 
 typedef struct {
     long first_group;
     View packed, in;
-    long lines, depth;
-    long squares;  // in a row of `packed`; zeros fill them up
-    long of_a;
+    long rows, cols;
+    long lines, words;  // in a row of `packed`, and in each half of a line; zeros fill them up
+    long blocks;        // 1 for a complex B, whose rows give two lines each
 } Job;
 
 #define TOP 0x1p13f  // scale_for leaves a number under 4
+#define TERMS (4 * SPLIT)  // of a line, in one Words
 
-KERNEL split(global float *packed, global const float *in, Job job) {
-    SHARED Key peaks[THREADS];
-    int top = GROUP(job) * 16, lines = (int)job.lines - top, depth = job.depth, g = ITEM % 32 / 4, t = ITEM % 4;
-    packed += at(job.packed, 0, top / 16, 0);
-    in += at(job.in, 0, top, 0);
-#define ENTRY(line, k) ((line) < lines && (k) < depth ? in[(line) * job.in.row_stride + (k) * job.in.col_stride] : 0)
-    const int sharing = THREADS / 16;
-    int own = rows_are_dense(job.in) ? ITEM / sharing : ITEM % 16, share = rows_are_dense(job.in) ? ITEM % sharing : ITEM / 16;
-    Key peak = 0;
-    _Pragma("unroll 8") for (int k = share; k < depth; k += sharing) peak = max(peak, key_of(ENTRY(own, k)));
-    peaks[share * 16 + own] = peak;
-    barrier(CLK_LOCAL_MEM_FENCE);  // the shares of each line's largest entry, to all who scale that line
-
-    float scales[2];
-    UNROLL for (int line = 0; line < 2; line++) {
-        peak = key_of(0x1p-100f);  // keeps the scale finite
-        for (int s = 0; s < sharing; s++) peak = max(peak, peaks[s * 16 + g + 8 * line]);
-        scales[line] = scale_for(peak, false) * TOP;
-        if (ITEM < 32 && t == 0) packed[job.squares * SQUARE_WORDS + g + 8 * line] = scale_for(peak, true) / TOP;
+INLINE void read_terms(float terms[TERMS], Job job, global const scalar *in, int line, int first) {
+    int row = line >> job.blocks;
+    UNROLL for (int k = 0; k < TERMS; k += 1 + COMPLEX) {
+        int col = (first + k) >> COMPLEX;
+        scalar x = row < job.rows && col < job.cols ? in[at(job.in, 0, row, col)] : ZERO;
+#if COMPLEX
+        if (job.blocks) x = line % 2 ? make_real2(x.y, x.x) : conjugate(x);
+        terms[k + 1] = x.y;
+#endif
+        terms[k] = real_part(x);
     }
-    _Pragma("unroll 2") for (int square = ITEM / 32; square < job.squares; square += THREADS / 32) {
-        uint high[2][2], low[2][2];
-        UNROLL for (int line = 0; line < 2; line++) UNROLL for (int pair = 0; pair < 2; pair++) {
-            int k = 16 * square + 4 * t + 2 * pair;
-            float first = ENTRY(g + 8 * line, k) * scales[line], second = ENTRY(g + 8 * line, k + 1) * scales[line];
-            uint word = high[line][pair] = to_halves(first, second);
-            low[line][pair] = to_halves(first - half_in(word, 0), second - half_in(word, 1));
+}
+
+KERNEL split(global float *packed, global const scalar *in, Job job) {
+    int line = GROUP(job) * 8 + ITEM % 8, lines = job.lines, count = job.words / 4;
+    float terms[TERMS], scale = 1;
+    packed += at(job.packed, 0, line / lines, 0);
+#if FLOAT16
+    SHARED Key peaks[THREADS];
+    Key peak = as_key(0x1p-100f);  // keeps the scale finite
+    for (int index = ITEM / 8; index < count; index += THREADS / 8) {
+        read_terms(terms, job, in, line, index * TERMS);
+        UNROLL for (int k = 0; k < TERMS; k++) peak = max(peak, as_key(fabs(terms[k])));
+    }
+    peaks[ITEM] = peak;
+    barrier(CLK_LOCAL_MEM_FENCE);  // the shares of each line's largest entry, to all who scale that line
+    for (int item = ITEM % 8; item < THREADS; item += 8) peak = max(peak, peaks[item]);
+    scale = scale_for(peak, false) * TOP;
+    if (ITEM < 8) packed[2 * job.words * lines + line % lines] = scale_for(peak, true) / TOP;
+#endif
+    _Pragma("unroll 2") for (int index = ITEM / 8; index < count; index += THREADS / 8) {
+        read_terms(terms, job, in, line, index * TERMS);
+        Words high, low;
+        UNROLL for (int w = 0; w < 4; w++) {
+            float x[SPLIT];
+            UNROLL for (int k = 0; k < SPLIT; k++) x[k] = terms[w * SPLIT + k] * scale;
+            high.at[w] = to_halves(x);
+            UNROLL for (int k = 0; k < SPLIT; k++) x[k] = (x[k] - half_in(high.at[w], k)) * LOW_SCALE;
+            low.at[w] = to_halves(x);
         }
-        Words highs, lows;
-        UNROLL for (int w = 0; w < 4; w++) {  // see word_of
-            highs.at[w] = job.of_a ? high[w % 2][w / 2] : high[w / 2][w % 2];
-            lows.at[w] = job.of_a ? low[w % 2][w / 2] : low[w / 2][w % 2];
-        }
-        ((global Square *)packed)[square].high[ITEM % 32] = highs;
-        ((global Square *)packed)[square].low[ITEM % 32] = lows;
+        global Step *step = (global Step *)packed + (index / 2 * lines + line % lines) / 8;
+        step->high[index % 2][ITEM % 8] = high;
+        step->low[index % 2][ITEM % 8] = low;
     }
 }

@@ -17,7 +17,10 @@ typedef double Sum;
 #else
 typedef real Sum;
 #endif
-typedef Sum Sums[1 + COMPLEX][SQUARES_DOWN][SQUARES_ACROSS][2];  // real parts, then imaginary
+#ifndef PLANES
+#define PLANES (1 + COMPLEX)  // real parts, then imaginary
+#endif
+typedef Sum Sums[PLANES][SQUARES_DOWN][SQUARES_ACROSS][2];
 
 #if COMPLEX
 #define PART(value, part) ((part) ? (value).y : (value).x)
@@ -81,7 +84,7 @@ INLINE void tile_multiply(Sums sums, local const scalar *a, const int a_pitch, l
 }
 
 INLINE void clear_sums(Sums sums) {
-    UNROLL for (int p = 0; p <= COMPLEX; p++) FOR_DOWN(i) FOR_ACROSS(j) FOR_PAIR(e) sums[p][i][j][e] = 0;
+    UNROLL for (int p = 0; p < PLANES; p++) FOR_DOWN(i) FOR_ACROSS(j) FOR_PAIR(e) sums[p][i][j][e] = 0;
 }
 
 typedef struct __attribute__((aligned(MIN(2 * SCALAR_BYTES, 16)))) {

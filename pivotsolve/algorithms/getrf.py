@@ -22,7 +22,7 @@ from ..runtime.views import ALIGNMENT, INT, WORD, DType, View, ceil_div, round_u
 from ..strategies import Panels
 from ..strategies.panel import PanelUpdate
 from ..tuning.settings import Settings, settings_of
-from .blas.gemm import gemm, shared_gemm
+from .blas.gemm import Left, Split, gemm, shared_gemm, split_left
 from .blas.lacpy import allocate_padded, copy
 from .blas.trsm import apply_update, laswp_trsm, trsm
 from .checks import allocate_stats, invalidate, judge_last_pivot, norms, suspect_triangle
@@ -124,12 +124,11 @@ def blocked(
 
     Without `keep_lower`, later swaps may skip L, which is then of no use. With a `tolerance` for each
     member, w ends in a spare row of zeros for each of those columns: see kernels/panel/panel.h.
-    `rough` factors are going to be refined, so their products may be split into float16.
+    `rough` factors are going to be refined, so their large products may be split into float16, not TF32.
     With A and B `given`, w is first filled from them: in pieces, if A is still arriving.
     """
     settings, count = settings_of(plan, w), piv.rows
     panels = Panels(plan, w, piv, info, strategy, tolerance)
-    split = rough and w.batch_count == 1 and count >= settings.split_from
     edges = _edges(settings, w, count)
     pieces = range(1, PIECES if given and plan.arriving else 0)
     cuts = {next((edge for edge in edges if edge >= count * piece / PIECES), count) for piece in pieces}
@@ -140,8 +139,9 @@ def blocked(
         laswp_trsm(plan, w.col_range(left, right if left else 0), piv.row_range(0, left))
         # Block by block, so that the sums are those of one piece.
         for start, stop in itertools.pairwise(edge for edge in edges if edge <= left):
-            eliminate(plan, w.block(start, None, start, stop), w.block(start, None, left, right))
-        _factor_blocks(panels, own, right, keep_lower or right < w.cols, split, begun)
+            l, rest = w.block(start, None, start, stop), w.block(start, None, left, right)
+            eliminate(plan, l, rest, split_left(plan, l.row_range(l.cols), rough))
+        _factor_blocks(panels, own, right, keep_lower or right < w.cols, rough, begun)
     _factor_block(panels, edges[-1], count, 0 if keep_lower else None, w.cols)
 
 
@@ -168,7 +168,7 @@ def _fill(panels: Panels, given: tuple[View, View], edges: list[int], right: int
 
 
 def _factor_blocks(
-    panels: Panels, edges: list[int], right: int, keep_lower: bool, split: bool, begun: bool
+    panels: Panels, edges: list[int], right: int, keep_lower: bool, rough: bool, begun: bool
 ) -> None:
     """Factor the outer blocks between `edges`, except a first that is `begun`. Apply each up to `right`."""
     plan, settings, ahead = panels.plan, panels.settings, begun
@@ -179,41 +179,43 @@ def _factor_blocks(
         l, left = rows.col_range(start, stop), rows.col_range(0, start if keep_lower else 0)
         ahead = stop < after < right - settings.few_columns and _gains_from_looking_ahead(panels, stop, right)
         following, rest = rows.col_range(stop, after), rows.col_range(after if ahead else stop)
+        below = split_left(plan, l.row_range(l.cols), rough)
         if ahead:
             with plan.aside(settings.concurrent), panels.scattered():
                 laswp_trsm(plan, following, pivots, start)
-                gemm(plan, *_solve_top(plan, l, following), split=split)
+                eliminate(plan, l, following, below)
                 _factor_outer(panels, stop, after)
         laswp_trsm(plan, rest, pivots, start)
         laswp_trsm(plan, left, pivots, start)
-        product = _solve_top(plan, l, rest)
         if ahead:
-            _update_beside(panels, stop, *product, split)
+            _update_beside(panels, stop, rest.row_range(l.cols), below, _solve_top(plan, l, rest))
         else:
-            gemm(plan, *product, split=split)
+            eliminate(plan, l, rest, below)
 
 
-def _update_beside(panels: Panels, first: int, c: View, a: View, b: View, split: bool) -> None:
+def _update_beside(panels: Panels, first: int, c: View, a: Left, b: View) -> None:
     """c -= a @ b, on the compute units that the panels from `first` on leave. The others help afterwards."""
     plan, settings, units = panels.plan, panels.settings, panels.plan.device.compute_units
-    update = shared_gemm(plan, c, a, b, split)
+    update = shared_gemm(plan, c, a, b)
     with plan.aside(settings.concurrent):
         update(units)
-    enough = ceil_div(c.size, settings.ahead_entries * (1 + split))
+    enough = ceil_div(c.size, settings.ahead_entries * (2 if a.split == Split.FLOAT16 else 1))
     update(max(min(units - panels.units(first), enough), 1))
     plan.join()
 
 
-def eliminate(plan: Plan, l: View, rest: View) -> None:
-    """Apply the factored columns `l`, from their diagonal down, to columns whose rows are already swapped."""
-    gemm(plan, *_solve_top(plan, l, rest))
+def eliminate(plan: Plan, l: View, rest: View, below: Left | None = None) -> None:
+    """Apply the factored columns `l`, from their diagonal down, to columns whose rows are already swapped.
+
+    `below` may hold the part of `l` under its triangle, split.
+    """
+    gemm(plan, rest.row_range(l.cols), below or l.row_range(l.cols), _solve_top(plan, l, rest))
 
 
-def _solve_top(plan: Plan, l: View, rest: View) -> tuple[View, View, View]:
-    """The first half of `eliminate`. Returns the operands of the second."""
+def _solve_top(plan: Plan, l: View, rest: View) -> View:
     top = rest.row_range(0, l.cols)
     trsm(plan, l.row_range(0, l.cols), top, lower=True, unit=True)
-    return rest.row_range(l.cols), l.row_range(l.cols), top
+    return top
 
 
 def _gains_from_looking_ahead(panels: Panels, first: int, right: int) -> bool:

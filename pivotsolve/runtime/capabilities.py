@@ -22,6 +22,7 @@ class Capabilities:
     subgroups: bool = False
     vector_bytes: int = 16  # in a CPU's vector register
     slow_float64: int = 0  # times float32's cycles, if it was measured and is not fast
+    warpgroups: bool = False  # the compiler takes Hopper's wgmma
 
 
 class BuildError(DeviceError):

@@ -66,6 +66,7 @@ class Settings:
     ptx: int
     tensor: int
     cluster: int  # the most groups in one
+    warpgroups: bool
     subgroups: bool
     fence: str  # one of FENCES; "weak" is for the stress test
     tagged: bool  # the lock-free barrier's flags travel inside the data
@@ -97,8 +98,8 @@ class Settings:
     deep: Tiling  # for an update beside the panels, where a group must fill a compute unit
     wide: Tiling  # for other large updates
     thin: Tiling  # for updates that would not fill the device with wide tiles
-    split: Tiling  # for mixed precision on the float16 tensor cores,
-    split_from: float  # which it uses from this n
+    split: Tiling  # for single precision on the fast tensor cores,
+    split_from: float  # which factoring uses for updates of so many rows
     inner: int  # tall panels update so many columns, which then update the rest of their outer block
     widen_every: float  # an outer block grows by `outer` for so many columns left, to at most 4 * outer
     strip_rows: int  # look ahead in panels up to this height; in a cluster of 16, twice that
@@ -169,6 +170,7 @@ def _combined(
             able,
             ptx=min(able.ptx, ptx),
             cluster=0,
+            warpgroups=False,
             local_memory=min(able.local_memory, 1024 * kilobytes),
             fast_float64=able.fast_float64 and fast,
         )
@@ -258,6 +260,9 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
     if powerful:
         of_complex = Tiling(128, 64, 32, 32, 16 if local_memory > 192 * 1024 else 8, 3)
         deep = Tiling(128, 128, 32, 64, 2 * depth, 4) if real else of_complex
+    warpgroups = able.warpgroups and local_memory >= 227 * 1024
+    ahead_rows = {"f": 8000 if warpgroups else 5632, "d": 5632, "F": 5632, "D": 3072}[dtype.char]
+    mixed_from = (10000 if real else 5000) if warpgroups else 13000 if real else 8000
     hopper_medium = {"f": range(73, 385), "d": range(57, 513), "F": range(73, 193), "D": range(49, 193)}
     settings = Settings(
         width=32,
@@ -271,6 +276,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         ptx=able.ptx,
         tensor=tensor,
         cluster=able.cluster,
+        warpgroups=warpgroups,
         subgroups=able.subgroups,
         fence=able.fence,
         tagged=able.atomic64,
@@ -295,11 +301,12 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         report_teams=False,
         deep=deep,
         wide=first_to_fit(*wide),
-        split=Tiling(128, 128, 64, 32, 32, 4),
-        split_from=4096 if roomy and able.fast_float64 and dtype.char == "f" else math.inf,
+        split=Tiling(128, 128, 16, 128, 16, 7) if warpgroups else Tiling(128, 128, 64, 32, 16, 4),
+        # Only the data-centre chips' tensor cores are over three times as fast as their float32.
+        split_from=2048 if roomy and able.fast_float64 and dtype.char in "fF" else math.inf,
         thin=first_to_fit(*thin, Tiling(32, 32, 16, 16, depth, 2)),
         inner=128,
-        widen_every=math.inf if not powerful else 10000 if dtype.char in "dD" else 14000,
+        widen_every=math.inf if not powerful else {"d": 10000, "D": 6000}.get(dtype.char, 14000),
         strip_rows=4096 if size < 16 else 2048,
         share_rows=384,
         share_groups=able.compute_units * 3 // 2,
@@ -308,14 +315,14 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         slices=8 if roomy else 4,
         block=512,
         concurrent=able.ptx > 0,
-        ahead_rows=math.inf if not powerful else 5632 if able.cluster else 3072,
+        ahead_rows=math.inf if not powerful else ahead_rows if able.cluster else 3072,
         ahead_units=8,
         ahead_entries=520_000 if real else 150_000,
         long_band=32,
         exact_rows=768 if able.kind != "cpu" else 0,
         getri_from=3072 if powerful else 1024,
         buckets=128,
-        mixed_from=0 if not able.fast_float64 else 13000 if real and roomy else math.inf,
+        mixed_from=0 if not able.fast_float64 else math.inf if not roomy else mixed_from,
         slow_float64=able.slow_float64,
         origin="rule",
     )

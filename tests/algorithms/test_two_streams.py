@@ -103,7 +103,7 @@ def test_rcond_beside_the_substitution(on_both, shape, exact_rows, columns):
 def test_at_the_devices_own_block_sizes(on_both, dtype, precision):
     if current_settings(dtype).ahead_rows == math.inf:
         pytest.skip("this card does not look ahead across blocks")
-    n = 8201
+    n = 8601
     a, b = random_matrix(n, dtype), random_matrix((n, 2), dtype, seed=1)
     a[np.diag_indices(n)] += 2 * n**0.5  # well conditioned even in single precision,
     a = a[np.random.default_rng(0).permutation(n)]  # with rows to swap

@@ -106,10 +106,11 @@ def test_the_backends_give_the_same_bits(torch, dtype, shape, monkeypatch):
         pytest.skip("needs a card that both backends see")
     a, b = random_matrix((*shape, shape[1]), dtype), random_matrix((*shape, 1), dtype, seed=1)
     monkeypatch.setenv("PIVOTSOLVE_BACKEND", "opencl")
-    ours, theirs = ps.solve_report(torch.put(a), torch.put(b)), ps.solve_report(a, b)
+    with override(split_from=np.inf):  # only CUDA has wgmma
+        ours, theirs = ps.solve_report(torch.put(a), torch.put(b)), ps.solve_report(a, b)
+        assert_array_equal(torch.get(ps.inv(torch.put(a), check=False)), ps.inv(a, check=False))
     assert_array_equal(torch.get(ours.x), theirs.x, strict=True)
     assert_array_equal(ours.rcond, theirs.rcond)
-    assert_array_equal(torch.get(ps.inv(torch.put(a), check=False)), ps.inv(a, check=False))
 
 
 @pytest.mark.parametrize(

@@ -31,14 +31,20 @@ SOLVES = [  # members, n, right-hand sides, strategy, check
     (1000, 8, 1, "auto", False),  # straight into registers
     (1000, 9, 9, "auto", False),  # columns in strips
 ]
-VARIANTS = {"gemm SPLIT", "gemm TICKETS", "gemm SPLIT TICKETS"}  # see `variant`
+HALVES = ("", " TF32", " float16")
+VARIANTS = (
+    {"gemm TICKETS"}
+    | {  # see `variant`
+        name + halves for name in ("split", "gemm", "gemm TICKETS") for halves in HALVES[1:]
+    }
+)
 
 
 def nvidia(ptx, kilobytes, fast_float64):
     return Capabilities("gpu", 132, 1024, 1024 * kilobytes, "ptx", True, ptx, fast_float64)
 
 
-H100 = dataclasses.replace(nvidia(90, 227, True), cluster=16)
+H100 = dataclasses.replace(nvidia(90, 227, True), cluster=16, warpgroups=True)
 
 
 class Imagined:
@@ -94,14 +100,13 @@ def product_kernels(able, dtype):
         record(able, getrf, given, [(1, 12288, 12288)], "auto", factors, False, False, False)
         for given, factors in [(dtype, np.dtype(dtype)), (np.promote_types(dtype, "d"), rounded)]
     ]
-    return [kernel for kernel in _kernels_of(*plans) if variant(kernel) in VARIANTS | {"split"}]
+    return [kernel for kernel in _kernels_of(*plans) if variant(kernel) in VARIANTS]
 
 
 def variant(kernel):
-    """Its name, and for a product, whether its operands are split and whether it draws tickets."""
-    return " ".join(
-        [kernel.name, *(macro for macro in ("SPLIT", "TICKETS") if dict(kernel.defines).get(macro))]
-    )
+    """Its name, and for a product, whether it draws tickets and what its operands are split into."""
+    macros = dict(kernel.defines)
+    return kernel.name + " TICKETS" * macros.get("TICKETS", 0) + HALVES[macros.get("SPLIT", 0)]
 
 
 def other_kernels(able, dtype):

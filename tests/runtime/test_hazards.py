@@ -8,7 +8,7 @@ import pytest
 from hazards import Region, hazards
 
 from pivotsolve.algorithms import echelon
-from pivotsolve.algorithms.blas.gemm import gemm
+from pivotsolve.algorithms.blas.gemm import gemm, split_left
 from pivotsolve.algorithms.gesv import gesv
 from pivotsolve.algorithms.gesvx import Solving, invert
 from pivotsolve.algorithms.getrf import getrf
@@ -62,11 +62,13 @@ def racing(parts):
 
 @pytest.mark.parametrize("case", CASES)
 def test_at_a_cards_own_block_sizes(case):
-    assert_safe(CASES[case](cards.H100, "d", n=8191))
+    assert_safe(CASES[case](cards.H100, "d", n=9215))
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize(("able", "dtype", "n"), [(cards.H100, "d", 131), (A100, "D", 120)])
+@pytest.mark.parametrize(
+    ("able", "dtype", "n"), [(cards.H100, "d", 131), (cards.H100, "F", 99), (A100, "D", 120)]
+)
 def test_at_shrunken_block_sizes(case, able, dtype, n):
     with override(**SHRUNKEN, small=0, medium=range(0)):
         assert_safe(CASES[case](able, dtype, n=n))
@@ -115,10 +117,11 @@ def test_missing_waits_are_found(stream):
 def test_two_products_at_once(other_rows, split, expected):
     def both(plan, c, a):
         with plan.aside():
-            gemm(plan, c.row_range(0, 64), a, a, split=split)
-        gemm(plan, c.row_range(64) if other_rows else c.row_range(0, 64), a, a, split=split)
+            gemm(plan, c.row_range(0, 64), split_left(plan, a, False), a)
+        gemm(plan, c.row_range(64) if other_rows else c.row_range(0, 64), split_left(plan, a, False), a)
 
-    found = racing(cards.record(cards.H100, both, "f", [(1, 128, 64), (1, 64, 64)]).parts)
+    with override(split_from=0 if split else 65):
+        found = racing(cards.record(cards.H100, both, "f", [(1, 128, 64), (1, 64, 64)]).parts)
     assert found >= expected and bool(found) == bool(expected)
 
 

@@ -29,7 +29,8 @@ def architecture(capability: int) -> int:
 
 
 def cubin(text: str, capability: int) -> bytes:
-    options = [f"-arch=sm_{architecture(capability)}".encode(), *OPTIONS]
+    own = "a" * (capability == 90)  # Hopper's own instructions, which later cards lack
+    options = [f"-arch=sm_{architecture(capability)}{own}".encode(), *OPTIONS]
     return cache.remembered(lambda: _compile(text, options, "CUBIN"), "programs", version(), options, text)
 
 

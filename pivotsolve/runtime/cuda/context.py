@@ -65,6 +65,7 @@ class Context:
             atomic64=True,
             ptx=capability(ordinal),
             cluster=16 * attribute(ordinal, "CLUSTER_LAUNCH"),  # at most; a trial finds out
+            warpgroups=capability(ordinal) == 90,
         )
         # See await_earlier_launches in kernels/common/launch.h. Older drivers cannot capture such launches.
         self.overlaps_launches = self.reported.ptx >= 90 and call(cu.cuDriverGetVersion) >= 12030
