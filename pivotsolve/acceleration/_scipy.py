@@ -153,8 +153,8 @@ def _lu(like: tuple[Array, ...], _: object, **given: Any) -> tuple[Array, ...]:
 
 # Each takes the original's result for the miniature, the shape of x or else of a, and the arguments by name.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "solve": functools.partial(_into, solve),
-    "inv": functools.partial(_into, inv),
+    "solve": functools.partial(_into, solve, warns=True),
+    "inv": functools.partial(_into, inv, warns=True),
     "lu_solve": functools.partial(_into, lu_solve),
     "solve_triangular": functools.partial(_into, solve_triangular),
     "lu_factor": _lu_factor,

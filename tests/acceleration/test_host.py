@@ -85,6 +85,24 @@ def test_trouble_is_reported_by_the_original_at_the_callers_line(name):
     assert compare(CALLS[name], *[(a, V) for a in matrices], (M, np.nan * V), (M, V[:2])).declined
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a: scipy.linalg.solve(a, a[:, 1]),
+        lambda a: scipy.linalg.solve(a, a[1], transposed=True),
+        lambda a: scipy.linalg.inv(a)[1:, 1:],
+    ],
+)
+def test_scipys_warning_is_kept_whichever_norm_it_takes(call):
+    def with_heavy_row(weight):
+        return np.vstack([np.full(40, weight), np.eye(40)[:0:-1]])
+
+    heavy = [with_heavy_row(10.0**power) for power in np.arange(12, 16, 0.5)]
+    assert any(outcome(call, a)[1] for a in heavy)
+    compare(call, *[[a] for a in heavy], *[[a.T] for a in heavy])
+    assert compare(call, [with_heavy_row(2.0**36)]).taken  # which takes both norms to tell
+
+
 def test_numpy_works_in_double_precision_and_keeps_subclasses():
     hard = np.array([[1, 1, 0], [1, 1 + 2**-20, 0], [0, 0, 1]], "f")
     cases = (hard, V.astype("f")), (M.astype(int), V.astype(int)), (M, np.ma.array(B))
