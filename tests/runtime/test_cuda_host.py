@@ -148,7 +148,7 @@ def test_a_driver_or_card_that_nvrtc_does_not_suit_gets_a_remedy(driver, monkeyp
 
 def test_a_card_newer_than_nvrtc_gets_the_code_of_a_lower_minor_version(driver, monkeypatch):
     monkeypatch.setattr(compiler, "capabilities", lambda: [80, 86, 90, 100, 101, 120])
-    assert [compiler.architecture(card) for card in (86, 103, 110, 121)] == [86, 101, 0, 120]
+    assert [compiler.architecture(card) for card in (86, 101, 103, 110, 121)] == [86, 101, 100, 0, 120]
     monkeypatch.setattr(discovery, "capability", lambda ordinal: 121)
     assert len(cuda.cards().usable) == imitation.CARDS
 

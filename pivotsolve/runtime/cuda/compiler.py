@@ -25,7 +25,8 @@ def capabilities() -> list[int]:
 
 def architecture(capability: int) -> int:
     """What to build for, or 0. A card also runs the code for lower minor versions of its major one."""
-    return max((each for each in capabilities() if capability // 10 * 10 <= each <= capability), default=0)
+    known = {*capabilities()} - ({101} - {capability})  # 10.1 is a Tegra, whose code no other card runs
+    return max((each for each in known if capability // 10 * 10 <= each <= capability), default=0)
 
 
 def cubin(text: str, capability: int) -> bytes:
