@@ -30,3 +30,9 @@ def test_an_old_torch_is_told_the_oldest_that_works(monkeypatch):
     monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.6.0+cu124"))
     with pytest.raises(ImportError, match=r"needs torch 2\.7 or later"):
         runpy.run_module("pivotsolve.torch.__init__")
+
+
+def test_an_old_jax_is_told_the_oldest_that_works(monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("jax"), "__version_info__", (0, 6, 0))
+    with pytest.raises(ImportError, match=r"needs JAX 0\.7\.2 or later"):
+        runpy.run_module("pivotsolve.jax.__init__")
