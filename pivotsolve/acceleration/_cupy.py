@@ -11,10 +11,9 @@ import cupyx
 
 from ..api import nonblocking
 from . import rules
-from .patches import Patches
+from .patches import Patch, Patches
 
 _SHAPES = "the shapes are not served"
-_BATCHED_ORDER = 256  # above this, CuPy loops over a batch, and lays x out as b is
 
 
 def install(patches: Patches, module: ModuleType) -> None:
@@ -29,10 +28,8 @@ def install(patches: Patches, module: ModuleType) -> None:
         servers["lu_solve"] = module.lu_solve, lu_solve
         servers["solve_triangular"] = module.solve_triangular, solve_triangular
     patches.replace(
-        {
-            f"{prefix}.{name}": (original, functools.partial(_serve, patches.always, ours))
-            for name, (original, ours) in servers.items()
-        }
+        Patch(f"{prefix}.{name}", original, functools.partial(_serve, patches.always, ours))
+        for name, (original, ours) in servers.items()
     )
 
 
@@ -59,9 +56,11 @@ def _serve(always: bool, ours: Callable[..., Any], /, *args: Any, **kwargs: Any)
 
 
 def solve(a: Any, b: Any) -> Any:
+    from cupy.cublas import get_batched_gesv_limit  # which loads cuBLAS
+
     if b.shape[: a.ndim - 1] != a.shape[:-1] or (b.ndim != a.ndim and a.ndim + b.ndim != 3):
         return _SHAPES
-    if a.ndim > 2 and a.shape[-1] > _BATCHED_ORDER:
+    if a.ndim > 2 and a.shape[-1] > get_batched_gesv_limit():  # CuPy then lays x out as b is
         return nonblocking.solve(a, b)[0] if b.flags.c_contiguous else _SHAPES
     return _by_columns(nonblocking.solve(a, b)[0])
 
@@ -89,7 +88,10 @@ def lu_solve(
     lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Any:
     lu, piv = lu_and_piv
-    if reason := _against_substitution(lu, b, trans in (0, 1, 2), overwrite_b, check_finite):
+    is_valid = (
+        type(piv) is cupy.ndarray and (piv.dtype, piv.shape) == ("i", (len(lu),)) and trans in (0, 1, 2)
+    )
+    if reason := _against_substitution(lu, b, is_valid, overwrite_b, check_finite):
         return reason
     return _by_columns(nonblocking.lu_solve(lu, piv, b, trans)[0])
 

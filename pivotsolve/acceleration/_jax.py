@@ -15,7 +15,7 @@ import numpy as np
 from ..jax import _banded, _factors, _launches, _linalg
 from ..runtime import cuda
 from . import rules
-from .patches import Patches
+from .patches import Patch, Patches
 
 _CLOSED_FORMS = {"det": 3, "slogdet": 2}  # the orders up to which JAX has formulas, which XLA fuses
 _SHORT_SYSTEM = 128  # rows of a tridiagonal one, which gains whatever the batch
@@ -35,7 +35,7 @@ def install(patches: Patches, _: ModuleType) -> None:
     servers["jax.lax.linalg.tridiagonal_solve"] = jax.lax.linalg.tridiagonal_solve, serve
     # What has been traced holds the functions of its time.
     patches.callback(jax.clear_caches)
-    patches.replace(servers)
+    patches.replace(Patch(name, *pair) for name, pair in servers.items())
     jax.clear_caches()
 
 

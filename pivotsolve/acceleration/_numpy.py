@@ -13,7 +13,7 @@ import numpy as np
 from ..api.decompositions import det, slogdet
 from . import rules
 from ._host import if_healthy, inv, solve
-from .patches import Patches
+from .patches import Patch, Patches
 
 _UFUNCS: dict[str, Callable[..., Any]] = {
     "solve": solve,
@@ -29,10 +29,12 @@ def install(patches: Patches, numpy: ModuleType) -> None:
     ufuncs = linalg._umath_linalg
     served = {
         name: patches.served(
-            f"numpy.linalg.{ours.__name__}",
-            getattr(ufuncs, name),
-            functools.partial(_serve, patches.always, ours),
-            lambda args: args[0].size < rules.HOST_ENTRIES,
+            Patch(
+                f"numpy.linalg.{ours.__name__}",
+                getattr(ufuncs, name),
+                functools.partial(_serve, patches.always, ours),
+                lambda args: args[0].size < rules.HOST_ENTRIES,
+            )
         )
         for name, ours in _UFUNCS.items()
     }

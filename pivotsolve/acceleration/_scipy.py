@@ -22,28 +22,25 @@ from ..arrays.broadcast import pair
 from ..runtime.views import INT, Array
 from . import rules
 from ._host import if_healthy, inv, solve, solve_banded
-from .patches import Patches
+from .patches import Patch, Patches, Server, Sieve
+from .rules import HOST_ENTRIES
 
 _DENSE = (None, "gen", "general", "sym", "symmetric", "her", "hermitian")
+_SIEVES: dict[str, Sieve] = {  # where the matrix is not the first argument
+    "lu_solve": lambda args: args[0][0].size < HOST_ENTRIES,
+    "solve_banded": lambda args: args[1].size < HOST_ENTRIES,
+}
 _signature = functools.cache(inspect.signature)
 
 
 def install(patches: Patches, linalg: ModuleType) -> None:
-    servers = {}
-    for name in _FUNCTIONS:
+    def patch(name: str, serve: Server) -> Patch:
         original = getattr(linalg, name)
-        servers[f"scipy.linalg.{name}"] = original, functools.partial(_serve, patches.always, name, original)
-    banded = linalg.solve_banded
-    servers["scipy.linalg.solve_banded"] = banded, functools.partial(_serve_banded, patches.always, banded)
-    patches.replace(servers, _is_small)
+        is_small = _SIEVES.get(name, lambda args: args[0].size < HOST_ENTRIES)
+        return Patch(f"scipy.linalg.{name}", original, functools.partial(serve, original), is_small)
 
-
-def _is_small(args: tuple[Any, ...]) -> bool:
-    try:
-        a = args[0][0] if type(args[0]) is tuple else args[0]  # a tuple holds lu and piv, or a band's widths
-        return bool((args[1] if type(a) is int else a).size < rules.HOST_ENTRIES)
-    except (IndexError, AttributeError, TypeError):
-        return False
+    dense = [patch(name, functools.partial(_serve, patches.always, name)) for name in _FUNCTIONS]
+    patches.replace([*dense, patch("solve_banded", functools.partial(_serve_banded, patches.always))])
 
 
 def _serve(always: bool, name: str, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -85,7 +82,7 @@ def _serve_banded(always: bool, original: Callable[..., Any], /, *args: Any, **k
 def _against_operands(always: bool, a: Any, b: Any) -> str:
     if type(a) is not np.ndarray or type(b) is not np.ndarray:
         return "not a NumPy array"
-    if a.size < (1 if always else rules.HOST_ENTRIES) or not b.size:
+    if a.size < (1 if always else HOST_ENTRIES) or not b.size:
         return rules.TOO_SMALL
     if a.dtype.char not in "fdFD" or b.dtype.char not in "fdFD":
         return rules.NOT_FLOATS

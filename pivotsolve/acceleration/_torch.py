@@ -15,7 +15,7 @@ from ..torch import _aten
 from ..torch._arguments import DTYPES
 from ..torch._operator import are_plain, below_autograd
 from . import rules
-from .patches import Patches
+from .patches import Patch, Patches, Sieve
 
 
 def install(patches: Patches, _: ModuleType) -> None:
@@ -26,7 +26,7 @@ def install(patches: Patches, _: ModuleType) -> None:
 
     def register(name: str, operator: Any, key: str, server: Callable[..., Any]) -> None:
         original = torch.library.get_kernel(operator, key).call_boxed
-        kernel = patches.served(f"torch.linalg.{name}", original, server, functools.partial(_is_small, name))
+        kernel = patches.served(Patch(f"torch.linalg.{name}", original, server, _sieve(name)))
         skip = eval_frame._FrameAction.SKIP  # the compiler must not look inside an eager call
         eval_frame.set_code_exec_strategy(kernel.__code__, eval_frame._FrameExecStrategy(skip, skip))
         with warnings.catch_warnings(action="ignore"):  # that a kernel is overridden
@@ -42,9 +42,16 @@ def install(patches: Patches, _: ModuleType) -> None:
             register(name, with_out, f"Autograd{device}", functools.partial(_serve_into, serve, names))
 
 
-def _is_small(name: str, args: tuple[Any, ...]) -> bool:
-    a, b = args[1], args[-1]  # after the dispatcher's keys
-    return a.ndim < 2 or bool(rules.against_card(name, a.shape[-1], max(a.numel(), b.numel())))
+def _sieve(name: str) -> Sieve:
+    fewest = rules.FEWEST_ON_CARD[name]
+
+    def is_small(args: tuple[Any, ...]) -> bool:
+        a, b = args[1], args[-1]  # after the dispatcher's keys
+        if a.numel() < fewest and b.numel() < fewest:
+            return True
+        return bool(rules.against_card(name, a.shape[-1], max(a.numel(), b.numel())))
+
+    return is_small
 
 
 def _serve(name: str, ours: _aten.Served, _: object, *operands: Tensor, **options: Any) -> Any:

@@ -28,7 +28,9 @@ CARD_SIZES = {
     "slogdet": ((256, 0), (33, 2**19)),
     "lu_solve": ((1024, 0), (1, 2**22)),
     "solve_triangular": ((1, 2**24),),
+    "tridiagonal_solve": ((1, 2**21),),
 }
+FEWEST_ON_CARD = {name: min(max(n * n, count) for n, count in pairs) for name, pairs in CARD_SIZES.items()}
 # A host call with fewer entries in its matrices does not even start the device, which takes up to a second.
 HOST_ENTRIES = 2**18
 MARGIN, LEAST_GAIN = 1.5, 1e-3  # by which the host must be predicted to be slower: a factor, and seconds

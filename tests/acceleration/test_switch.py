@@ -157,7 +157,7 @@ def test_run_names_a_missing_script(run):
         (1, 4, set()),
         (16384, 9, set()),
         (1, 128, {"solve", "inv", "lu", "lu_factor"}),
-        (10**6, 4, {"solve", "inv", "lu_solve"}),
+        (10**6, 4, {"solve", "inv", "lu_solve", "tridiagonal_solve"}),
         (1, 4096, set(rules.CARD_SIZES)),
     ],
 )
