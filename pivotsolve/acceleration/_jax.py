@@ -13,58 +13,58 @@ import jax.scipy.linalg
 import numpy as np
 
 from ..jax import _banded, _factors, _launches, _linalg
+from ..jax._fallback import finite_or_else
 from ..runtime import cuda
 from . import rules
-from .patches import Patch, Patches
+from .patches import Patch, Patches, unserved
 
 _CLOSED_FORMS = {"det": 3, "slogdet": 2}  # the orders up to which JAX has formulas, which XLA fuses
+_OPERANDS = "a", "lu_and_piv", "d", "dl", "du", "b"  # the parameters that hold arrays, the matrix first
 _SHORT_SYSTEM = 128  # rows of a tridiagonal one, which gains whatever the batch
 
 
 def install(patches: Patches, _: ModuleType) -> None:
-    servers = {}
+    functions = []
     for module, names in (
         (jnp.linalg, ("solve", "inv", "det", "slogdet")),
         (jax.scipy.linalg, ("solve", "inv", "det", "lu", "lu_factor", "lu_solve", "solve_triangular")),
+        (jax.lax.linalg, ("tridiagonal_solve",)),
     ):
         for name in names:
-            original, ours = getattr(module, name), _lu if name == "lu" else getattr(_linalg, name)
-            serve = functools.partial(_serve, patches.always, name, inspect.signature(original), ours)
-            servers[f"{module.__name__}.{name}"] = original, serve
-    serve = functools.partial(_serve_tridiagonal, patches.always)
-    servers["jax.lax.linalg.tridiagonal_solve"] = jax.lax.linalg.tridiagonal_solve, serve
+            original = getattr(module, name)
+            serve = functools.partial(_serve, patches.always, name, original, inspect.signature(original))
+            functions.append(Patch(f"{module.__name__}.{name}", original, serve))
     # What has been traced holds the functions of its time.
     patches.callback(jax.clear_caches)
-    patches.replace(Patch(name, *pair) for name, pair in servers.items())
+    patches.replace(functions)
     jax.clear_caches()
 
 
 def _serve(
     always: bool,
     name: str,
+    original: Callable[..., Any],
     signature: inspect.Signature,
-    ours: Callable[..., Any],
     /,
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    given = signature.bind(*args, **kwargs).arguments
-    a = given["lu_and_piv"][0] if name == "lu_solve" else given["a"]
-    if reason := _against_operands(a, given.get("b", a)):
+    options = signature.bind(*args, **kwargs).arguments
+    given = {key: options.pop(key) for key in _OPERANDS if key in options}
+    operands, tree = jax.tree.flatten(given)
+    numbers = [x[0] if key == "lu_and_piv" else x for key, x in given.items()]  # all but the pivots
+    if reason := _against_operands(*numbers):
         return reason
-    if given.get("assume_a") == "pos" or given.get("method") == "qr":
+    if options.get("assume_a") == "pos" or options.get("method") == "qr":
         return "another factorization was asked for"
-    return ours(*args, **kwargs) if always else _against(name, a) or ours(*args, **kwargs)
-
-
-def _serve_tridiagonal(always: bool, /, dl: Any, d: Any, du: Any, b: Any, **options: Any) -> Any:
-    if reason := _against_operands(dl, d, du, b):
+    if not always and (reason := _against(name, numbers[0], numbers[-1])):
         return reason
-    if not always and (reason := _against("tridiagonal_solve", d)):
-        return reason
-    if not always and d.shape[-1] > max(_SHORT_SYSTEM, d.size // d.shape[-1]):
-        return "JAX is faster for a few long systems"
-    return _banded.tridiagonal_solve(dl, d, du, b, **options)
+    ours = {"lu": _lu, "tridiagonal_solve": _banded.tridiagonal_solve}.get(name) or getattr(_linalg, name)
+    return finite_or_else(
+        ours(*args, **kwargs),
+        lambda *arrays: unserved(original, **tree.unflatten(arrays), **options),
+        *operands,
+    )
 
 
 def _against_operands(*operands: Any) -> str:
@@ -76,15 +76,23 @@ def _against_operands(*operands: Any) -> str:
     return "weakly typed" if all(jax.typeof(x).weak_type for x in operands) else ""
 
 
-def _against(name: str, a: Any) -> str:
-    """A trace does not show the batch of `vmap` or the steps of a loop, so size alone is no objection."""
+def _against(name: str, a: Any, b: Any) -> str:
+    """A trace does not show the batch of `vmap` or the steps of a loop, so size alone is no objection.
+
+    A small triangle is the exception: it gains less than the wait for `finite_or_else` costs.
+    """
     if not _is_on_a_card(a):
         return "not on a CUDA card"
     if not cuda.cards().usable:
         return cuda.cards().trouble
     if a.shape[-1] <= _CLOSED_FORMS.get(name, 1):
         return rules.TOO_SMALL
-    return "" if _launches.card() else rules.against_card(name, a.shape[-1], a.size)
+    if name == "tridiagonal_solve" and a.shape[-1] > max(_SHORT_SYSTEM, a.size // a.shape[-1]):
+        return "JAX is faster for a few long systems"
+    is_traced = any(isinstance(x, jax.core.Tracer) for x in (a, b))
+    if is_traced and name != "solve_triangular" and _launches.card():
+        return ""
+    return rules.against_card(name, a.shape[-1], max(a.size, b.size))
 
 
 def _is_on_a_card(a: Any) -> bool:

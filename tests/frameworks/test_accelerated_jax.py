@@ -57,6 +57,27 @@ def test_values_and_gradients_under_jit_and_vmap():
         assert_allclose(x, y, atol=1e-12, strict=True)
 
 
+def test_results_that_are_not_finite_are_jaxs():
+    def results(a):
+        return {name: call(a) for name, call in CALLS.items()}, linalg.solve_triangular(a, V, lower=True)
+
+    program = jax.jit(jax.vmap(results))
+    batches = [np.stack([M, np.diag([2, 4, entry])]) for entry in (0, np.inf, np.nan)]
+    theirs = list(map(program, batches)), jnp.linalg.inv(batches[0])
+    with ps.accelerate("jax", always=True) as switch:
+        ours = list(map(program, batches)), jnp.linalg.inv(batches[0])
+    assert set(switch.taken) == set(CALLS)
+    for x, y in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        assert_allclose(x, y, atol=1e-12, strict=True)
+
+
+def test_a_solve_can_be_transposed():
+    with ps.accelerate("jax", always=True) as switch:
+        (y,) = jax.linear_transpose(lambda b: jnp.linalg.solve(M, b), V)(V)
+    assert switch.taken
+    assert_allclose(y, np.linalg.solve(M.T, V))
+
+
 def test_errors_and_other_factorizations_are_left_to_jax():
     calls = [
         lambda: jnp.linalg.solve(M, V[:2]),
