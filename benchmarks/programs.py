@@ -1,16 +1,21 @@
 """The tasks of third_party.py, each timed whole with `accelerate` and without."""
 
 import contextlib
+import functools
 import os
 import statistics
+import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from session import Row, Session, middle_round, ratio
 from third_party import PROGRAMS, Size, Task
 
 import pivotsolve as ps
+from pivotsolve.acceleration.patches import Patch, Patches
 from pivotsolve.bench.timing import Timing, median_time
 
 ROUNDS = 7  # in which the two take turns, so that drift hits both
@@ -28,6 +33,45 @@ def _finished(result: Any) -> Any:
 
 def _on_host(result: Any) -> Any:
     return result.get() if hasattr(result, "get") else result.cpu() if hasattr(result, "cpu") else result
+
+
+def _wait_for(library: str) -> None:
+    if library == "torch" and (cuda := sys.modules["torch"].cuda).is_available():
+        cuda.synchronize()
+    elif library.startswith("cupy"):
+        sys.modules["cupy"].cuda.Device().synchronize()
+
+
+def share_solving(task: Task) -> float | None:
+    """The share of the time that goes to the originals of the functions that `accelerate` serves.
+
+    The speed-up cannot exceed 1 / (1 - share). The card is waited for around each call. A compiled JAX
+    program makes no calls that could be timed.
+    """
+    calls, served = [], Patches.served
+
+    def timed(patch: Patch, /, *args: Any, **kwargs: Any) -> Any:
+        _wait_for(library := patch.name.partition(".")[0])
+        start = time.perf_counter()
+        result = patch.original(*args, **kwargs)
+        _wait_for(library)
+        calls.append(time.perf_counter() - start)
+        return result
+
+    def timing(patches: Patches, patch: Patch) -> Any:
+        return served(patches, patch._replace(server=functools.partial(timed, patch)))
+
+    def run() -> Any:
+        calls.clear()
+        start = time.perf_counter()
+        result = _finished(task())
+        shares.append(sum(calls) / (time.perf_counter() - start))
+        return result
+
+    shares: list[float] = []
+    with mock.patch.object(Patches, "served", timing), ps.accelerate(always=True):
+        result = median_time(run, lambda: None, fewest=1)[2]
+    return None if hasattr(result, "block_until_ready") else statistics.median(shares[1:])
 
 
 def row(session: Session, program: Callable[[Size], Task]) -> Row:
@@ -52,7 +96,8 @@ def row(session: Session, program: Callable[[Size], Task]) -> Row:
     if not difference <= PROGRAMS[program]:
         timings["with"] = timings["with"]._replace(fault=f"the answers differ by {difference:.3g}")
     speed_up = ratio(timings["without"].seconds, timings["with"].seconds)
-    figures = {"share taken": ratio(taken, taken + declined), "difference": difference, "speed-up": speed_up}
+    shares = {"share solving": share_solving(tasks["without"]), "share taken": ratio(taken, taken + declined)}
+    figures = shares | {"difference": difference, "speed-up": speed_up}
     return session.row(None, timings, figures, program.__doc__, at_least=0.95)
 
 
