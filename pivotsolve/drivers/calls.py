@@ -64,13 +64,13 @@ def perform(
     request = prepare, named, *options, *options.values()
 
     # Device arrays like those of an earlier call need only a glance, unless the status is set.
-    arrays, report = (*given.values(), *out), None
+    arrays, placement, report = (*given.values(), *out), None, None
     glance = GLANCES.get(type(arrays[0])) if device is None else None
-    if seen := glance and glance(arrays):
+    seen = glance(arrays) if glance else None
+    if seen and (not kept or kept.stream is seen[1].stream):
         geometry, placement, buffers = seen
         is_writable = not out or all(map(placement.adapter.is_writable, out))
-        is_at_home = not kept or kept.stream is placement.stream
-        if is_writable and is_at_home and (direct := _glanced[geometry, request]):
+        if is_writable and (direct := _glanced[geometry, request]):
             results, report = direct.launch(placement, buffers, {}, out, kept)
             if results:
                 return results, None
@@ -84,29 +84,28 @@ def perform(
         _calls.add(key, call)
     if out:
         outputs.require_fit(call.results.values(), out, operands)
-    if seen and call.direct:
+    if placement and call.direct:
         _glanced.remember((geometry, request), call.direct)
 
     if type(first := operands[0]) is Strided and first.data is first.array is None:
         return (call.direct and call.direct.recipe,), None
-    return _carry_out(call, [*given], operands, device, out, kept, report)
+    placement = placement or place(device, call.dtypes[0], *operands, home=kept.stream if kept else None)
+    if placement.on_host and not call.results:  # all stays on the device
+        placement = place_results(device, call.dtypes[0])
+    return _carry_out(call, placement, [*given], operands, out, kept, report)
 
 
 def _carry_out(
     call: Call,
+    placement: Placement,
     names: Sequence[str],
     operands: Sequence[Any],
-    device: DeviceLike,
     out: tuple[Any, ...],
     kept: Factors | None,
     report: Report | None,
 ) -> Outcome:
     """The whole call, or what follows on a `report`. The operands end with those of `out`."""
-    placement = place(device, call.dtypes[0], *operands, home=kept.stream if kept else None)
-    if not call.results and placement.on_host:  # all stays on the device
-        placement = place_results(device, call.dtypes[0])
     stream, results, findings = placement.stream, None, None
-
     if call.direct and not report and not (out and placement.on_host):
         starts = upload_together(stream, operands) if placement.on_host else operands
         if starts:
@@ -129,11 +128,10 @@ def _carry_out(
 def _hold(placement: Placement, operands: Sequence[Strided], kept: Factors | None) -> None:
     """Until the call has ended, keep what the pool of another queue might hand out again."""
     stream, buffers = placement.stream, [x.data for x in operands]
+    of_opencl = [x.array for x in operands if x.adapter is opencl]
     if kept and kept.stream is not stream:
         stream.keep_alive(buffers, kept)
-    elif placement.adapter is opencl and (
-        kept or any(opencl.is_elsewhere(x.array, stream) for x in operands)
-    ):
+    elif any(kept or opencl.is_elsewhere(array, stream) for array in of_opencl):
         stream.keep_alive(buffers)
 
 
