@@ -33,13 +33,18 @@ def filled(plan: Plan, dtype: DType, batch_count: int, rows: int, cols: int, wor
     return view
 
 
+def _zeroed(plan: Plan, view: View) -> View:
+    """Unlike `filled`, for a view of any layout and at the memory's speed."""
+    return band(plan, view, view, -1, -1)
+
+
 def start(plan: Plan, a: View, lifts: View) -> dict[str, View]:
     """A Form with no pivots yet."""
     batch_count, m, n = a.shape
     real = real_type(a.dtype)
     lists = (INT, 1, 0), (INT, min(m, n), -1), (INT, n, -1), (real, n, 0), (INT, n, -1), (INT, 1, 0)
     rows = [filled(plan, dtype, batch_count, 1, length, word) for dtype, length, word in lists]
-    return Form._make([filled(plan, a.dtype, *a.shape), *rows, lifts])._asdict()
+    return Form._make([_zeroed(plan, plan.allocate_like(a)), *rows, lifts])._asdict()
 
 
 def factor(plan: Plan, a: View, tolerance: View, strategy: str) -> Form:
@@ -64,7 +69,7 @@ def eliminate(
         scale(plan, w.row_range(0, a.rows), a, lifts)
     else:
         copy(plan, w.row_range(0, a.rows), a)
-    band(plan, spare := w.row_range(a.rows), spare, -1, -1)
+    _zeroed(plan, w.row_range(a.rows))
     piv, info = plan.allocate(INT, a.batch_count, count, 1), plan.allocate(INT, a.batch_count, 1, 1)
     blocked(plan, w, piv, info, strategy, keep_lower=False, tolerance=tolerance)
     return {"w": w, "piv": piv}
@@ -77,16 +82,16 @@ def collect(plan: Plan, *arguments: Any) -> None:
     form, top = Form(*fields), w.row_range(0, piv.rows)
     views = form.rank, form.pivot_columns, form.row_of, form.sizes, form.swaps, w, piv, tolerance
     job = first, piv.rows, form.pivot_columns.cols
-    by_entries(plan, _kernel("find_pivots", w), form.rank.shape, [*views, STATUS], job, each=piv.rows)
+    by_entries(plan, _kernel(plan, "find_pivots", w), form.rank.shape, [*views, STATUS], job, each=piv.rows)
     moved = form.matrix.col_range(first), top, form.row_of.col_range(first), form.lifts.col_range(first)
-    by_entries(plan, _kernel("place_rows", w), top.shape, [*moved, STATUS])
+    by_entries(plan, _kernel(plan, "place_rows", w), top.shape, [*moved, STATUS])
 
 
 def survey(plan: Plan, rest: View, sizes: View, tolerance: View) -> View:
     """Fills in the `sizes` of the columns that remain. Counts them from the first that has a candidate."""
     column_norms(plan, plan.null(sizes.dtype), sizes, rest)
     views = (live := filled(plan, INT, 1, 1, 1), sizes, tolerance)
-    by_entries(plan, _kernel("count_live", rest), sizes.shape, views)
+    by_entries(plan, _kernel(plan, "count_live", rest), sizes.shape, views)
     return live
 
 
@@ -94,7 +99,7 @@ def pivot_rows(plan: Plan, form: Form) -> View:
     """The row of A that gave each pivot."""
     rows = plan.allocate_like(form.pivot_columns)
     views = rows, form.pivot_columns, form.swaps
-    by_entries(plan, _kernel("trace_rows", form.matrix), rows.shape, views, each=form.swaps.cols)
+    by_entries(plan, _kernel(plan, "trace_rows", form.matrix), rows.shape, views, each=form.swaps.cols)
     return rows
 
 
@@ -104,7 +109,7 @@ def finish(plan: Plan, *arguments: Any) -> None:
     form = Form(*fields)
     top = form.matrix.row_range(0, form.pivot_columns.cols)
     views = top, pivot_rows(plan, form), form.pivot_columns, row_powers, col_powers
-    by_entries(plan, _kernel("restore_units", top), top.shape, [*views, STATUS])
+    by_entries(plan, _kernel(plan, "restore_units", top), top.shape, [*views, STATUS])
     if reduced:
         check_finite(plan, copy(plan, top, reduce(plan, top, form.pivot_columns)))
 
@@ -117,7 +122,7 @@ def reduce(plan: Plan, matrix: View, pivot_columns: View) -> View:
     y = allocate_padded(plan, top.dtype, top.batch_count, k, width)
     copy(plan, y.col_range(0, top.cols), top)
     if width > top.cols:
-        band(plan, padding := y.col_range(top.cols), padding, -1, -1)
+        _zeroed(plan, y.col_range(top.cols))
     trsm(plan, take(plan, top, cols=pivot_columns), y, lower=False, unit=False)
     return y.col_range(0, top.cols)
 
@@ -140,7 +145,7 @@ def take(
         rows or plan.null(INT),
         cols or plan.null(INT),
     )
-    by_entries(plan, _kernel("take", out), shape, views, for_null_space)
+    by_entries(plan, _kernel(plan, "take", out), shape, views, for_null_space)
     return out
 
 
@@ -153,9 +158,15 @@ def by_entries(
     each: int = 1,
 ) -> None:
     """Launches a kernel of kernels/solve/entries.h, whose work-items move `each` entries."""
-    views, groups = [view for view in buffers if isinstance(view, View)], ceil_div(math.prod(extent), 64)
-    plan.launch(function, groups, buffers, views, job, extent, work=64 * each * MEMORY_COST)
+    views, threads = [view for view in buffers if isinstance(view, View)], function.threads
+    groups = ceil_div(math.prod(extent), threads)
+    plan.launch(function, groups, buffers, views, job, extent, work=threads * each * MEMORY_COST)
 
 
-def _kernel(name: str, like: View) -> Kernel:
-    return kernel(f"solve/echelon#{name}", like.dtype, 64)
+def entry_threads(plan: Plan, like: View) -> int:
+    """In a group of such a kernel. A GPU starts small groups more slowly than its memory could serve them."""
+    return max(settings_of(plan, like).tall_threads, 64)
+
+
+def _kernel(plan: Plan, name: str, like: View) -> Kernel:
+    return kernel(f"solve/echelon#{name}", like.dtype, entry_threads(plan, like))

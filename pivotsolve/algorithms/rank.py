@@ -20,11 +20,11 @@ import numpy as np
 
 from ..runtime.plan import STATUS, Plan
 from ..runtime.source import Kernel, kernel
-from ..runtime.views import INT, DType, View
+from ..runtime.views import INT, View
 from .blas.gemm import gemm
 from .blas.lange import by_columns, column_peaks
 from .blas.trsm import trsm
-from .echelon import Form, by_entries, factor, filled, take
+from .echelon import Form, by_entries, entry_threads, factor, filled, take
 from .geequ import column_powers
 
 MARGIN = 10
@@ -49,8 +49,8 @@ def triangles_eliminated(plan: Plan, a: View) -> View:
     echelon form, whereas row swaps can leave a pivot that passes for noise."""
     above = column_peaks(plan, a.col_range(1), upper=True)
     other, out = filled(plan, INT, a.batch_count, 1, 1), plan.allocate_like(a)
-    by_entries(plan, _kernel("find_triangles", a.dtype), (a.batch_count, 1, a.cols), (other, a, above))
-    by_entries(plan, _kernel("keep_diagonals", a.dtype), a.shape, (out, a, other))
+    by_entries(plan, _kernel(plan, "find_triangles", a), (a.batch_count, 1, a.cols), (other, a, above))
+    by_entries(plan, _kernel(plan, "keep_diagonals", a), a.shape, (out, a, other))
     return out
 
 
@@ -78,13 +78,13 @@ def judge(plan: Plan, *arguments: Any) -> None:
     *fields, tolerance, by_noise, skipped = arguments
     form = Form(*fields)
     if not by_noise:
-        function = _kernel("find_close", tolerance.dtype)
+        function = _kernel(plan, "find_close", tolerance)
         by_entries(plan, function, form.sizes.shape, (form.doubt, form.sizes, tolerance))
         return
     top = form.matrix.row_range(0, form.pivot_columns.cols)
     of_pivots, of_others = plan.allocate(top.dtype, top.batch_count, top.rows, PROBES), plan.null(top.dtype)
     views = (of_pivots, peaks := column_peaks(plan, top), form.pivot_columns)
-    by_entries(plan, _kernel("fill_probes", top.dtype), of_pivots.shape, views)
+    by_entries(plan, _kernel(plan, "fill_probes", top), of_pivots.shape, views)
     triangle = take(plan, top, cols=form.pivot_columns) if skipped else top.col_range(0, top.rows)
     trsm(plan, triangle.transposed(), of_pivots, lower=True, unit=False)
     if skipped:
@@ -92,7 +92,7 @@ def judge(plan: Plan, *arguments: Any) -> None:
         gemm(plan, of_others, top.transposed(), of_pivots)
     judged = form.doubt, form.lifts, form.sizes, peaks, form.row_of, of_pivots, of_others
     job = round(rounding(top) / float(np.finfo(top.dtype).eps)), round(math.log2(ceiling(top)))
-    by_entries(plan, _kernel("judge_pivots", top.dtype), form.sizes.shape, [*judged, STATUS], job)
+    by_entries(plan, _kernel(plan, "judge_pivots", top), form.sizes.shape, [*judged, STATUS], job)
 
 
 def sweep(plan: Plan, a: View, base: View, *lines: View) -> dict[str, View]:
@@ -106,7 +106,7 @@ def sweep(plan: Plan, a: View, base: View, *lines: View) -> dict[str, View]:
         (col_means, powers, a, row_means, base),
     ):
         threads, slices, groups, work = by_columns(plan, views[2])
-        function = _kernel("mean_powers", a.dtype, threads)
+        function = _kernel(plan, "mean_powers", a, threads)
         plan.launch(function, groups, (*views, STATUS), views, views[2].shape, slices, slack, work=work)
     return {"row_means": row_means, "col_means": col_means, "powers": powers}
 
@@ -116,9 +116,10 @@ def choose_units(plan: Plan, a: View, *outcomes: View) -> View:
     returns `by_units`. Reports as inaccurate that some have changed."""
     by_units, size = plan.allocate(INT, a.batch_count, 1, 1), (a.rows, a.cols)
     buffers: list[View | int] = [by_units, *outcomes, STATUS]
-    by_entries(plan, _kernel("choose_units", a.dtype), by_units.shape, buffers, size, each=sum(size))
+    by_entries(plan, _kernel(plan, "choose_units", a), by_units.shape, buffers, size, each=sum(size))
     return by_units
 
 
-def _kernel(name: str, dtype: DType, threads: int = 64) -> Kernel:
-    return kernel(f"solve/rank#{name}", dtype, threads, MARGIN=MARGIN, PROBES=PROBES, FINE=FINE)
+def _kernel(plan: Plan, name: str, like: View, threads: int = 0) -> Kernel:
+    macros = {"MARGIN": MARGIN, "PROBES": PROBES, "FINE": FINE}
+    return kernel(f"solve/rank#{name}", like.dtype, threads or entry_threads(plan, like), **macros)

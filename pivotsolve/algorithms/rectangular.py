@@ -9,13 +9,13 @@ from typing import Any
 
 from ..runtime.plan import Plan
 from ..runtime.source import Kernel, kernel
-from ..runtime.views import DType, View, real_type
+from ..runtime.views import View, real_type
 from . import geequ
 from .blas.gemm import gemm
 from .blas.lacpy import clone, magnitudes
 from .blas.lange import column_norms
 from .checks import check_finite
-from .echelon import Form, by_entries, filled, pivot_rows, take
+from .echelon import Form, by_entries, entry_threads, filled, pivot_rows, take
 from .getrf import getrf
 from .getrs import getrs
 from .rank import MARGIN
@@ -27,7 +27,7 @@ def core(plan: Plan, a: View, b: View, *fields: View) -> dict[str, View]:
     form = Form(*fields)
     check_finite(plan, b)
     views = (rows := plan.allocate_like(form.pivot_columns), pivot_rows(plan, form))
-    by_entries(plan, _kernel("sort_rows", a.dtype), rows.shape, views, each=rows.cols)
+    by_entries(plan, _kernel(plan, "sort_rows", a), rows.shape, views, each=rows.cols)
     return {"matrix": take(plan, a, rows, form.pivot_columns), "b": take(plan, b, rows), "rows": rows}
 
 
@@ -50,7 +50,7 @@ def misses(plan: Plan, a: View, b: View, x: View, *arguments: Any) -> View:
 
     errors = plan.allocate(a.dtype, batch_count, rows.cols, columns)
     views = errors, residual, b, _product(plan, magnitudes(plan, a), magnitudes(plan, x)), rows, rank
-    by_entries(plan, _kernel("pivot_errors", a.dtype), errors.shape, views, a.cols)
+    by_entries(plan, _kernel(plan, "pivot_errors", a), errors.shape, views, a.cols)
     tall = take(plan, a, cols=pivot_columns)
     factors = getrf(plan, take(plan, a, rows, pivot_columns), strategy, a.dtype, True, False, False)
     weights = getrs(plan, factors["lu"], factors["piv"], tall.transposed(), trans=1)
@@ -58,7 +58,7 @@ def misses(plan: Plan, a: View, b: View, x: View, *arguments: Any) -> View:
 
     found = plan.allocate(real, batch_count, 2 * m, columns)
     judged = found, residual, explained, peaks, row_powers, b_powers, rank, tolerance
-    by_entries(plan, _kernel("judge_equations", a.dtype), b.shape, judged)
+    by_entries(plan, _kernel(plan, "judge_equations", a), b.shape, judged)
     return _peaks(plan, found.row_range(0, m), found.row_range(m))
 
 
@@ -76,5 +76,5 @@ def _peaks(plan: Plan, *views: View) -> View:
     return peaks
 
 
-def _kernel(name: str, dtype: DType) -> Kernel:
-    return kernel(f"solve/consistency#{name}", dtype, 64, MARGIN=MARGIN)
+def _kernel(plan: Plan, name: str, like: View) -> Kernel:
+    return kernel(f"solve/consistency#{name}", like.dtype, entry_threads(plan, like), MARGIN=MARGIN)
