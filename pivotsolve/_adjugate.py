@@ -55,8 +55,7 @@ def _ratios(framework: Framework, a: Any) -> tuple[Any, Any]:
     chosen = logs == _largest(xp, logs)
     chosen = chosen & (chosen.cumsum(-1) == 1) & (chosen.any(-1, keepdims=True).cumsum(-2) == 1)
 
-    scales = xp.ldexp(xp.ones_like(logs), xp.clip(_at(xp, chosen, powers) - powers, -9999, 9999))
-    scales = xp.clip(scales, 0, xp.finfo(a.dtype).max)
+    scales = xp.clip(_two_to(xp, _at(xp, chosen, powers) - powers, a), 0, xp.finfo(a.dtype).max)
     r, by_rows = (x / _at(xp, chosen, x) * scales for x in (by_columns, by_rows))
     # An entry that is large in only one of the two is a rounding error, magnified by its units.
     r, by_rows = (xp.where(abs(x) > 64, 0, x) for x in (r, by_rows))
@@ -72,8 +71,13 @@ def _equilibrated(xp: Any, a: Any) -> tuple[Any, Any]:
     zero, own = a == 0, xp.frexp(abs(a))[1]
     columns = xp.amax(xp.where(zero, ZERO_POWER, own), -2, keepdims=True)
     powers = columns + xp.amax(xp.where(zero, ZERO_POWER, own - columns), -1, keepdims=True)
-    ones, half = xp.ones_like(a.real), xp.where(zero, 0, powers) // 2  # two to the whole may overflow
-    return a * xp.ldexp(ones, -half) * xp.ldexp(ones, xp.where(zero, 0, half - powers)), powers
+    shifts = xp.where(zero, 0, -powers)  # in two steps, since two to the whole may overflow
+    return a * _two_to(xp, shifts // 2, a) * _two_to(xp, shifts - shifts // 2, a), powers
+
+
+def _two_to(xp: Any, powers: Any, like: Any) -> Any:
+    """Some versions of torch's ldexp work in single precision."""
+    return 2 ** (powers * xp.ones_like(like.real))
 
 
 def _near_inverses(framework: Framework, a: Any) -> tuple[Any, Any]:

@@ -109,8 +109,9 @@ def test_the_hessian_at_every_rank(ours, n, dtype, mode):
 
 def test_the_hessian_where_zeros_and_equal_rows_both_lower_the_rank(ours):
     a = np.array([[0, 0, 2, 4, 0], [10, 4, 8, -4, 10], [-2, 0, -2, 0, -3], [0, 0, 2, 4, 0], [0, 0, 1, 2, 0]])
-    found = ours.each(ours.jacfwd(ours.jacrev(ours.det)), a[None] * 1.0)
-    assert_allclose(found[0], rational.hessian(a), atol=1e-11)
+    scales = 2.0 ** np.reshape([0, -300, 300], (3, 1, 1))
+    found = ours.each(ours.jacfwd(ours.jacrev(ours.det)), a * scales)
+    assert_allclose(found / scales[..., None, None] ** 3, [rational.hessian(a)] * 3, atol=1e-11)
 
 
 def test_third_derivatives_are_right_or_at_a_low_rank_not_finite(ours):
