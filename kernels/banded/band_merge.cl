@@ -16,11 +16,7 @@
 #include "banded/team.h"
 
 typedef struct {
-    long first_group;
-    Band a;
-    View b, x;
-    Teams teams;
-    PivotViews pivots;
+    TEAM_JOB_FIELDS
     View blocks, blocks_y, blocks_info;  // what the level before has left
     long block_count, span;              // in a system; and the rows of the matrix that one block stands for
     long w;                              // at least 1
@@ -94,17 +90,16 @@ KERNEL band_merge(global const scalar *a, global const scalar *b, global const s
     }
     barrier(CLK_GLOBAL_MEM_FENCE);  // the working matrix, to the steps
 
-    bool records = t.lane == 0 && t.rows && t.first_column == 0;
     Pivots found = {0, 0};
     for (long block = 2 * t.part; block < min(2 * t.part + 2, job.block_count); block++)
-        if (records && blocks_info && !found.info) found.info = blocks_info[at(job.blocks_info, t.member, 0, block)];
+        if (t.records && blocks_info && !found.info) found.info = blocks_info[at(job.blocks_info, t.member, 0, block)];
     ROLLED for (int k = 0; k < w; k++) {
         Step s = begin_step(&t, k, false);
         s.pivot = reflect(&t, s);
         end_step(&t, s);
         if (column_between(&job, &t, k) < job.a.n) note_pivot(&found, s.pivot, column_between(&job, &t, k));
     }
-    if (records) record_pivots(found, info, largest, job.pivots, t.member, t.part, status);
+    if (t.records) record_pivots(found, info, largest, job.pivots, t.member, t.part, status);
 }
 
 // The unknowns between two blocks, from those at their left and right, which the later levels have given.

@@ -7,11 +7,7 @@
 #define FETCHED 16  // rows that are copied together, just before they are needed
 
 typedef struct {
-    long first_group;
-    Band a;
-    View b, x;
-    Teams teams;
-    PivotViews pivots;
+    TEAM_JOB_FIELDS
     long reach;
     long start, stop;  // the steps of this launch. The last one also substitutes
 } Job;
@@ -29,10 +25,9 @@ KERNEL band_solve(global const scalar *restrict a, global const scalar *restrict
                   global scalar *y, global int *info, global real *largest, global uint *status, Job job) {
     int n = job.a.n, below = job.a.below;
     Team t = team_of(job.teams, GROUP(job), work, y, n, n, below, job.reach);
-    bool records = t.lane == 0 && t.rows && t.first_column == 0;
     Pivots found = {0, 0};
-    if (records && job.start && info) found.info = info[at(job.pivots.info, t.member, 0, 0)];
-    if (records && job.start && largest) found.largest = largest[at(job.pivots.largest, t.member, 0, 0)];
+    if (t.records && job.start && info) found.info = info[at(job.pivots.info, t.member, 0, 0)];
+    if (t.records && job.start && largest) found.largest = largest[at(job.pivots.largest, t.member, 0, 0)];
     ROLLED for (int start = job.start ? job.start : -below; start < job.stop; start += FETCHED) {
         int stop = min(start + FETCHED, (int)job.stop);
         int first = start + below, count = min(stop - start, t.rows - first), side = min(t.lanes, FETCHED);
@@ -51,6 +46,6 @@ KERNEL band_solve(global const scalar *restrict a, global const scalar *restrict
             note_pivot(&found, s.pivot, k);
         }
     }
-    if (records) record_pivots(found, info, largest, job.pivots, t.member, 0, status);
+    if (t.records) record_pivots(found, info, largest, job.pivots, t.member, 0, status);
     ROLLED for (int k = job.stop == n ? n - 1 : -1; k >= 0; k--) substitute_row(&t, k, x, job.x, k);
 }

@@ -14,6 +14,9 @@ typedef struct {
     long across, y_across;  // of which so many stand side by side in a row of a, and of y
 } Teams;
 
+// How the Job of each kernel that works in teams starts.
+#define TEAM_JOB_FIELDS long first_group; Band a; View b, x; Teams teams; PivotViews pivots;
+
 typedef struct {
     global scalar *a, *y;
     long pitch, y_pitch;
@@ -21,6 +24,7 @@ typedef struct {
     int lane, lanes, across, y_across;
     int rows, cols, columns;  // all 0 for a spare team
     int below, reach;         // a step touches so many rows under the pivot, and so many columns after it
+    bool records;             // this work-item is the one that keeps its matrix's Pivots
 } Team;
 
 INLINE Team team_of(Teams teams, uint group, global scalar *a, global scalar *y, int rows, int cols, int below, int reach) {
@@ -43,6 +47,7 @@ INLINE Team team_of(Teams teams, uint group, global scalar *a, global scalar *y,
     t.columns = index < teams.count ? min(teams.share, teams.columns - t.first_column) : 0;
     t.below = below;
     t.reach = reach;
+    t.records = t.lane == 0 && t.rows && t.first_column == 0;
     return t;
 }
 
