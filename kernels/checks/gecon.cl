@@ -13,7 +13,7 @@ typedef struct {
 // The 1-norm of a column of `probes`, known to work-item 0.
 INLINE real group_norm(global const scalar *x, long step, int n, local real *partial) {
     real sum = 0;
-    for (int i = ITEM; i < n; i += THREADS) sum += modulus(x[i * step]);
+    _Pragma("unroll 8") for (int i = ITEM; i < n; i += THREADS) sum += modulus(x[i * step]);
     barrier(CLK_LOCAL_MEM_FENCE);  // the last norm has been added up
     partial[ITEM] = sum;
     barrier(CLK_LOCAL_MEM_FENCE);  // the partial sums, to work-item 0
@@ -50,8 +50,8 @@ KERNEL gecon(global scalar *probes, global real *stats, global const int *info, 
     }
 
     Candidate mine = NO_CANDIDATE;
-    if (stage == UNIT_VECTOR)
-        for (int i = ITEM; i < n; i += THREADS) mine = better(mine, candidate(as_key(modulus(x[i * step])), i));
+    if (stage == UNIT_VECTOR) _Pragma("unroll 8") for (int i = ITEM; i < n; i += THREADS)
+        mine = better(mine, candidate(as_key(modulus(x[i * step])), i));
     if (stage == START && lu) _Pragma("unroll 8") for (int i = ITEM; i < n; i += THREADS)
         mine = better(mine, candidate(~key_of(lu[at(job.lu, member, i, i)]), i));
     uint peak = group_best(mine, search).row;

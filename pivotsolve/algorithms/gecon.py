@@ -7,7 +7,7 @@ from ..runtime.source import kernel
 from ..runtime.views import View
 from ..tuning.settings import settings_of
 from .blas.lacpy import allocate_padded, copy, windows
-from .blas.lange import column_norms
+from .blas.lange import column_norms, widened
 from .checks import ESTIMATE_STEPS, MACROS, Stat, record_largest
 from .getrs import solve_unpivoted
 
@@ -69,6 +69,7 @@ def advance(plan: Plan, probes: View, stats: View, info: View, stage: Stage, lu:
     settings, (batch_count, n, _) = settings_of(plan, probes), probes.shape
     views = (probes, stats, info, lu or plan.null(probes.dtype))
     threads = settings.threads if batch_count < plan.device.compute_units else min(settings.threads, 64)
+    threads = widened(settings, threads, batch_count, n)
     function = kernel("checks/gecon", probes.dtype, threads, **settings.primitives, **MACROS)
     plan.counts = True
     plan.launch(function, batch_count, (*views, STATUS), views, n, stage, work=n * MEMORY_COST)

@@ -3,7 +3,7 @@
 from ...runtime.plan import MEMORY_COST, NULL, STATUS, Plan
 from ...runtime.source import kernel
 from ...runtime.views import View, ceil_div, power_of_two, real_type
-from ...tuning.settings import settings_of
+from ...tuning.settings import Settings, settings_of
 
 
 def column_norms(
@@ -19,13 +19,17 @@ def column_norms(
 def by_columns(plan: Plan, a: View) -> tuple[int, int, int, int]:
     """For a kernel that reduces each column: threads in a group, slices, groups, and a group's work."""
     settings = settings_of(plan, a)
-    threads, lines = 64 if settings.cpu else settings.threads, a.batch_count * a.cols
-    if lines < 8 and a.rows > 64 * threads and settings.ptx:  # one group takes a whole column
-        threads *= 4
+    lines = a.batch_count * a.cols
+    threads = widened(settings, 64 if settings.cpu else settings.threads, lines, a.rows)
     slices = 1 if settings.cpu else slices_for(plan, lines, a.rows, threads // (1 if lines < 8 else 8))
     if not settings.cpu and not a.rows_are_dense:  # neighbours must read along a column
         slices = max(slices, min(power_of_two(a.rows // 4), 64 // a.dtype.itemsize, threads))
     return threads, slices, ceil_div(lines, threads // slices), MEMORY_COST * a.rows * threads // slices
+
+
+def widened(settings: Settings, threads: int, lines: int, length: int) -> int:
+    """A larger group for a few long lines, each of which one group has to take."""
+    return threads * (4 if lines < 8 and length > 64 * threads and settings.ptx else 1)
 
 
 def slices_for(plan: Plan, lines: int, length: int, most: int) -> int:
