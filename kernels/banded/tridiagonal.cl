@@ -9,6 +9,7 @@
 //   TINY   see checks/last_pivot.h
 #include "banded/band.h"
 #include "checks/last_pivot.h"
+#include "common/fetch.h"
 
 // Systems are numbered by (outer, inner): the member and the column of b, or the other way round.
 // A group's systems are consecutive in `inner`, which is the batch stride of every View.
@@ -61,12 +62,11 @@ INLINE Share share_of(Shape shape, long system_stride, long step_stride, int ste
 }
 
 // The other slots get zeros.
-INLINE void load_line(local scalar *to, global const scalar *from, Share share, bool conjugated) {
-    scalar entries[RUN];
+INLINE void load_line(local scalar *to, global const scalar *from, Share share) {
     from += share.offset;
     to += share.slot;
-    UNROLL for (int r = 0; r < RUN; r++, from += share.stride) entries[r] = r < share.count ? *from : ZERO;
-    UNROLL for (int r = 0; r < RUN; r++, to += share.slot_stride) *to = conjugate_if(conjugated, entries[r]);
+    _Pragma("unroll 8") for (int r = 0; r < RUN; r++, from += share.stride, to += share.slot_stride)
+        copy_entry_or_zero_async(to, from, r < share.count);
 }
 
 INLINE void load_tile(local Tile *tile, global const scalar *a, global const scalar *b, const Job *job, Shape shape, int k) {
@@ -74,16 +74,20 @@ INLINE void load_tile(local Tile *tile, global const scalar *a, global const sca
     long step = v.row_stride + v.col_stride;
     int count = job->a.n - 1 - k;
     a += k * step + v.row_stride;
-    load_line(tile->first, a, share_of(shape, v.batch_stride, step, job->a.below ? count : 0), job->a.conjugate);
-    load_line(tile->second, a + v.col_stride, share_of(shape, v.batch_stride, step, count), job->a.conjugate);
-    load_line(tile->third, a + 2 * v.col_stride, share_of(shape, v.batch_stride, step, job->a.above ? count - 1 : 0), job->a.conjugate);
-    load_line(tile->y, b + (k + 1) * job->b.row_stride, share_of(shape, job->b.batch_stride, job->b.row_stride, count), false);
+    load_line(tile->first, a, share_of(shape, v.batch_stride, step, job->a.below ? count : 0));
+    load_line(tile->second, a + v.col_stride, share_of(shape, v.batch_stride, step, count));
+    load_line(tile->third, a + 2 * v.col_stride, share_of(shape, v.batch_stride, step, job->a.above ? count - 1 : 0));
+    load_line(tile->y, b + (k + 1) * job->b.row_stride, share_of(shape, job->b.batch_stride, job->b.row_stride, count));
+    COPY_COMMIT();
+    COPY_WAIT(0);
 }
 
 // The run that starts at step k and at this slot. Returns the row that is carried on.
-INLINE Row eliminate_run(local Tile *tile, int slot, int k, int n, Row carried, Pivots *found) {
+INLINE Row eliminate_run(local Tile *tile, int slot, int k, Band band, Row carried, Pivots *found) {
+    int n = band.n;
     _Pragma("unroll 4") for (int stop = min(k + RUN, n); k < stop; k++, slot++) {
-        Row fresh = {tile->first[slot], tile->second[slot], tile->third[slot], tile->y[slot]};
+        Row fresh = {conjugate_if(band.conjugate, tile->first[slot]), conjugate_if(band.conjugate, tile->second[slot]),
+                     conjugate_if(band.conjugate, tile->third[slot]), tile->y[slot]};
         bool swap = key_of(fresh.first) > key_of(carried.first);
         Row pivot = swap ? fresh : carried, other = swap ? carried : fresh;
         scalar multiplier = divide(other.first, divisor_of(pivot.first));
@@ -129,7 +133,7 @@ KERNEL tridiagonal(global const scalar *a, global const scalar *b, global scalar
         ROLLED for (int k = start; k < (leads ? min(start + length, n) : 0); k += RUN) {
             global scalar *note = notes + k / RUN * job.notes.row_stride;
             if (start < last) note[0] = carried.first, note[apart] = carried.second, note[2 * apart] = carried.y;
-            carried = eliminate_run(&tile, base + k - start, k, n, carried, &found);
+            carried = eliminate_run(&tile, base + k - start, k, job.a, carried, &found);
         }
     }
     if (leads && (job.inner_is_member ? outer : inner + system) == 0)
@@ -145,7 +149,7 @@ KERNEL tridiagonal(global const scalar *a, global const scalar *b, global scalar
         }
         if (start < last) load_tile(&tile, a, b, &job, shape, start);
         barrier(CLK_LOCAL_MEM_FENCE);  // the tile, to the runs
-        if (start < last && works) eliminate_run(&tile, base + k - start, k, n, carried, &again);
+        if (start < last && works) eliminate_run(&tile, base + k - start, k, job.a, carried, &again);
         barrier(CLK_LOCAL_MEM_FENCE);  // U, to each system's first work-item
         int count = min(length, n - start);
         _Pragma("unroll 4") for (int slot = base + (leads ? count : 0) - 1; slot >= base; slot--) {

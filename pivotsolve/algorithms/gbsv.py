@@ -2,7 +2,8 @@
 
 A band matrix is an n x n view of which only the band may be read, so it is never given to a dense kernel.
 It keeps no factors. Elimination is limited by memory or by latency, as substitution would be, so every
-solve eliminates again, and one that is transposed simply has the transposed view.
+solve eliminates again, and one that is transposed simply has the transposed view. That makes an estimate of
+rcond dear, so for tridiagonal matrices it is computed instead.
 """
 
 from typing import Any, NamedTuple
@@ -184,12 +185,13 @@ def _to_fill(settings: Settings, count: int) -> int:
 
 def _tridiagonal(plan: Plan, a: System, b: View, x: View, info: View, largest: View) -> None:
     settings, systems, views = settings_of(plan, b), b.batch_count * b.cols, [a.view, b, x]
-    threads, run = min(settings.threads, 32), min(128 // b.dtype.itemsize, 16)
+    stretch = 2 if settings.ptx >= 80 and a.n > 256 else 1  # copies that need no registers allow longer runs
+    threads, run = min(settings.threads, 32), stretch * min(128 // b.dtype.itemsize, 16)
     strides = [(a.view.batch_stride, 0), *[(v.batch_stride, v.col_stride) for v in (b, x)]]
     by_members = b.cols < min(b.batch_count, 8)
     inner, outer = zip(*[pair if by_members else pair[::-1] for pair in strides], strict=True)
     count = b.batch_count if by_members else b.cols
-    wanted = min(_to_fill(settings, systems), power_of_two(ceil_div(a.n, run)), 16)
+    wanted = min(_to_fill(settings, stretch * systems), power_of_two(ceil_div(a.n, run)), 16)
     lanes = min(max(wanted, threads // power_of_two(count)), threads)
     notes = _notes(plan, b.dtype, systems, (a.n - 1) // (lanes * run) * lanes)
     matrix, *sides = (view._replace(batch_stride=step) for view, step in zip(views, inner, strict=True))
