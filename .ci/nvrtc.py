@@ -65,9 +65,8 @@ if __name__ == "__main__":
     entry_points = {
         path: re.findall(r"^KERNEL (\w+)", path.read_text(), re.M) for path in KERNEL_FOLDER.rglob("*.cl")
     }
-    if missed := [
-        path.name for path, names in entry_points.items() if not set(names) & (built | OPENCL_ONLY)
-    ]:
+    covered = {variant.split()[0] for variant in built} | OPENCL_ONLY
+    if missed := [path.name for path, names in entry_points.items() if covered.isdisjoint(names)]:
         sys.exit(f"These files were never compiled: {missed}")
     if missed := cards.VARIANTS - built:
         sys.exit(f"These variants were never compiled: {sorted(missed)}")
