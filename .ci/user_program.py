@@ -15,21 +15,13 @@ import pivotsolve as ps
 Host = NDArray[Any]
 
 
-# The members of torch's, CuPy's and JAX's arrays that decide their kind. `make lint` installs none of them.
+# The members of torch's and JAX's arrays that decide their kind. `make lint` installs neither library.
 class Tensor:
-    is_cuda: bool
-
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         raise NotImplementedError
 
     def __array__(self) -> Host:
-        raise NotImplementedError
-
-
-class CupyArray:
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
         raise NotImplementedError
 
 
@@ -66,41 +58,25 @@ def on_the_host(a: NDArray[np.int64], b: NDArray[np.float64]) -> NDArray[np.floa
     return ps.solve(a, b)
 
 
-def on_a_device(a: CupyArray, opencl: pyopencl.array.Array, host: NDArray[np.float64]) -> None:
-    assert_type(ps.solve(a, a, out=a), CupyArray)
-    assert_type(ps.solve(a, host), CupyArray)
-    assert_type(ps.solve([[1.0]], a), CupyArray)
+def on_a_device(a: Tensor, jax: JaxArray, opencl: pyopencl.array.Array, host: NDArray[np.float64]) -> None:
+    assert_type(ps.solve(a, a, out=a), Tensor)
+    assert_type(ps.solve(a, host), Tensor)
+    assert_type(ps.solve([[1.0]], a), Tensor)
+    assert_type(ps.solve(jax, jax), JaxArray)
     assert_type(ps.solve(opencl, host), pyopencl.array.Array)
-    assert_type(ps.inv(a), CupyArray)
-    assert_type(ps.lu_solve(ps.lu_factor(a), host), CupyArray)
-    assert_type(ps.lu(a), tuple[CupyArray, ...])
-    assert_type(ps.solve_triangular(a, a), CupyArray)
-    assert_type(ps.solve_banded((1, 1), a, a), CupyArray)
-    assert_type(ps.solve_rectangular(a, a), CupyArray)
-    assert_type(ps.echelon(a).matrix, CupyArray)
-    assert_type(ps.solve_report(a, a).x, CupyArray)
-    assert_type(ps.det(a), CupyArray)
-    assert_type(ps.slogdet(a).logabsdet, CupyArray)
-    assert_type(ps.factor(host).solve(a), CupyArray)
+    assert_type(ps.inv(a), Tensor)
+    assert_type(ps.lu_solve(ps.lu_factor(a), host), Tensor)
+    assert_type(ps.lu(a), tuple[Tensor, ...])
+    assert_type(ps.solve_triangular(a, a), Tensor)
+    assert_type(ps.solve_banded((1, 1), a, a), Tensor)
+    assert_type(ps.solve_rectangular(a, a), Tensor)
+    assert_type(ps.echelon(a).matrix, Tensor)
+    assert_type(ps.solve_report(a, a).x, Tensor)
+    assert_type(ps.det(a), Tensor)
+    assert_type(ps.slogdet(a).logabsdet, Tensor)
+    assert_type(ps.factor(host).solve(a), Tensor)
     assert_type(ps.factor(a).solve(host), Host)
     ps.solve(ps.to_device(host), host).get()
-
-
-def on_either(a: Tensor, jax: JaxArray, host: NDArray[np.float64]) -> None:
-    """On the CPU, these give NumPy arrays."""
-    assert_type(ps.solve(a, a, out=a), Tensor | Host)
-    assert_type(ps.solve(host, a), Tensor | Host)
-    assert_type(ps.solve(jax, jax), JaxArray | Host)
-    assert_type(ps.inv(a), Tensor | Host)
-    assert_type(ps.lu_solve(ps.lu_factor(a), host), Tensor | Host)
-    assert_type(ps.lu(a), tuple[Tensor | Host, ...])
-    assert_type(ps.solve_triangular(a, a), Tensor | Host)
-    assert_type(ps.solve_banded((1, 1), a, a), Tensor | Host)
-    assert_type(ps.solve_rectangular(a, a), Tensor | Host)
-    assert_type(ps.echelon(a).matrix, Tensor | Host)
-    assert_type(ps.solve_report(a, a).x, Tensor | Host)
-    assert_type(ps.factor(host).solve(a), Tensor | Host)
-    assert_type(ps.det(a), Any)
 
 
 def options(a: Host) -> None:
@@ -121,7 +97,7 @@ def mistakes(a: Host, tensor: Tensor) -> None:
     ps.solve(a, a, assume_a="triangular")  # type: ignore[call-overload]
     ps.solve(a, None)  # type: ignore[call-overload]
     ps.solve(a, a).get()  # type: ignore[attr-defined]
-    ps.solve(tensor, a).flags  # type: ignore[union-attr]  # noqa: B018
+    ps.solve(tensor, a).flags  # type: ignore[attr-defined]  # noqa: B018
     ps.factor(a, precision="half")  # type: ignore[arg-type]
     ps.factor(a).solve(a, trans="T")  # type: ignore[call-overload]
     ps.lu_solve((a, a), a, trans=3)  # type: ignore[call-overload]

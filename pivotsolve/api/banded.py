@@ -9,7 +9,7 @@ from typing import Any, overload
 from ..algorithms.gbsv import Band
 from ..algorithms.gesvx import Solving, solve_stored_band
 from ..arrays.broadcast import pair
-from ..arrays.kinds import DeviceT, Host, TensorT
+from ..arrays.kinds import DeviceT, Host
 from ..arrays.operands import lapack_type
 from ..arrays.outputs import Output
 from ..arrays.strided import Strided
@@ -24,10 +24,10 @@ from .options import Errors, gives_nan, waits
 
 @overload
 def solve_banded(
-    l_and_u: tuple[int, int], ab: TensorT | Host, b: TensorT | Host, overwrite_ab: bool = False,
-    overwrite_b: bool = False, check_finite: bool = True, *, device: DeviceLike = None, check: bool = True,
-    errors: Errors = "raise", out: TensorT | Array | None = None,
-) -> TensorT | Array: ...  # fmt: skip
+    l_and_u: tuple[int, int], ab: Host, b: Host, overwrite_ab: bool = False, overwrite_b: bool = False,
+    check_finite: bool = True, *, device: DeviceLike = None, check: bool = True, errors: Errors = "raise",
+    out: Array | None = None,
+) -> Array: ...  # fmt: skip
 @overload
 def solve_banded(
     l_and_u: tuple[int, int], ab: DeviceT | Host, b: DeviceT | Host, overwrite_ab: bool = False,

@@ -9,7 +9,7 @@ import numpy as np
 from ..algorithms.determinant import determinant
 from ..algorithms.factors import factor_and_split
 from ..algorithms.getrf import getrf
-from ..arrays.kinds import DeviceT, Host, Tensor, TensorT
+from ..arrays.kinds import DeviceT, Host
 from ..arrays.operands import as_operand, lapack_type, require_matrices, solve_type
 from ..arrays.outputs import Output
 from ..arrays.strided import Strided
@@ -26,9 +26,9 @@ from .options import Errors, gives_nan, may_overwrite, waits
 
 @overload
 def lu_factor(
-    a: TensorT | Host, overwrite_a: bool = False, check_finite: bool = True, *, strategy: Strategy = None,
+    a: Host, overwrite_a: bool = False, check_finite: bool = True, *, strategy: Strategy = None,
     device: DeviceLike = None, errors: Errors = "raise",
-) -> tuple[TensorT | Array, TensorT | Array]: ...  # fmt: skip
+) -> tuple[Array, Array]: ...  # fmt: skip
 @overload
 def lu_factor(
     a: DeviceT, overwrite_a: bool = False, check_finite: bool = True, *, strategy: Strategy = None,
@@ -92,9 +92,9 @@ def lu_factor(
 
 @overload
 def lu(
-    a: TensorT | Host, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True,
+    a: Host, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True,
     p_indices: bool = False, *, strategy: Strategy = None, device: DeviceLike = None,
-) -> tuple[TensorT | Array, ...]: ...  # fmt: skip
+) -> tuple[Array, ...]: ...  # fmt: skip
 @overload
 def lu(
     a: DeviceT, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True,
@@ -149,7 +149,7 @@ def lu(
 
 @overload
 def det(
-    a: Tensor | Host, overwrite_a: bool = False, check_finite: bool = True, *, strategy: Strategy = None,
+    a: Host, overwrite_a: bool = False, check_finite: bool = True, *, strategy: Strategy = None,
     device: DeviceLike = None,
 ) -> Any: ...  # fmt: skip
 @overload
@@ -200,9 +200,7 @@ def det(
 
 
 @overload
-def slogdet(
-    a: Tensor | Host, *, strategy: Strategy = None, device: DeviceLike = None
-) -> SlogdetResult[Any]: ...
+def slogdet(a: Host, *, strategy: Strategy = None, device: DeviceLike = None) -> SlogdetResult[Any]: ...
 @overload
 def slogdet(
     a: DeviceT, *, strategy: Strategy = None, device: DeviceLike = None

@@ -13,7 +13,7 @@ from ..algorithms.checks import Stat
 from ..algorithms.determinant import determinant, of_factors
 from ..algorithms.gesvx import Keeping
 from ..arrays.broadcast import pair
-from ..arrays.kinds import DeviceArray, DeviceT, Host, TensorT
+from ..arrays.kinds import DeviceArray, DeviceT, Host
 from ..arrays.layouts import download
 from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices
 from ..arrays.outputs import Output
@@ -170,9 +170,7 @@ class Factorization:
         return info.reshape(batch)[()]
 
     @overload
-    def solve(
-        self, b: TensorT | Host, trans: Trans = 0, *, out: TensorT | Array | None = None
-    ) -> TensorT | Array: ...
+    def solve(self, b: Host, trans: Trans = 0, *, out: Array | None = None) -> Array: ...
     @overload
     def solve(self, b: DeviceT, trans: Trans = 0, *, out: DeviceT | None = None) -> DeviceT: ...
     def solve(self, b: Any, trans: Trans = 0, *, out: Any = None) -> Any:

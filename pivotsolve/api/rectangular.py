@@ -13,7 +13,7 @@ from ..algorithms import echelon as builders
 from ..algorithms.checks import Stat
 from ..algorithms.rank import MARGIN
 from ..arrays.broadcast import pair
-from ..arrays.kinds import DeviceT, Host, ResultT, TensorT
+from ..arrays.kinds import DeviceT, Host, ResultT
 from ..arrays.layouts import matrices, upload
 from ..arrays.operands import Operand, as_operand, require_matrices, solve_type
 from ..arrays.outputs import Output
@@ -91,9 +91,9 @@ class Echelon(Generic[ResultT]):
 
 @overload
 def echelon(
-    a: TensorT | Host, *, reduced: bool = False, tol: float | None = None, strategy: Strategy = None,
+    a: Host, *, reduced: bool = False, tol: float | None = None, strategy: Strategy = None,
     device: DeviceLike = None,
-) -> Echelon[TensorT | Array]: ...  # fmt: skip
+) -> Echelon[Array]: ...  # fmt: skip
 @overload
 def echelon(
     a: DeviceT, *, reduced: bool = False, tol: float | None = None, strategy: Strategy = None,
@@ -151,9 +151,8 @@ def echelon(
 
 @overload
 def solve_rectangular(
-    a: TensorT | Host, b: TensorT | Host, *, tol: float | None = None, strategy: Strategy = None,
-    device: DeviceLike = None,
-) -> TensorT | Array: ...  # fmt: skip
+    a: Host, b: Host, *, tol: float | None = None, strategy: Strategy = None, device: DeviceLike = None
+) -> Array: ...
 @overload
 def solve_rectangular(
     a: DeviceT | Host, b: DeviceT | Host, *, tol: float | None = None, strategy: Strategy = None,

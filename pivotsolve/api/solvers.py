@@ -12,7 +12,7 @@ from ..algorithms import gesvx, getrs
 from ..algorithms.checks import Stat, error_limit
 from ..algorithms.gesvx import Solving
 from ..arrays.broadcast import pair
-from ..arrays.kinds import DeviceT, Host, TensorT
+from ..arrays.kinds import DeviceT, Host
 from ..arrays.layouts import download, unfolded
 from ..arrays.operands import Operand, as_operand, lapack_type, require_matrices, solve_type
 from ..arrays.outputs import Output
@@ -42,12 +42,11 @@ from .options import (
 
 @overload
 def solve(
-    a: TensorT | Host, b: TensorT | Host, lower: bool = False, overwrite_a: bool = False,
-    overwrite_b: bool = False, check_finite: bool = True, assume_a: Structure = None,
-    transposed: bool = False, *, strategy: Strategy = None, device: DeviceLike = None, check: bool = True,
-    precision: Precision = None, errors: Errors = "raise", equilibrate: bool = False,
-    out: TensorT | Array | None = None,
-) -> TensorT | Array: ...  # fmt: skip
+    a: Host, b: Host, lower: bool = False, overwrite_a: bool = False, overwrite_b: bool = False,
+    check_finite: bool = True, assume_a: Structure = None, transposed: bool = False, *,
+    strategy: Strategy = None, device: DeviceLike = None, check: bool = True, precision: Precision = None,
+    errors: Errors = "raise", equilibrate: bool = False, out: Array | None = None,
+) -> Array: ...  # fmt: skip
 @overload
 def solve(
     a: DeviceT | Host, b: DeviceT | Host, lower: bool = False, overwrite_a: bool = False,
@@ -173,9 +172,9 @@ def solve(
 
 @overload
 def solve_report(
-    a: TensorT | Host, b: TensorT | Host, *, strategy: Strategy = None, device: DeviceLike = None,
-    precision: Precision = None, equilibrate: bool = False,
-) -> Report[TensorT | Array]: ...  # fmt: skip
+    a: Host, b: Host, *, strategy: Strategy = None, device: DeviceLike = None, precision: Precision = None,
+    equilibrate: bool = False,
+) -> Report[Array]: ...  # fmt: skip
 @overload
 def solve_report(
     a: DeviceT | Host, b: DeviceT | Host, *, strategy: Strategy = None, device: DeviceLike = None,
@@ -240,10 +239,10 @@ def solve_report(
 
 @overload
 def inv(
-    a: TensorT | Host, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: Structure = None,
+    a: Host, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: Structure = None,
     lower: bool = False, strategy: Strategy = None, device: DeviceLike = None, check: bool = True,
-    errors: Errors = "raise", equilibrate: bool = False, out: TensorT | Array | None = None,
-) -> TensorT | Array: ...  # fmt: skip
+    errors: Errors = "raise", equilibrate: bool = False, out: Array | None = None,
+) -> Array: ...  # fmt: skip
 @overload
 def inv(
     a: DeviceT, overwrite_a: bool = False, check_finite: bool = True, *, assume_a: Structure = None,
@@ -304,10 +303,10 @@ def inv(
 
 @overload
 def lu_solve(
-    lu_and_piv: tuple[TensorT | Host, TensorT | Host], b: TensorT | Host, trans: Trans = 0,
-    overwrite_b: bool = False, check_finite: bool = True, *, strategy: Strategy = None,
-    device: DeviceLike = None, errors: Errors = "raise", out: TensorT | Array | None = None,
-) -> TensorT | Array: ...  # fmt: skip
+    lu_and_piv: tuple[Host, Host], b: Host, trans: Trans = 0, overwrite_b: bool = False,
+    check_finite: bool = True, *, strategy: Strategy = None, device: DeviceLike = None,
+    errors: Errors = "raise", out: Array | None = None,
+) -> Array: ...  # fmt: skip
 @overload
 def lu_solve(
     lu_and_piv: tuple[DeviceT | Host, DeviceT | Host], b: DeviceT | Host, trans: Trans = 0,

@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 
 from ..algorithms.trtrs import trtrs
 from ..arrays.broadcast import pair
-from ..arrays.kinds import DeviceT, Host, TensorT
+from ..arrays.kinds import DeviceT, Host
 from ..arrays.operands import lapack_type
 from ..arrays.outputs import Output
 from ..arrays.strided import Strided
@@ -23,10 +23,10 @@ _TRANS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
 
 @overload
 def solve_triangular(
-    a: TensorT | Host, b: TensorT | Host, trans: Trans | Literal["N", "T", "C"] = 0, lower: bool = False,
+    a: Host, b: Host, trans: Trans | Literal["N", "T", "C"] = 0, lower: bool = False,
     unit_diagonal: bool = False, overwrite_b: bool = False, check_finite: bool = True, *,
-    device: DeviceLike = None, errors: Errors = "raise", out: TensorT | Array | None = None,
-) -> TensorT | Array: ...  # fmt: skip
+    device: DeviceLike = None, errors: Errors = "raise", out: Array | None = None,
+) -> Array: ...  # fmt: skip
 @overload
 def solve_triangular(
     a: DeviceT | Host, b: DeviceT | Host, trans: Trans | Literal["N", "T", "C"] = 0, lower: bool = False,

@@ -1,7 +1,9 @@
 """The kinds of array, as type checkers see them.
 
-A public function has two overloads. Host arrays give a NumPy array, and a device array gives its own type.
-The types of torch and JAX do not say where an array lies, so theirs give the one or the other.
+A public function has two overloads: host arrays give a NumPy array, and a device array gives its own type.
+
+The types of torch and JAX do not say where an array lies. One on the CPU is taken for a device array here,
+although it is a host array at run time, and gives NumPy results.
 """
 
 from collections.abc import Sequence
@@ -14,15 +16,10 @@ from . import opencl
 
 
 class _CudaArray(Protocol):
-    """Of CuPy, Numba or pivotsolve."""
+    """Of torch, CuPy or pivotsolve."""
 
     @property
     def __cuda_array_interface__(self) -> Any: ...
-
-
-class _TorchTensor(Protocol):
-    @property
-    def is_cuda(self) -> bool: ...
 
 
 class _JaxArray(Protocol):
@@ -35,8 +32,7 @@ class _Table(Protocol):
     def to_numpy(self) -> Any: ...
 
 
-Tensor: TypeAlias = _TorchTensor | _JaxArray
-DeviceArray: TypeAlias = _CudaArray | opencl.Array | Tensor
+DeviceArray: TypeAlias = _CudaArray | _JaxArray | opencl.Array
 # Not NumPy's ArrayLike, which tensors match too.
 Host: TypeAlias = NDArray[Any] | np.generic | complex | Sequence[Any] | _Table
 
@@ -46,9 +42,8 @@ if TYPE_CHECKING:
     # Host arrays also match `DeviceT | Host`, and mypy answers Any if the two overloads then disagree. The
     # default makes them agree, and NDArray[Never] lets it fit the bound without admitting any operand.
     DeviceT = TypeVar("DeviceT", bound=DeviceArray | NDArray[Never], default=NDArray[Any])
-    TensorT = TypeVar("TensorT", bound=Tensor | NDArray[Never], default=NDArray[Any])
     ResultT = TypeVar("ResultT", default=Any)  # what a generic result holds
 else:
     from typing import TypeVar  # which has no default before Python 3.13
 
-    DeviceT, TensorT, ResultT = TypeVar("DeviceT"), TypeVar("TensorT"), TypeVar("ResultT")
+    DeviceT, ResultT = TypeVar("DeviceT"), TypeVar("ResultT")
