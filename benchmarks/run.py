@@ -14,6 +14,7 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import argparse
+import importlib.metadata
 import json
 import sys
 import time
@@ -88,6 +89,8 @@ def main() -> int:
     left_out = ["cpu", *(() if "torch" in gpu_peers(device) else ON_TENSORS)]
     usual = FOR_CPU if device.kind == "cpu" else [name for name in SUITES if name not in left_out]
     results: dict[str, Any] = describe(device, gpu_peers(device)) | {"shrink": options.shrink, "suites": {}}
+    solvers = [each for each in importlib.metadata.distributions() if "cusolver" in each.name]
+    results["versions"] |= {each.name: each.version for each in solvers}
     print(f"{device.name}, driver {device.driver}; {results['versions']}", flush=True)
 
     def save() -> None:
