@@ -31,6 +31,11 @@ class Placement(NamedTuple):
     def on_host(self) -> bool:
         return self.wrap is None
 
+    def is_on(self, device: DeviceLike) -> bool:
+        """Whether naming this device changes nothing. A queue would also pick the stream."""
+        own = self.stream.device
+        return device is own or (not isinstance(device, CommandQueue) and matches(own, device))
+
     def deliver(self, batch: Batch, shape: Shape) -> Any:
         """A result, as the caller's kind of array."""
         if not self.wrap:

@@ -65,9 +65,8 @@ def perform(
 
     # Device arrays like those of an earlier call need only a glance, unless the status is set.
     arrays, placement, report = (*given.values(), *out), None, None
-    glance = GLANCES.get(type(arrays[0])) if device is None else None
-    seen = glance(arrays) if glance else None
-    if seen and (not kept or kept.stream is seen[1].stream):
+    seen = glance(arrays) if (glance := GLANCES.get(type(arrays[0]))) else None
+    if seen and (device is None or seen[1].is_on(device)) and (not kept or kept.stream is seen[1].stream):
         geometry, placement, buffers = seen
         is_writable = not out or all(map(placement.adapter.is_writable, out))
         if is_writable and (direct := _glanced[geometry, request]):

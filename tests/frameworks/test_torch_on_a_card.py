@@ -57,6 +57,15 @@ def test_a_repeated_call_is_one_launch_on_the_current_stream_into_a_tensor_of_to
     assert_allclose([first.numpy(), second.numpy()], [X, 2 * X])
 
 
+def test_naming_the_tensors_device_keeps_the_short_way_and_another_is_refused(driver, card, monkeypatch):
+    a, b = map(torch.tensor, (M, V))
+    ps.solve(a, b)
+    with pytest.raises(ValueError, match="conflicts"):
+        ps.solve(a, b, device="cpu")
+    monkeypatch.setattr(card.adapter, "describe", None)
+    assert_allclose(ps.solve(a, b, device="gpu").numpy(), X)
+
+
 def test_views_of_one_shape_are_told_apart(driver, card):
     flat, b = torch.tensor(np.append(M, [1.0, 5])), torch.tensor(V)
     for a in [flat[start : start + 9].view(3, 3) for start in (0, 1, 2)] * 2:
