@@ -192,7 +192,7 @@ def distribution(session: Session) -> Iterator[Row]:
     figures |= {"geometric mean": statistics.geometric_mean(speed_ups)}
     slower = sum(speed_up < NOISE for speed_up in speed_ups)
     for what, value in figures.items():
-        yield session.row(None, {}, {"speed-up": value}, what, 3.0 if what == "geometric mean" else None)
+        yield session.row(None, {}, {"speed-up": value}, what, 3.5 if what == "geometric mean" else None)
     yield session.row(None, {}, {"calls": slower}, f"slower, of {len(rows)}")
 
 

@@ -1,5 +1,6 @@
 """The suites that measure pivotsolve alone: latency, start-up, memory, and where the time goes."""
 
+import functools
 import importlib
 import itertools
 import os
@@ -17,7 +18,7 @@ import pyopencl as cl
 from session import Case, Row, Session, middle_round
 
 import pivotsolve as ps
-from pivotsolve.algorithms.blas.gemm import Left, gemm, shared_gemm
+from pivotsolve.algorithms.blas.gemm import gemm, shared_gemm, split_left
 from pivotsolve.arrays.layouts import matrices
 from pivotsolve.arrays.operands import as_operand
 from pivotsolve.arrays.placement import place
@@ -111,35 +112,40 @@ def memory(session: Session) -> Iterator[Row]:
 
 
 def update(session: Session) -> Iterator[Row]:
-    """C -= A B at depth 512, five times in a row: as large solves do it, as others do, and by cuBLAS"""
-    torch, case, repeats = importlib.import_module("torch"), Case(8192), 5
-    n, dtype = session.actual(case).n, np.dtype(case.dtype)
-    a, b = (torch.randn(shape, dtype=torch.float64, device="cuda") for shape in [(n, 512), (512, n)])
+    """C -= A B at depth 512, five times in a row, beside cuBLAS; "halves" includes splitting the operands"""
+    yield _product(session, "float64", 1e-11, 48, {"plain": (gemm,), "by ticket": (_by_ticket, False)})
+    halves = {"float16 halves": (_by_ticket, True), "TF32 halves": (_by_ticket, False)}
+    yield _product(session, "float32", 1e-3, 90, {"plain": (gemm,), **halves})
+
+
+def _product(session: Session, dtype: str, tolerance: float, target: float, ways: dict[str, Any]) -> Row:
+    """Each of the `ways` is a builder and its parameters."""
+    torch, case, repeats = importlib.import_module("torch"), Case(8192, dtype), 5
+    n, kind = session.actual(case).n, getattr(torch, dtype)
+    a, b = (torch.randn(shape, dtype=kind, device="cuda") for shape in [(n, 512), (512, n)])
     c = a.new_empty(n, n)
     operands = [as_operand(x, "operand") for x in (c, a, b)]
-    stream = place(None, dtype, *operands).stream
-    views = [matrices(stream, operand, dtype) for operand in operands]
-    calls = {
-        "torch": lambda: c.addmm_(a, b, alpha=-1),
-        "plain": lambda: stream.run(gemm, views),
-        "by ticket": lambda: stream.run(_by_ticket, views),
-    }
+    stream = place(None, np.dtype(dtype), *operands).stream
+    views = [matrices(stream, operand, np.dtype(dtype)) for operand in operands]
+    calls = {"torch": lambda: c.addmm_(a, b, alpha=-1)}
+    calls |= {name: functools.partial(stream.run, way[0], views, *way[1:]) for name, way in ways.items()}
 
     def timed(call: Callable[[], Any]) -> Timing:
         time.sleep(0.1)  # so that none is slowed by the power that the one before it drew
         torch.matmul(a, b, out=c)
         call()
-        fault = "" if c.abs().max() < 1e-11 else "the product differs from cuBLAS's"
+        fault = "" if c.abs().max() < tolerance else "the product differs from cuBLAS's"
         seconds, runs, _ = median_time(lambda: [call() for _ in range(repeats)], torch.cuda.synchronize, 0)
         return Timing(seconds / repeats, runs, fault)
 
     timings = middle_round([{name: timed(call) for name, call in calls.items()} for _ in range(3)])
     figures = {f"{name}, TFLOP/s": 2e-12 * n * n * 512 / timing.seconds for name, timing in timings.items()}
-    yield session.row(case, timings, figures, at_least=48)
+    return session.row(case, timings, figures, at_least=target)
 
 
-def _by_ticket(plan: Plan, c: View, a: View, b: View) -> None:
-    shared_gemm(plan, c, Left(a), b)(plan.device.compute_units)
+def _by_ticket(plan: Plan, c: View, a: View, b: View, rough: bool) -> None:
+    """As large solves do it."""
+    shared_gemm(plan, c, split_left(plan, a, rough), b)(plan.device.compute_units)
 
 
 def breakdown(session: Session) -> Iterator[Row]:

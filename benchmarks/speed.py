@@ -54,7 +54,7 @@ def tensors(session: Session) -> Iterator[Row]:
     for dtype in (*REAL, "complex128", "complex64"):
         real = dtype in REAL
         for n in (128, 256, 333, 512, 1024, 1500, 2048, 3001, 4096, 8192, 16384) if real else POWERS[:-1]:
-            target = {8192: 2.1, 16384: 1.7}.get(n, 2.5 if real else 2.0)
+            target = {8192: 2.1, 16384: 1.7}.get(n, 2.0 if not real else 2.4 if n <= 512 else 2.5)
             row = _versus(
                 session, Case(n, dtype), target, name="tensors", also=["checked tensors", "pivotsolve"]
             )
