@@ -83,6 +83,11 @@ def test_tf32_halves_are_as_accurate_as_float32_over_its_whole_range(terms, sign
     assert worst_error(subtracted(c, a, b, False), c, a, b) <= worst_error(plain, c, a, b)
 
 
+def test_a_lone_term_is_off_by_a_few_roundings_at_most():
+    c, a, b = operands(64, 200, 64)
+    assert_accurate(0 * c, np.diag(a[0]), b, rough=False)
+
+
 @both_halves
 def test_rows_and_columns_far_beyond_the_range_of_float16(rough):
     c, a, b = operands(37, 23, 40)
