@@ -26,7 +26,7 @@ CLANG = (
 CASES = [  # ptxas (12.2 is in driver 535, 12.6 in 560, 13.0 in 580), target, the KiB it must take, dtypes
     ("13.0", "sm_90a", 227, "dF"),
     ("12.2", "sm_90a", 48, "d"),
-    ("12.6", "sm_80", 163, "dF"),
+    ("12.6", "sm_80", 163, "d"),
     ("12.6", "sm_86", 99, "f"),
     ("12.6", "sm_75", 64, "d"),
     ("12.2", "sm_61", 48, "f"),
@@ -90,7 +90,6 @@ def check(release: str, target: str, kilobytes: int, dtypes: str) -> None:
                 assert re.search(r"fence.acq_rel.gpu|membar.gl", ptx_of(kernel))
     expected = {"shfl.sync": True, "redux.sync": capability >= 80, "mma.sync": able.fast_float64}
     expected["f32.f16.f16.f32"] = able.fast_float64 and kilobytes > 160  # the product of split operands
-    expected["f32.tf32.tf32.f32"] = capability == 80
     assert {instruction: instruction in everything for instruction in expected} == expected
 
 

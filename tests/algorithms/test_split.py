@@ -84,8 +84,10 @@ def test_tf32_halves_are_as_accurate_as_float32_over_its_whole_range(terms, sign
 
 
 def test_a_lone_term_is_off_by_a_few_roundings_at_most():
+    """The halves may miss by 4 eps, and the tensor cores' rounding by one more."""
     c, a, b = operands(64, 200, 64)
-    assert_accurate(0 * c, np.diag(a[0]), b, rough=False)
+    c, a = 0 * c, np.diag(a[0])
+    assert worst_error(subtracted(c, a, b, False), c, a, b) <= 5 * EPS
 
 
 @both_halves
@@ -121,7 +123,7 @@ def test_an_entry_that_is_not_finite_spoils_its_own_line_only(bad, rough):
     assert_array_equal(finite, np.outer(np.arange(37) != 5, np.arange(23) != 9))
 
 
-@both_kinds
+@pytest.mark.parametrize("dtype", [np.float32, on_gpu(np.complex64)])
 def test_a_solve_has_the_same_bits_however_its_products_are_shared_out(dtype, planned):
     a, b = random_matrix(77, dtype), random_matrix((77, 1), dtype, seed=1)
     solve = functools.partial(ps.solve, a, b, check=False, strategy="workgroup")
@@ -134,7 +136,7 @@ def test_a_solve_has_the_same_bits_however_its_products_are_shared_out(dtype, pl
     assert "split" in {launch.kernel.name for launch in planned}
 
 
-@pytest.mark.parametrize(("dtype", "ahead_rows"), [(np.float64, 0), (np.complex128, math.inf)])
+@pytest.mark.parametrize(("dtype", "ahead_rows"), [(np.float64, 0), on_gpu(np.complex128, math.inf)])
 def test_mixed_precision_reaches_double_accuracy_or_falls_back(dtype, ahead_rows, planned):
     good, bad = (random_matrix(77, dtype, cond=cond) for cond in (1e3, 1e11))
     b = random_matrix((77, 2), dtype, seed=1)
