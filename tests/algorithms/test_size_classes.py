@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.linalg import LinAlgError
 from numpy.testing import assert_allclose, assert_array_equal
-from support import DTYPES, device_view, numerical_warnings, portable_kernels
+from support import DTYPES, device_view, numerical_warnings, on_gpu, portable_kernels
 
 import pivotsolve as ps
 from pivotsolve.algorithms.checks import Stat
@@ -87,7 +87,7 @@ def test_solutions_and_their_figures(style, dtype, n):
     assert_allclose(np.log2(report.backward_error[sound]), np.log2(backward_error(a, x, b)), atol=2)
 
 
-@pytest.mark.parametrize("n", [28, 34])
+@pytest.mark.parametrize("n", [28, on_gpu(34)])
 def test_two_rows_to_a_work_item_give_the_same_bits(n, monkeypatch):
     """Only NVIDIA's cards are given that layout, but the portable kernels can hold it too."""
     a, b = random_matrix((5, n, n)), random_matrix((5, n, 1), seed=1)
