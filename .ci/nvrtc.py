@@ -38,8 +38,8 @@ def check_entry(kernel: Kernel, capability: int) -> None:
 def check(capability: int, dtypes: str, everything: bool) -> set[str]:
     """Each variant of a kernel, and a panel for each way to wait; or a few that differ from card to card."""
     able = cards.nvidia(capability, KILOBYTES[capability], capability in (80, 90, 100))
-    able = dataclasses.replace(able, cluster={90: 16, 100: 16, 120: 8}.get(capability, 0))
-    able = dataclasses.replace(able, warpgroups=capability == 90)
+    cluster = {90: 16, 100: 16, 120: 8}.get(capability, 0)
+    able = dataclasses.replace(able, cluster=cluster, warpgroups=capability == 90)
     names = set()
     for dtype in dtypes:
         kernels = cards.kernels(able, dtype) + cards.other_kernels(able, np.dtype(dtype))

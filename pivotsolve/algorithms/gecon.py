@@ -7,7 +7,7 @@ from ..runtime.source import kernel
 from ..runtime.views import View
 from ..tuning.settings import settings_of
 from .blas.lacpy import allocate_padded, copy, windows
-from .blas.lange import column_norms, widened
+from .blas.lange import column_norms, column_peaks, widened
 from .checks import ESTIMATE_STEPS, MACROS, Stat, record_largest
 from .getrs import solve_unpivoted
 
@@ -37,9 +37,7 @@ def assess(plan: Plan, lu: View, info: View, stats: View) -> None:
 
 
 def largest_in_u(plan: Plan, lu: View, stats: View) -> None:
-    peaks = plan.allocate(stats.dtype, lu.batch_count, 1, lu.cols)
-    column_norms(plan, plan.null(stats.dtype), peaks, lu, upper=True)
-    record_largest(plan, peaks, stats, Stat.LARGEST_IN_U)
+    record_largest(plan, column_peaks(plan, lu, upper=True), stats, Stat.LARGEST_IN_U)
 
 
 def gecon(plan: Plan, lu: View, info: View, stats: View, inverse: View | None = None) -> None:

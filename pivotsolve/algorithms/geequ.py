@@ -7,6 +7,8 @@ With R, C and S the diagonal matrices of `row_powers`, `col_powers` and `b_power
 S keeps y and the residual away from the ends of the type's range. Powers lie in one row for each matrix.
 """
 
+from typing import TypeVar
+
 import numpy as np
 
 from ..runtime.plan import Plan
@@ -16,6 +18,8 @@ from .blas.lacpy import rescale
 from .blas.lange import by_columns
 
 VOID_POWER = 2**30  # of a line that holds NaN or inf; as in kernels/checks/powers.h
+
+Powers = TypeVar("Powers", bound=View | None)
 
 
 def safe_power(dtype: DType) -> int:
@@ -58,6 +62,11 @@ def scale_matrix(plan: Plan, a: View) -> dict[str, View]:
 
 def unscale_matrix(plan: Plan, a: View, row_powers: View, col_powers: View) -> View:
     return rescale(plan, a, row_powers, col_powers, (1, 1))
+
+
+def roles(row_powers: Powers, col_powers: Powers, trans: int) -> tuple[Powers, Powers]:
+    """The powers of the equations, and those of the unknowns."""
+    return (col_powers, row_powers) if trans else (row_powers, col_powers)
 
 
 def scale_right_sides(plan: Plan, b: View, row_powers: View) -> dict[str, View]:

@@ -160,7 +160,7 @@ def substitute(
     nan: bool,
 ) -> dict[str, View]:
     """A solve with the outputs of `factor`. Returns `x`, and if there is a matrix, its `errors`."""
-    of_equations, of_unknowns = (col_powers, row_powers) if trans else (row_powers, col_powers)
+    of_equations, of_unknowns = geequ.roles(row_powers, col_powers, trans)
     if of_equations:
         b, b_powers = geequ.scale_right_sides(plan, b, of_equations).values()
     x = getrs(plan, converted(plan, lu, b.dtype), piv, b, trans, order, info, nan)

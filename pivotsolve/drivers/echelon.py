@@ -39,8 +39,9 @@ def _balanced(stream: Stream, a: View, given: Units) -> Units | None:
     """None if the given ones are about as good."""
     swept = first = stream.run(rank.sweep, (a, given["col_powers"]))
     for _ in range(MOST_SWEEPS):
-        if swept.status.inaccurate:
-            swept = stream.run(rank.sweep, (a, given["col_powers"], *swept.arrays.values()))
+        if not swept.status.inaccurate:
+            break
+        swept = stream.run(rank.sweep, (a, given["col_powers"], *swept.arrays.values()))
     return None if swept is first else stream.run(geequ.powers, (a, swept["powers"])).arrays
 
 

@@ -73,7 +73,7 @@ def _survey(plan: Plan, *arguments: Any) -> dict[str, View]:
     """Returns the `errors` as `refined` would measure them, and the `flags` of the members to repair."""
     matrix, stats, info, row_powers, col_powers, b, x, trans, band = arguments
     if row_powers:
-        of_equations, of_unknowns = (row_powers, col_powers)[:: -1 if trans else 1]
+        of_equations, of_unknowns = geequ.roles(row_powers, col_powers, trans)
         b, b_powers = geequ.scale_right_sides(plan, b, of_equations).values()
         x = geequ.scale_solution(plan, x, of_unknowns, b_powers)
     measured = steps_for(band).measure(plan, matrix, stats, info, b, x, trans, bool(row_powers))
@@ -120,8 +120,9 @@ def repair_all(stream: Stream, factors: Factors, b: View, x: View | None, trans:
                 again = refined(stream, other, b, None, trans, 0)
                 better = is_better(again, solution, equilibrated=bool(other.row_powers))
                 _take(stream, solution, again, failed & (regular | better))
-                if unknowns := other.row_powers if trans else other.col_powers:
-                    other_stats = in_given_units(other_stats, download(stream, unknowns))
+                _, of_unknowns = geequ.roles(other.row_powers, other.col_powers, trans)
+                if of_unknowns:
+                    other_stats = in_given_units(other_stats, download(stream, of_unknowns))
                 info, stats = np.where(regular, 0, info), np.where(regular, other_stats, stats)
         except MemoryError:  # the caller tries a smaller part, or else warns of what there is
             cut_short = True
@@ -144,7 +145,7 @@ def refined(
     """`refine`, for a b and an x in the caller's units. The errors are those of the scaled system."""
     if not factors.row_powers:
         return refine(stream, factors, b, x, trans, least)
-    of_equations, of_unknowns = (factors.row_powers, factors.col_powers)[:: -1 if trans else 1]
+    of_equations, of_unknowns = geequ.roles(factors.row_powers, factors.col_powers, trans)
     b, b_powers = stream.run(geequ.scale_right_sides, (b, of_equations)).arrays.values()
     y = x and stream.compute(geequ.scale_solution, (x, of_unknowns, b_powers))
     solution = refine(stream, factors, b, y, trans, least)

@@ -38,8 +38,8 @@ def slices_for(plan: Plan, lines: int, length: int, most: int) -> int:
     return min(power_of_two(wanted), power_of_two(length // 8), most)
 
 
-def column_peaks(plan: Plan, a: View, check_finite: bool = False, upper: bool = False) -> View:
+def column_peaks(plan: Plan, a: View, upper: bool = False) -> View:
     """A new row with the largest modulus in each column."""
     peaks = plan.allocate(real_type(a.dtype), a.batch_count, 1, a.cols)
-    column_norms(plan, plan.null(peaks.dtype), peaks, a, check_finite=check_finite, upper=upper)
+    column_norms(plan, plan.null(peaks.dtype), peaks, a, upper=upper)
     return peaks
