@@ -1,5 +1,6 @@
 """Every public function's way: look up its prepared call, launch, and follow up if the status is set."""
 
+import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,6 @@ from ..arrays.operands import GLANCES, Operand, as_operand
 from ..arrays.placement import Placement, place, place_results
 from ..arrays.strided import Strided, geometry_of
 from ..runtime.devices import DeviceLike
-from ..runtime.environment import variable
 from ..runtime.programs import Cache
 from ..runtime.status import CLEAR, Status
 from ..runtime.stream import Result, Stream
@@ -60,7 +60,7 @@ def perform(
     if strategy is not None and type(strategy) is not str:  # a function is asked anew for each call
         blank = _without_data(_described(given, ()))
         strategy = resolve(strategy, blank[0].shape, prepare(*blank, "auto", **options).dtypes[0])
-    named = (variable(b"PIVOTSOLVE_STRATEGY") or None) if strategy is None else strategy
+    named = (os.environ.get("PIVOTSOLVE_STRATEGY") or None) if strategy is None else strategy
     request = prepare, named, *options, *options.values()
 
     # Device arrays like those of an earlier call need only a glance, unless the status is set.

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -9,7 +10,6 @@ from typing import Any
 
 from .backend import Pool
 from .device import Device
-from .environment import variable
 
 IDLE_ALLOWANCE = 32 * 2**20  # bytes that a pool may always keep for reuse
 _ACTIVE = operator.attrgetter("active_bytes")
@@ -58,7 +58,7 @@ class Memory:
         self._lock = threading.Lock()
 
     def limit(self) -> int:
-        text = variable(b"PIVOTSOLVE_MEMORY_LIMIT")
+        text = os.environ.get("PIVOTSOLVE_MEMORY_LIMIT")
         if not text:
             return self.device.memory
         try:

@@ -1,5 +1,6 @@
 """A target is a device under one backend. This module finds the stream that `device=` stands for."""
 
+import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable
@@ -13,7 +14,6 @@ from .backend import Context, Queue
 from .capabilities import BuildError, Capabilities, plainer
 from .device import NVIDIA, Device
 from .devices import DeviceLike, find_device, refuse_after_fork
-from .environment import variable
 from .memory import Memory
 from .plan import FIRST_INPUT, Launch
 from .programs import forget_plans
@@ -91,8 +91,8 @@ def stream_for(device: DeviceLike, float64: bool = False) -> Stream:
         return stream_on(device)
     if device is not None and not isinstance(device, Device | str | int):
         device = find_device(device)
-    backend = variable(b"PIVOTSOLVE_BACKEND")
-    name = (variable(b"PIVOTSOLVE_DEVICE") if device is None else device, float64, backend)
+    backend = os.environ.get("PIVOTSOLVE_BACKEND", "")
+    name = (os.environ.get("PIVOTSOLVE_DEVICE", "") if device is None else device, float64, backend)
     if (stream := _named.get(name)) is None:
         found = find_device(device, float64)
         stream = _named[name] = target_of(found, _backend_for(found, backend)).stream()
