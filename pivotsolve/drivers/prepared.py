@@ -83,8 +83,14 @@ class Call:
         self.direct = Direct(recipe, slotted, layouts, needs_host=self.needs_host)
         if out:
             self.direct.spans = [outputs.span(x) for x in (*operands, *out)]
-        elif not kept and all(x.batch_count > 1 and x.batch_stride for x in slotted):  # none is broadcast
+        elif not kept and all(map(_first_axis_can_grow, operands, slotted)):
             self.direct.family = recipe.without_batch()[1]
+
+
+def _first_axis_can_grow(x: Strided, view: View) -> bool:
+    """Whether the view, with more members, would describe x with a longer first axis. Not if x is broadcast,
+    nor if that axis has length 1, since the view then ignores its stride."""
+    return view.batch_count > 1 and view.batch_stride != 0 and x.ndim > 0 and x.shape[0] > 1
 
 
 def _with_whole_results(plan: Plan, *arguments: Any) -> dict[str, View]:

@@ -107,6 +107,15 @@ def test_cycling_through_batch_sizes_records_nothing(put):
             assert_solves(a[:members], x, b[:members])
 
 
+def test_a_first_axis_of_length_one_says_nothing_of_a_longer_one():
+    a = random_matrix((3, 3, 3, 3))
+    on_device = ps.to_device(a)
+    forget_plans()
+    ps.lu_factor(ps.to_device(a[:2]))
+    ps.lu_factor(on_device[:1, :2])  # its members are evenly spaced, and the next call's are not
+    assert_lu(a[:, :2], *ps.lu_factor(on_device[:, :2]))
+
+
 def test_a_resized_plan_keeps_to_its_members_and_names_the_bad_one():
     a, b = random_matrix((1400, 3, 3)) + 9 * np.eye(3), random_matrix((1400, 3, 1), seed=1)
     a[1300, :, 1] *= 1e-30
