@@ -183,6 +183,16 @@ def test_a_tensor_of_a_rocm_build_is_told_to_come_as_a_host_array(card, monkeypa
         ps.solve(torch.tensor(M), torch.tensor(V))
 
 
+def test_a_tensor_without_memory_is_refused_even_after_a_plain_one_of_its_shape(driver, card, monkeypatch):
+    """As a DTensor, whose data pointer is null."""
+    a = torch.tensor(M)
+    ps.inv(a)
+    monkeypatch.setattr(torch.Tensor, "data_ptr", lambda tensor: 0)
+    monkeypatch.setattr(imitation.Stream, "add", None)  # a launch would crash the process
+    with pytest.raises(TypeError, match="no memory of its own"):
+        ps.inv(a)
+
+
 def test_rectangular_systems_of_several_batch_sizes(driver, card):
     a, b = torch.tensor([[1.0, 2, 1], [2, 4, 0]], dtype=torch.float64), torch.tensor([[4.0], [6]]).double()
     for batch in [(), (2,), (3,), (4,), (0,)]:
