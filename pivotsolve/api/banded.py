@@ -74,9 +74,9 @@ def solve_banded(
     >>> ps.solve_banded((1, 1), ab, [2, 4, 6, 3])
     array([1., 2., 3., 4.])
     """
-    options = {"band": band_of(l_and_u), "check": check, "check_finite": check_finite, "errors": errors}
-    outs = () if out is None else (out,)
-    return perform(banded_call, {"ab": ab, "b": b}, "auto", device, outs, **options)[0][0]
+    options = {"check": bool(check), "check_finite": bool(check_finite), "errors": errors}
+    band, outs = band_of(l_and_u), () if out is None else (out,)
+    return perform(banded_call, {"ab": ab, "b": b}, "auto", device, outs, band=band, **options)[0][0]
 
 
 def band_of(l_and_u: Any) -> Band:
@@ -110,7 +110,7 @@ def banded_call(
 ) -> Call:
     shape, dtype = shape_of_matrices(band, ab.shape, b.shape), lapack_type(ab.dtype, b.dtype)
     broadcast, nan = pair(shape, b.shape), gives_nan(errors)
-    options = Solving(check=bool(check), nan=nan, band=band, trans=trans)
+    options = Solving(check=check, nan=nan, band=band, trans=trans)
     return Call(
         solve_stored_band,
         ("auto", options),

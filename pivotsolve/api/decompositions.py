@@ -78,9 +78,10 @@ def lu_factor(
     >>> piv
     array([1, 1], dtype=int32)
     """
-    overwrite = bool(overwrite_a) and not check_finite and may_overwrite(a)  # a refused matrix stays intact
+    check = bool(check_finite)
+    overwrite = bool(overwrite_a) and not check and may_overwrite(a)  # a refused matrix stays intact
     (lu, piv), findings = perform(
-        lu_factor_call, {"a": a}, strategy, device, overwrite=overwrite, check=check_finite, errors=errors
+        lu_factor_call, {"a": a}, strategy, device, overwrite=overwrite, check=check, errors=errors
     )
     if findings and errors != "nan":
         if findings.status.not_finite:
@@ -140,7 +141,7 @@ def lu(
     array([[2., 1.],
            [4., 4.]])
     """
-    options = {"check": check_finite, "permute_l": permute_l, "p_indices": p_indices}
+    options = {"check": bool(check_finite), "permute_l": bool(permute_l), "p_indices": bool(p_indices)}
     results, findings = perform(_lu_call, {"a": a}, strategy, device, **options)
     if findings and findings.status.not_finite:
         raise diagnostics.not_finite(a=as_operand(a, "a"))
@@ -248,7 +249,7 @@ def lu_factor_call(
     results["info"] = Output(batch, INT)
     return Call(
         getrf,
-        (strategy, dtype, overwrite, bool(check) and not nan, False, wait, pivot_base),
+        (strategy, dtype, overwrite, check and not nan, False, wait, pivot_base),
         (dtype,),
         {name: results[name] for name in names},
         wait=wait,
@@ -262,13 +263,8 @@ def _lu_call(a: Strided, strategy: str, *, check: bool, permute_l: bool, p_indic
     k, rows = min(m, n), m if a.size else 0
     p = Output((*batch, rows), INT) if p_indices else Output((*batch, rows, rows), real_type(dtype))
     factors = {"l": Output((*batch, m, k), dtype), "u": Output((*batch, k, n), dtype)}
-    parameters = strategy, bool(check), bool(permute_l), bool(p_indices)
-    return Call(
-        factor_and_split,
-        parameters,
-        (dtype,),
-        factors if permute_l else {"p": p} | factors,
-    )
+    results = factors if permute_l else {"p": p} | factors
+    return Call(factor_and_split, (strategy, check, permute_l, p_indices), (dtype,), results)
 
 
 def _det_call(a: Strided, strategy: str) -> Call:

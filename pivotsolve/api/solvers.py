@@ -158,14 +158,14 @@ def solve(
         device,
         () if out is None else (out,),
         overwrite=may_overwrite(a) if overwrite_a else False,
-        check=check,
-        check_finite=check_finite,
+        check=bool(check),
+        check_finite=bool(check_finite),
         errors=errors,
         precision=precision,
-        equilibrate=equilibrate,
+        equilibrate=bool(equilibrate),
         assume_a=assume_a,
-        lower=lower,
-        transposed=transposed,
+        lower=bool(lower),
+        transposed=bool(transposed),
     )
     return x
 
@@ -211,7 +211,7 @@ def solve_report(
     array([[1., 2.]])
     """
     a, b = _at_least(as_operand(a, "a"), as_operand(b, "b"))
-    options: dict[str, Any] = {"precision": precision, "equilibrate": equilibrate, "reported": True}
+    options: dict[str, Any] = {"precision": precision, "equilibrate": bool(equilibrate), "reported": True}
     (x,), findings = perform(solve_call, {"a": a, "b": b}, strategy, device, **options)
     broadcast, dtype = pair(a.shape, b.shape), solve_type(a.dtype, b.dtype)
     batch = broadcast.shape[: max(len(broadcast.shape) - min(b.ndim, 2), 0)]
@@ -291,12 +291,12 @@ def inv(
         device,
         () if out is None else (out,),
         overwrite=may_overwrite(a) if overwrite_a else False,
-        check=check,
-        check_finite=check_finite,
+        check=bool(check),
+        check_finite=bool(check_finite),
         errors=errors,
-        equilibrate=equilibrate,
+        equilibrate=bool(equilibrate),
         assume_a=assume_a,
-        lower=lower,
+        lower=bool(lower),
     )
     return x
 
@@ -371,7 +371,7 @@ def lu_solve(
         device,
         () if out is None else (out,),
         trans=trans_of(trans),
-        check=check_finite,
+        check=bool(check_finite),
         errors=errors,
     )
     return x
@@ -430,7 +430,7 @@ def lu_solve_call(
         raise ValueError(f"Shapes of lu {lu.shape} and b {b.shape} are incompatible")
     return Call(
         getrs.lu_solve,
-        (trans, bool(check) and not nan, nan, pivot_base),
+        (trans, check and not nan, nan, pivot_base),
         (dtype, INT, dtype),
         {"x": Output(broadcast.shape, dtype)},
         judge=lambda findings, b, **_: diagnostics.judge(lu.shape, nan, True, findings, b=b),
@@ -460,7 +460,7 @@ def _solving(
     mixed = mixed if wait and not also else False
     flags |= {"also": also, "with_info": wait or bool(also), "band": BANDS.get(assume_a)}
     judge = functools.partial(diagnostics.judge, shape, nan, check and check_finite)
-    return Solving(check=bool(check), mixed=mixed, structure=structure, nan=nan, **flags), wait, judge
+    return Solving(check=check, mixed=mixed, structure=structure, nan=nan, **flags), wait, judge
 
 
 def _at_least(a: Operand, b: Operand) -> tuple[Operand, Operand]:

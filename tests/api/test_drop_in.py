@@ -155,3 +155,20 @@ def test_slogdet_raises_as_numpy_does():
 def test_inverse(strategy, check):
     a = random_matrix((2, BLOCKED, BLOCKED))
     assert_solves(a, ps.inv(a, strategy=strategy, check=check), np.eye(BLOCKED))
+
+
+@pytest.mark.parametrize("flag", [None, "yes", np.array(False), np.array(True)], ids=repr)
+def test_a_flag_counts_by_its_truth(flag):
+    a = M + 5
+    for name in ("upper triangular", "lower triangular", "sym"):
+        given, plain = (
+            ps.solve(a, V, x, False, False, x, name, x, check=False, equilibrate=x)
+            for x in (flag, bool(flag))
+        )
+        assert_array_equal(given, plain)
+    assert_array_equal(ps.inv(a, check=flag), ps.inv(a))
+    assert_array_equal(
+        ps.lu_solve(ps.lu_factor(a, check_finite=flag), V, check_finite=flag), ps.factor(a).solve(V)
+    )
+    assert len(ps.lu(a, permute_l=flag)) == (2 if flag else 3)
+    assert_array_equal(ps.solve_banded((0, 0), [V], V, check=flag), 1)
