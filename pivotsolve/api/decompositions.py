@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, overload
 
 import numpy as np
@@ -10,10 +11,10 @@ from ..algorithms.determinant import determinant
 from ..algorithms.factors import factor_and_split
 from ..algorithms.getrf import getrf
 from ..arrays.kinds import DeviceT, Host
-from ..arrays.operands import as_operand, lapack_type, require_matrices, solve_type
+from ..arrays.operands import Operand, lapack_type, require_matrices, solve_type
 from ..arrays.outputs import Output
 from ..arrays.strided import Strided
-from ..drivers.calls import perform
+from ..drivers.calls import Findings, perform
 from ..drivers.prepared import Call
 from ..runtime.devices import DeviceLike
 from ..runtime.views import INT, Array, DType, real_type
@@ -80,14 +81,9 @@ def lu_factor(
     """
     check = bool(check_finite)
     overwrite = bool(overwrite_a) and not check and may_overwrite(a)  # a refused matrix stays intact
-    (lu, piv), findings = perform(
+    (lu, piv), _ = perform(
         lu_factor_call, {"a": a}, strategy, device, overwrite=overwrite, check=check, errors=errors
     )
-    if findings and errors != "nan":
-        if findings.status.not_finite:
-            raise diagnostics.not_finite(a=as_operand(a, "a"))
-        if findings.status.singular:
-            warn_numerical(diagnostics.zero_pivot(findings.get("info"), lu.shape[:-2]) + " Singular matrix.")
     return lu, piv
 
 
@@ -142,10 +138,7 @@ def lu(
            [4., 4.]])
     """
     options = {"check": bool(check_finite), "permute_l": bool(permute_l), "p_indices": bool(p_indices)}
-    results, findings = perform(_lu_call, {"a": a}, strategy, device, **options)
-    if findings and findings.status.not_finite:
-        raise diagnostics.not_finite(a=as_operand(a, "a"))
-    return tuple(results)
+    return perform(_lu_call, {"a": a}, strategy, device, **options)[0]
 
 
 @overload
@@ -188,15 +181,7 @@ def det(
     >>> print(ps.det([[2, 1], [4, 4]]))
     4.0
     """
-    (value,), findings = perform(_det_call, {"a": a}, strategy, device)
-    if findings:
-        if (
-            findings.status.not_finite
-            and check_finite
-            and diagnostics.holds_non_finite(a := as_operand(a, "a"))
-        ):
-            raise diagnostics.not_finite(a=a)
-        warn_if_lost(*findings, value.shape)
+    (value,), _ = perform(_det_call, {"a": a}, strategy, device, check=bool(check_finite))
     return scalar_if_lone(value)
 
 
@@ -226,9 +211,7 @@ def slogdet(a: Any, *, strategy: Strategy = None, device: DeviceLike = None) -> 
     >>> print(sign, round(logabsdet, 4))
     1.0 1.3863
     """
-    (sign, log), findings = perform(_slogdet_call, {"a": a}, strategy, device)
-    if findings:
-        warn_if_lost(*findings, sign.shape)
+    (sign, log), _ = perform(_slogdet_call, {"a": a}, strategy, device)
     return SlogdetResult(scalar_if_lone(sign), scalar_if_lone(log))
 
 
@@ -252,6 +235,7 @@ def lu_factor_call(
         (strategy, dtype, overwrite, check and not nan, False, wait, pivot_base),
         (dtype,),
         {name: results[name] for name in names},
+        judge=None if nan else _judge_factors,
         wait=wait,
         is_one_plan=not overwrite,
     )
@@ -264,14 +248,16 @@ def _lu_call(a: Strided, strategy: str, *, check: bool, permute_l: bool, p_indic
     p = Output((*batch, rows), INT) if p_indices else Output((*batch, rows, rows), real_type(dtype))
     factors = {"l": Output((*batch, m, k), dtype), "u": Output((*batch, k, n), dtype)}
     results = factors if permute_l else {"p": p} | factors
-    return Call(factor_and_split, (strategy, check, permute_l, p_indices), (dtype,), results)
+    return Call(
+        factor_and_split, (strategy, check, permute_l, p_indices), (dtype,), results, judge=_judge_input
+    )
 
 
-def _det_call(a: Strided, strategy: str) -> Call:
+def _det_call(a: Strided, strategy: str, *, check: bool) -> Call:
     require_matrices(a.shape, square=True)
     dtype = _without_loss(a.dtype)
     results = {"value": Output(a.shape[:-2], np.promote_types(dtype, "d"), 1)}
-    return Call(determinant, (strategy,), (dtype,), results)
+    return Call(determinant, (strategy,), (dtype,), results, judge=partial(_judge_determinant, check))
 
 
 def _slogdet_call(a: Strided, strategy: str) -> Call:
@@ -279,7 +265,24 @@ def _slogdet_call(a: Strided, strategy: str) -> Call:
         raise np.linalg.LinAlgError(f"the last 2 dimensions of a must be square, but a has shape {a.shape}")
     dtype, batch = solve_type(a.dtype, a.dtype), a.shape[:-2]
     results = {"sign": Output(batch, dtype, 1), "log": Output(batch, real_type(dtype))}
-    return Call(determinant, (strategy,), (dtype,), results)
+    return Call(determinant, (strategy,), (dtype,), results, judge=partial(_judge_determinant, False))
+
+
+def _judge_input(findings: Findings, a: Operand) -> None:
+    if findings.status.not_finite:
+        raise diagnostics.not_finite(a=a)
+
+
+def _judge_factors(findings: Findings, a: Operand) -> None:
+    _judge_input(findings, a)
+    if findings.status.singular:
+        warn_numerical(diagnostics.zero_pivot(findings.get("info"), a.shape[:-2]) + " Singular matrix.")
+
+
+def _judge_determinant(check: bool, findings: Findings, a: Operand) -> None:
+    if check and findings.status.not_finite:
+        diagnostics.require_finite(a=a)
+    warn_if_lost(*findings, a.shape[:-2])
 
 
 def _without_loss(dtype: DType) -> DType:

@@ -193,8 +193,10 @@ def not_finite(**operands: Operand) -> ValueError:
     return ValueError(f"array must not contain infs or NaNs, but {where}")
 
 
-def holds_non_finite(operand: Operand) -> bool:
-    return _first_not_finite(operand) is not None
+def require_finite(**operands: Operand) -> None:
+    """For a `not_finite` status that may also come from an overflow: raise only if an operand is to blame."""
+    if any(map(_first_not_finite, operands.values())):
+        raise not_finite(**operands)
 
 
 def _first_not_finite(operand: Operand) -> tuple[int, Any] | None:
@@ -220,7 +222,7 @@ def growth_of(stats: Array) -> Array:
         return np.where(largest == 0, 1, stats[..., Stat.LARGEST_IN_U] / largest)
 
 
-def ill_conditioned(stats: Array, batch: Shape, numbers: Array | None = None) -> str:
+def ill_conditioned(stats: Array, batch: Shape, numbers: Array | None) -> str:
     """The warning for rows of statistics that hold an rcond below ε; else empty."""
     rcond = stats[..., Stat.RCOND]
     if not (flagged := rcond < np.finfo(stats.dtype).eps).any():

@@ -55,7 +55,8 @@ def factor(
     a : (..., m, n) array
         Only a square one can be solved with. A singular one is recorded in `info`, and raises when solving.
     overwrite_a : bool
-        Permit the use of a device array's memory for the factors or the kept matrix.
+        Permit the use of a device array's memory for the factors or the kept matrix. Do not write to it
+        afterwards, not even as the `out` of a solve.
     check : bool
         Refuse NaN and inf, keep the matrix too, and check and repair every solve as `solve` does. If False,
         the factors take half the memory, and a solve with a device b does not wait.
@@ -100,8 +101,8 @@ def factor(
     factors = Factors.of(home.stream, name, findings.result, options.estimate)
     if in_single and not mixed.is_worth_keeping(factors, findings.status):
         factors = factors.in_full_precision()
-    if check and not nan and findings.status.not_finite and diagnostics.holds_non_finite(a):
-        raise diagnostics.not_finite(a=a)
+    if check and not nan and findings.status.not_finite:
+        diagnostics.require_finite(a=a)
     return Factorization(home, a.shape, dtype, factors, bool(check), nan)
 
 
@@ -149,7 +150,7 @@ class Factorization:
     @property
     def strategy(self) -> tuple[str, ...]:
         """The names of the strategies that ran."""
-        return self._factors.ran if self._factors else ()
+        return factors.ran if (factors := self._in_use[0]) else ()
 
     @property
     def lu(self) -> Any:
@@ -164,7 +165,6 @@ class Factorization:
     @property
     def info(self) -> Any:
         """For each matrix 0, or the first column with a zero pivot, counted from 1."""
-        refuse_after_fork()
         factors, batch = self._factors, self.shape[:-2]
         info = download(factors.stream, factors.info) if factors else np.zeros(batch, INT)
         return info.reshape(batch)[()]
@@ -245,7 +245,6 @@ class Factorization:
         0.25
         """
         require_matrices(self.shape, square=True)
-        refuse_after_fork()
         factors, batch, real = self._factors, self.shape[:-2], real_type(self.dtype)
         return (factors.statistics()[..., Stat.RCOND].reshape(batch) if factors else np.ones(batch, real))[()]
 
@@ -262,7 +261,6 @@ class Factorization:
         1.0 1.3863
         """
         require_matrices(self.shape, square=True)
-        refuse_after_fork()
         factors, stream, batch = self._factors, self._placement.stream, self.shape[:-2]
         if factors is None:
             return SlogdetResult(np.ones(batch, self.dtype)[()], np.zeros(batch, real_type(self.dtype))[()])
@@ -276,7 +274,6 @@ class Factorization:
 
     def __getstate__(self) -> dict[str, Any]:
         """Nothing but built-in types and NumPy arrays."""
-        refuse_after_fork()
         state = {"version": storage.VERSION, "shape": self.shape, "dtype": self.dtype.name}
         state |= {"check": self._check, "nan": self._nan}
         return state | storage.stored(self._factors) if self._factors else state
@@ -313,10 +310,10 @@ class Factorization:
 
     @property
     def _factors(self) -> Factors | None:
+        refuse_after_fork()
         return self._in_use[0]
 
     def _on_device(self, name: str, shape: Shape, dtype: DType) -> Any:
-        refuse_after_fork()
         return self._placement.deliver(getattr(self._factors, name, np.empty(0, dtype)), shape)
 
 
@@ -337,14 +334,7 @@ _kind = functools.lru_cache(maxsize=1024)(_Kind)
 
 def _factor_call(a: Strided, strategy: str, *, options: Keeping) -> Call:
     dtypes = (lapack_type(a.dtype),)
-    return Call(
-        gesvx.factor,
-        (strategy, options),
-        dtypes,
-        {},
-        wait=options.wait,
-        is_one_plan=False,
-    )
+    return Call(gesvx.factor, (strategy, options), dtypes, {}, wait=options.wait, is_one_plan=False)
 
 
 def _judge(kind: _Kind, findings: Findings, b: Operand) -> None:
@@ -352,7 +342,7 @@ def _judge(kind: _Kind, findings: Findings, b: Operand) -> None:
     warn_numerical(message if kind.check else "")
 
 
-def _solve_call(b: Strided, strategy: str, *, trans: int, kind: _Kind) -> Call:
+def _solve_call(b: Strided, _: str, *, trans: int, kind: _Kind) -> Call:
     broadcast, dtype = pair(kind.shape, b.shape), lapack_type(kind.dtype, b.dtype)
     lu, matrix, nan = kind.layouts[0], kind.layouts[5], kind.nan
     in_single = bool(lu and matrix and is_double(dtype) and not is_double(lu.dtype))

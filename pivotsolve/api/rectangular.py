@@ -253,8 +253,8 @@ def _overflow(dtype: DType) -> np.linalg.LinAlgError:
 
 def _judge_rank(dtype: DType, tol: float | None, findings: Findings, **operands: Operand) -> None:
     if findings.status.not_finite:
-        is_given = any(map(diagnostics.holds_non_finite, operands.values()))
-        raise diagnostics.not_finite(**operands) if is_given else _overflow(dtype)
+        diagnostics.require_finite(**operands)
+        raise _overflow(dtype)
     batch = operands["a"].shape[:-2]
     if (doubt := findings.get("doubt")).any():
         member, name, others = first_member(doubt, batch)

@@ -425,9 +425,8 @@ def lu_solve_call(
     errors: str,
     pivot_base: int = 0,
 ) -> Call:
-    broadcast, dtype, nan = pair(lu.shape, b.shape), lapack_type(lu.dtype, b.dtype), gives_nan(errors)
-    if b.shape[-min(b.ndim, 2)] != broadcast.n:
-        raise ValueError(f"Shapes of lu {lu.shape} and b {b.shape} are incompatible")
+    broadcast, dtype = pair(lu.shape, b.shape, strict=True), lapack_type(lu.dtype, b.dtype)
+    nan = gives_nan(errors)
     return Call(
         getrs.lu_solve,
         (trans, check and not nan, nan, pivot_base),

@@ -14,11 +14,10 @@ from ..runtime.stream import Stream
 from ..runtime.views import INT, real_type
 
 VERSION = 2
-ARRAYS = ("lu", "piv", "info", "stats", "matrix", "row_powers", "col_powers", "given")
 
 
 def stored(factors: Factors) -> dict[str, Any]:
-    arrays = {name: download(factors.stream, view) for name in ARRAYS if (view := getattr(factors, name))}
+    arrays = {name: download(factors.stream, x) for name, x in factors.arrays.items() if name != "order"}
     return {
         "arrays": arrays,
         "estimated": factors.estimated,
@@ -31,7 +30,8 @@ def restored(stream: Stream, state: dict[str, Any]) -> Factors:
     arrays = state["arrays"] | {"stats": state["arrays"]["stats"].astype(real_type(np.dtype(state["dtype"])))}
     views: dict[str, Any] = {name: upload(stream, array, array.dtype) for name, array in arrays.items()}
     if {"matrix", "row_powers"} <= views.keys() and "given" not in views:  # version 1 has only the scaled one
-        views["given"] = stream.compute(unscale_matrix, [views[name] for name in ARRAYS[4:7]])
+        scaled = views["matrix"], views["row_powers"], views["col_powers"]
+        views["given"] = stream.compute(unscale_matrix, scaled)
     singular = bool(state["arrays"]["info"].any())
     factors = Factors(stream, state["strategy"], state["ran"], singular, state["estimated"], **views)
     piv = state["arrays"]["piv"][..., 0]

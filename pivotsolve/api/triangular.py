@@ -100,9 +100,8 @@ def triangular_call(
         raise ValueError(
             f'trans must be 0 or "N", 1 or "T" (transpose), or 2 or "C" (its conjugate), not {trans!r}'
         )
-    broadcast, dtype, nan = pair(a.shape, b.shape), lapack_type(a.dtype, b.dtype), gives_nan(errors)
-    if b.shape[-min(b.ndim, 2)] != broadcast.n:  # which only `solve` allows, for a 1 x 1 matrix
-        raise ValueError(f"shapes of a {a.shape} and b {b.shape} are incompatible")
+    broadcast, dtype = pair(a.shape, b.shape, strict=True), lapack_type(a.dtype, b.dtype)
+    nan = gives_nan(errors)
     return Call(
         trtrs,
         (lower, _TRANS[trans], unit, check and not nan, nan),

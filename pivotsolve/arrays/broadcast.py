@@ -15,9 +15,7 @@ class Broadcast(NamedTuple):
     columns, so that the matrix is factored once.
     """
 
-    batch_count: int
     n: int
-    columns: int  # after folding
     shape: Shape  # of the result
     own: Shape  # the matrices' batch shape, with as many axes as `batch`
     batch: Shape
@@ -35,14 +33,15 @@ class Broadcast(NamedTuple):
 
 
 @functools.lru_cache(maxsize=512)
-def pair(a: Shape, b: Shape) -> Broadcast:
-    """b is a vector only when it is 1-D. As in SciPy, a single 1 x 1 matrix divides a b of any shape."""
+def pair(a: Shape, b: Shape, strict: bool = False) -> Broadcast:
+    """b is a vector only when it is 1-D. Unless `strict`, a single 1 x 1 matrix divides a b of any shape, as
+    in SciPy's `solve`."""
     require_matrices(a, square=True)
     n, own, b_shape, tail = a[-1], a[:-2], (*b, 1) if len(b) == 1 else b, b[-2:]
     mismatch = f"incompatible shapes: a is {a} and b is {b}"
     if not b:
         raise ValueError(f"{mismatch}; b needs at least one dimension")
-    if b_shape[-2] != n and math.prod(a) != 1:
+    if b_shape[-2] != n and (strict or math.prod(a) != 1):
         hint = ". For a stack of vectors, pass b[..., None]" if len(b) > 1 and b[-1] == n else ""
         raise ValueError(f"{mismatch}, so b has {b_shape[-2]} rows where {n} are needed{hint}")
     try:
@@ -55,6 +54,5 @@ def pair(a: Shape, b: Shape) -> Broadcast:
     own = (1,) * (len(batch) - len(own)) + own
     kept = [axis for axis, size in enumerate(batch) if own[axis] == size]
     folded = [axis for axis, size in enumerate(batch) if own[axis] != size]
-    columns = math.prod(batch[axis] for axis in folded) * b_shape[-1]
     order = (*kept, len(batch), *folded, len(batch) + 1)
-    return Broadcast(math.prod(own), n, columns, shape, own, batch, b_shape, order, len(kept))
+    return Broadcast(n, shape, own, batch, b_shape, order, len(kept))

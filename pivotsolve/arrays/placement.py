@@ -46,7 +46,7 @@ class Placement(NamedTuple):
 
     def deliver_host(self, array: Array) -> Any:
         """The same for a result that is already on the host."""
-        stream, wrap = self[:2]
+        stream, wrap = self.stream, self.wrap
         if wrap is None:
             return array
         dtype, buffer = array.dtype.newbyteorder("="), stream.allocate(array.nbytes)

@@ -231,10 +231,7 @@ def _one_matrix(value: Any, name: str) -> Input:
 
 
 def _result_shape(a: Input, b: Input) -> Shape:
-    pairing = pair(a.shape, b.shape)
-    if b.shape[-min(b.ndim, 2)] != pairing.n:  # `pair` lets a 1 x 1 matrix divide anything
-        raise ValueError(f"incompatible shapes: a is {a.shape} and b is {b.shape}")
-    return pairing.shape
+    return pair(a.shape, b.shape, strict=True).shape
 
 
 def _device_name(device: Device | DeviceName) -> DeviceName:

@@ -40,6 +40,6 @@ def again_by_relaunch(
     return stream.run(builder, inputs, "relaunch", *others)
 
 
-def factor(stream: Stream, a: View, strategy: str, overwrite: bool = False, check: bool = False) -> Result:
-    """See `getrf`."""
-    return run_panels(stream, getrf, [a], strategy, a.dtype, overwrite, check, False)
+def factor(stream: Stream, a: View, strategy: str) -> Result:
+    """`getrf` of a copy, without checks."""
+    return run_panels(stream, getrf, [a], strategy, a.dtype, False, False, False)
