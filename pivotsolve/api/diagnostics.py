@@ -85,7 +85,7 @@ def judge(shape: Shape, nan: bool, check_finite: bool, findings: Findings, **ope
 
 
 def complaint(shape: Shape, nan: bool, check_finite: bool, findings: Findings, **operands: Operand) -> str:
-    """Raise what a solve with matrices of this shape calls for, or else return its warning, or nothing."""
+    """Raise the error of a solve with matrices of this shape, or return its warning, which may be empty."""
     (stream, result), status, batch, n = findings, findings.status, shape[:-2], shape[-1]
     figures = [result.arrays.get(name) for name in ("info", "stats", "errors")]
     if status.bad_pivot:
@@ -95,14 +95,15 @@ def complaint(shape: Shape, nan: bool, check_finite: bool, findings: Findings, *
             return ""
         numbers, (info, stats, errors) = doubtful(stream, n, *figures)
         worst = np.where(np.isnan(errors), 0, errors).max(axis=-1)
-        return doubts(without_void(info, stats), worst, batch, n, numbers)
+        return doubts(without_failed(info, stats), worst, batch, n, numbers)
     if status.not_finite and check_finite:
         raise not_finite(**operands)
     if status.singular:
         numbers, (info,) = doubtful(stream, n, result["info"])
         raise singular(info, batch, numbers)
     if status.ill_conditioned and not status.inaccurate and isinstance(view := result["stats"], View):
-        member = status.first_ill_conditioned ^ 0xFFFFFFFF  # common in single precision, so spared the search
+        # This is common in single precision, so the status names the member and no search is needed.
+        member = status.first_ill_conditioned ^ 0xFFFFFFFF
         row = view._replace(batch_count=1, offset=view.offset + member * view.batch_stride)
         return _ill_conditioned(download(stream, row)[0, 0], *_named(member, status.ill_conditioned, batch))
     if status.ill_conditioned or status.inaccurate:
@@ -112,7 +113,7 @@ def complaint(shape: Shape, nan: bool, check_finite: bool, findings: Findings, *
 
 
 def doubtful(stream: Stream, n: int, *figures: Any) -> tuple[Array | None, list[Array]]:
-    """Downloads `info`, and perhaps `stats` and `errors`, of at least the members that they speak against.
+    """Downloads `info`, and perhaps `stats` and `errors`, of the troubled members and maybe of others.
 
     Also returns those members' numbers, or None if they are the whole batch.
     """
@@ -181,7 +182,7 @@ def bad_pivots(n: int) -> ValueError:
 
 
 def not_finite(**operands: Operand) -> ValueError:
-    """The status only says that there is one, so look for the first."""
+    """The error for NaN or inf. The status does not say where it is, so this looks for the first."""
     where = f"there is one in {' or '.join(operands)}"
     for name, operand in operands.items():
         if found := _first_not_finite(operand):
@@ -246,13 +247,13 @@ def _ill_conditioned(row: Array, name: str, others: str) -> str:
     )
 
 
-def without_void(info: Array, stats: Array) -> Array:
-    """The statistics, with harmless ones for singular and non-finite matrices: their NaN says enough."""
+def without_failed(info: Array, stats: Array) -> Array:
+    """The statistics, set to 1 for singular and non-finite matrices, whose NaN results need no warning."""
     return np.where((info != 0) | ~np.isfinite(stats[..., Stat.LARGEST_IN_A, None]), 1, stats)
 
 
 def doubts(stats: Array, errors: Array, batch: Shape, n: int, numbers: Array | None = None) -> str:
-    """All that is to be said against a checked solution, given each member's worst backward error."""
+    """The warning for a checked solution, or an empty string. `errors` has each member's worst."""
     found = ill_conditioned(stats, batch, numbers), inaccurate(errors, stats, batch, n, numbers)
     return " ".join(filter(None, found))
 
@@ -277,7 +278,7 @@ def inaccurate(errors: Array, stats: Array, batch: Shape, n: int, numbers: Array
 
 
 def unstable(stats: Array, batch: Shape, n: int) -> str:
-    """The warning for stored factors that lack their matrix, if growth costs half the digits; else empty."""
+    """For stored factors without their matrix: a warning if growth costs half the digits, or else empty."""
     growth = growth_of(stats)
     if not (flagged := ~(growth <= max(n, np.finfo(stats.dtype).eps ** -0.5))).any():
         return ""

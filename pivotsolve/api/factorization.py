@@ -210,7 +210,7 @@ class Factorization:
         )
         if factors and factors.successor:
             self._use(factors.successor)
-        if self._warning and not (findings and findings.status.inaccurate):  # a repair has had its say
+        if self._warning and not (findings and findings.status.inaccurate):  # else `_judge` has warned
             warn_numerical(self._warning)
         return x
 
@@ -300,9 +300,11 @@ class Factorization:
         need_repair, warning = bool(factors and factors.need_repair(self._nan)), ""
         if factors and self._check and m == n:
             numbers, figures = diagnostics.doubtful(factors.stream, n, factors.info, factors.assessed())
-            warning = diagnostics.ill_conditioned(diagnostics.without_void(*figures), tuple(batch), numbers)
+            warning = diagnostics.ill_conditioned(diagnostics.without_failed(*figures), tuple(batch), numbers)
             if not (factors.matrix or warning):
-                stats = diagnostics.without_void(download(factors.stream, factors.info), factors.statistics())
+                stats = diagnostics.without_failed(
+                    download(factors.stream, factors.info), factors.statistics()
+                )
                 warning = diagnostics.unstable(stats, tuple(batch), n)
         self._warning = warning
         # One attribute, so that no other thread pairs old factors with the call prepared for new ones.
@@ -319,7 +321,8 @@ class Factorization:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Kind:
-    """All that a solve's prepared call needs to know of the factors. Equal ones are one object."""
+    """All that a solve's prepared call needs to know of the factors. `_kind` makes equal ones
+    one object, so that looking the call up compares only identities."""
 
     shape: Shape
     dtype: DType

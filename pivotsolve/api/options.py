@@ -38,7 +38,7 @@ def structure_of(assume_a: str | None, lower: bool, n: int) -> tuple[int, int, R
 
 
 def is_mixed(precision: str | None, dtype: DType) -> bool | None:
-    """None if the device decides. Single-precision input has nothing lower to be factored in."""
+    """None if the device decides. Single-precision input is never mixed."""
     if precision not in (None, "full", "mixed"):
         raise ValueError(f'precision must be None, "full" or "mixed", not {precision!r}')
     return is_double(dtype) and (None if precision is None else precision == "mixed")
@@ -51,7 +51,7 @@ def gives_nan(errors: str) -> bool:
 
 
 def waits(nan: bool, check: bool, *operands: Operand) -> bool:
-    """Whether a call reads the status. One that has nothing to raise, warn of or download does not."""
+    """Whether a call reads the status. It need not with errors="nan", no check and a device operand."""
     return not nan or bool(check) or not any(getattr(x, "adapter", None) for x in operands)
 
 

@@ -453,7 +453,7 @@ def _solving(
     also: tuple[str, ...] = (),
     **flags: Any,
 ) -> tuple[Solving, bool, Callable[..., None]]:
-    """The plan's options, whether the call waits, which mixed precision needs, and the call's judge."""
+    """Returns the plan's options, whether the call waits, and its judge. Mixed precision needs to wait."""
     wait = waits(nan := gives_nan(errors), check, *operands)
     mixed, structure = is_mixed(precision, dtype), structure_of(assume_a, lower, shape[-1])
     mixed = mixed if wait and not also else False

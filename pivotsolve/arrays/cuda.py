@@ -48,7 +48,7 @@ def one_card(ordinals: list[int], home: Stream | None) -> int:
 
 
 def callers_stream(ordinal: int, handle: int | None, pool: CallersPool | None = None) -> Stream:
-    """Without a handle, a new stream, of which the pool knows nothing; without a pool, a new one."""
+    """A Stream on a caller's CUDA stream and allocator. For either that is None, we make our own."""
     target = target_of(cuda_device(ordinal), "cuda")
     context: Any = target.context
     return target.stream_on(context.open_queue(handle, pool))
@@ -94,7 +94,7 @@ def is_writable(array: CudaArray) -> bool:
 
 
 def place(arrays: Sequence[CudaArray], device: DeviceLike, home: Stream | None) -> tuple[Stream, Wrap]:
-    """Those of one card are all on one stream."""
+    """The first array's stream serves all, since `adopted` puts the arrays of one card on one stream."""
     streams: list[Any] = [array._stream for array in arrays]
     one_card([stream.context.ordinal for stream in streams], home)
     return streams[0], wrapper(streams[0], device)

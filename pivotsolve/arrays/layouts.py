@@ -89,8 +89,8 @@ def allocate_as(stream: Stream, batch: Array, dtype: DType) -> View:
 
 
 def upload_together(stream: Stream, arrays: Sequence[Array]) -> list[tuple[Any, int]]:
-    """Each one's buffer and offset in bytes, for a problem so small that a second transfer would show.
-    For any other, nothing is done."""
+    """Upload small contiguous arrays in one transfer, and return each one's buffer and offset in bytes.
+    For any others, nothing is uploaded and the list is empty."""
     if arrays[0].ndim > 2 and stream.memory.limit() < stream.device.memory:
         return []  # a batch may have to be split
     starts, joined = [], b""

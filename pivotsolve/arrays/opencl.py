@@ -85,7 +85,7 @@ def _queue_in(context: Any, device: DeviceLike) -> cl.CommandQueue:
 
 
 def _elsewhere(array: Array, own: Any) -> list[cl.Event]:
-    """What to wait for on the queue of an array, which is not our own."""
+    """The events to wait for before using an array whose queue is not ours."""
     if array.context != getattr(own.context, "handle", None):
         raise ValueError(
             "the device arrays, and the queue if one is given, must share one OpenCL context. "

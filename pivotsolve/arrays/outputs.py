@@ -42,12 +42,12 @@ def require_fit(results: Iterable[Output], out: Sequence[Any], operands: Sequenc
 
 
 def is_plain(x: Strided) -> bool:
-    """Whether kernels can take it for a buffer of their own."""
+    """Whether it is aligned and C-contiguous, so that kernels can write a result straight into it."""
     return x.offset % ALIGNMENT == 0 and merged(x.shape, x.strides) in ([], [(x.size, x.dtype.itemsize)])
 
 
 def span(x: Strided) -> tuple[int, int]:
-    """From its lowest byte to just after its highest."""
+    """The offsets of its lowest byte, and of the one after its highest."""
     reaches = [(size - 1) * step for size, step in zip(x.shape, x.strides, strict=True)]
     low = x.offset + sum(min(reach, 0) for reach in reaches)
     return low, low + sum(map(abs, reaches)) + x.dtype.itemsize

@@ -36,7 +36,7 @@ def find_form(stream: Stream, a: View, strategy: str, tol: float | None) -> Resu
 
 
 def _balanced(stream: Stream, a: View, given: Units) -> Units | None:
-    """None if the given ones are about as good."""
+    """The powers that balance a, or None if the given ones are about as good."""
     swept = first = stream.run(rank.sweep, (a, given["col_powers"]))
     for _ in range(MOST_SWEEPS):
         if not swept.status.inaccurate:
@@ -46,7 +46,7 @@ def _balanced(stream: Stream, a: View, given: Units) -> Units | None:
 
 
 def _in_units(stream: Stream, a: View, units: Units, strategy: str, tol: float | None) -> Result:
-    """LU is tried first. The status is `singular` if that would not do."""
+    """The Form of a, scaled by `units`. Plain LU is tried first, and if it fails the status is `singular`."""
     tolerance, a = for_each(stream, a, tol or 0), stream.compute(geequ.scaled, (a, *units.values()))
     form = run_panels(stream, rank.by_lu, (a, tolerance), strategy, tol is None)
     if (form.status.singular or form.status.inaccurate) and not form.status.not_finite:

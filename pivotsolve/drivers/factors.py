@@ -75,7 +75,7 @@ class Factors:
         return {name: view for name in ARRAYS if (view := getattr(self, name))}
 
     def part(self, chosen: Members | None) -> "Factors":
-        """Those of some members, or of all. The last part is kept, and so are its other factors."""
+        """The factors of the chosen members, or all. The last part is cached, with what repairs add to it."""
         if not chosen:
             return self
         if not (last := self._last_part) or not np.array_equal(last[0].numbers, chosen.numbers):
@@ -120,8 +120,8 @@ class Factors:
         return self.stats
 
     def promoted(self, dtype: DType) -> "Factors":
-        """For a b of this dtype. Single-precision factors stay so, and are then mixed, unless their rcond
-        is too small to be told from zero."""
+        """The factors for a b of a wider dtype. Single-precision ones are used in mixed precision, unless
+        their rcond is below ε: then the matrix is factored again."""
         assert self.matrix
         if dtype == self.matrix.dtype:
             return self

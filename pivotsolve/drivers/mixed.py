@@ -16,12 +16,14 @@ from .factors import Factors
 from .refinement import Solution, refine
 from .repair import refined
 
-PROBE_SEED = 0x9D3F_61C8_A7B2_45E0_B81C_73D9_0E56_F2A4  # of no matrix that a user draws
+PROBE_SEED = (
+    0x9D3F_61C8_A7B2_45E0_B81C_73D9_0E56_F2A4  # unusual, so that the probe is no column of a user's matrix
+)
 PROBE_RESIDUAL = 1e-4  # a singular matrix leaves at least the modulus of one standard normal number
 
 
 def is_worth_keeping(factors: Factors, status: Status) -> bool:
-    """`status` is that of the factoring."""
+    """Whether these single-precision factors can serve later solves. `status` is that of the factoring."""
     if not (usable := _is_usable(factors, status)) or not status.ill_conditioned:
         return usable
     probe = _probe(factors.stream, factors)
@@ -29,7 +31,7 @@ def is_worth_keeping(factors: Factors, status: Status) -> bool:
 
 
 def solve(stream: Stream, factors: Factors, status: Status, b: View) -> Solution | None:
-    """None unless every component is as good as double precision would make it."""
+    """The refined solution, or None unless every component is as good as double precision would make it."""
     if not _is_usable(factors, status):
         return None
     solution = refined(stream, factors, b, None, 0, 0, _refine_with_probe)
@@ -37,7 +39,7 @@ def solve(stream: Stream, factors: Factors, status: Status, b: View) -> Solution
 
 
 def _is_usable(factors: Factors, status: Status) -> bool:
-    """Not if double precision has to decide on an error or a warning."""
+    """False if there may be an error or a warning, which only factors in double precision can decide."""
     if status.singular or status.not_finite:
         return False
     eps = np.finfo(factors.stats.dtype).eps
@@ -47,7 +49,7 @@ def _is_usable(factors: Factors, status: Status) -> bool:
 def _refine_with_probe(
     stream: Stream, factors: Factors, b: View, x: View | None, trans: int, least: float
 ) -> Solution:
-    """No column converges unless the probe does, which is solved beside them."""
+    """`refine`, with the probe as one more column. If it fails, no column counts as converged."""
     both = refine(stream, factors, stream.compute(_joined, (b, _probe(stream, factors))), x, trans, least)
     scores = both.scores[..., :-1] + (0 if _shows_regular(factors, both) else np.inf)
     x = packed(stream, both.x.col_range(0, b.cols))
@@ -57,7 +59,8 @@ def _refine_with_probe(
 
 
 def _shows_regular(factors: Factors, solution: Solution) -> bool:
-    """Its last column is the probe's. A huge x has a small backward error too, so the residual counts."""
+    """Whether the probe, the solution's last column, has a small residual. Its backward error would not
+    tell, since that is small for any huge x."""
     x, norm = solution.x, download(factors.stream, factors.stats)[..., Stat.NORM]
     size = abs(download(factors.stream, x.col_range(x.cols - 1))).sum(axis=-2)
     error = solution.errors[..., -1] + np.finfo(x.dtype).eps

@@ -40,7 +40,7 @@ class Call:
     broadcast: Broadcast | None = None  # if the last operand holds right-hand sides, and "x" their solutions
     arrange: Callable[..., Sequence[Operand]] | None = None  # gives the operands the axes of matrices
     is_one_plan: bool = True  # with a clear status, the builder's results are final, and new arrays
-    needs_host: Callable[..., bool] | None = None  # for a target and the views: it is not one plan there
+    needs_host: Callable[..., bool] | None = None  # (target, *views): whether one plan is not enough
     per_column: tuple[str, ...] = PER_COLUMN  # the arrays of a result that have a column for each of b's
     is_empty: bool = False  # there is nothing to compute. This and the next are set by `bind`
     direct: Direct | None = None  # if kernels can use the operands and `out` as they lie

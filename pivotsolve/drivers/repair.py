@@ -86,7 +86,7 @@ def _survey(plan: Plan, *arguments: Any) -> dict[str, View]:
 
 
 def _failing_score(b: View, scaled: bool) -> float:
-    """From which a column fails its plan's checks."""
+    """The score from which the first solve's checks count a column as failed."""
     return error_limit(b.dtype, b.rows) if scaled else 1
 
 
@@ -161,14 +161,15 @@ def refined(
 def _substitute(
     stream: Stream, factors: Factors, b: View, _: View | None, trans: int, least: float
 ) -> Solution:
-    """With the lower triangles of the matrix as it was factored."""
+    """A `Refine` that solves anew, by substitution with the matrix's lower triangle."""
     x = stream.run(trtrs, (factors.matrix, b), True, trans, False)["x"]
     return refine(stream, factors, b, x, trans, least)
 
 
 def is_better(again: Solution, first: Solution, equilibrated: bool) -> Array:
-    """Scores under two scalings compare only as passed or not. An `equilibrated` solution also wins with a
-    smaller error, but another does not, since its norms may overlook an equation."""
+    """The columns in which `again` replaces `first`: those that converged, since scores under two scalings
+    cannot be compared. If `again` is `equilibrated`, a smaller error than a failed one suffices too. The
+    error of an unscaled system does not, since its norms may overlook an equation."""
     errors = np.where(np.isnan(first.errors), np.inf, first.errors)
     smaller = (errors >= error_limit(again.x.dtype, again.x.shape[-2])) & (again.errors < errors)
     return again.converged | smaller if equilibrated else again.converged

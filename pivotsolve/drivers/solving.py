@@ -54,7 +54,7 @@ def after_gesvx(
 def after_substituting(
     trans: int, nan: bool, factors: Factors, stream: Stream, result: Result, b: View
 ) -> Result:
-    """Returns the same, for factors that have their matrix. Those in mixed precision have had no plan."""
+    """As `after_gesvx`, for kept factors with their matrix. In mixed precision, `result` has no x yet."""
     if (x := result.arrays.get("x")) and not (factors.need_repair(nan) or result.status.inaccurate):
         return _unrepaired(result, factors.info, factors.stats)
     factors = factors.promoted(b.dtype)

@@ -49,7 +49,7 @@ def run_in_form(call: Call, placement: Placement, operands: Sequence[Any], kept:
 
 
 def _is_long_upload(stream: Stream, a: Array, *others: Array) -> bool:
-    """Of one square matrix that goes up as it lies, and little else. Work on it starts while it arrives."""
+    """Whether the upload is mostly one large contiguous matrix, so that work can start before it ends."""
     if a.nbytes < transfer.ARRIVING_FROM or a.shape != (len(a),) * 2 or not a.flags.forc:
         return False
     able = stream.context.has_own_memory and settings_for(stream.target, a.dtype).concurrent

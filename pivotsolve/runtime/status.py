@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Status(NamedTuple):
-    """The words of a call's status buffer, as in kernels/common/launch.h. Zero is no news."""
+    """The words of a call's status buffer, as in kernels/common/launch.h. Zero means nothing was found."""
 
     singular: int = 0
     not_finite: int = 0

@@ -76,7 +76,7 @@ def _complete(chunks: Chunks) -> None:
 
 
 def _abandon(chunks: Chunks) -> None:
-    """No worker touches the array or the buffer after this, as on Ctrl-C."""
+    """Cancel the chunks, and wait for those that have begun, so that none goes on after Ctrl-C."""
     futures.wait([chunk for chunk in chunks if not chunk.cancel()])
 
 
@@ -91,7 +91,7 @@ class _Staging:
             self._idle.put((context.open_queue(), pinned))
 
     def write(self, buffer: Any, lines: Array, start: int = 0, pitch: int = 0) -> Chunks:
-        """Of a vector, or with a `pitch` of a matrix's rows."""
+        """Starts sending a vector; or with a `pitch`, the rows of a matrix."""
 
         def send(queue: Queue, pinned: Array, part: Array, first: int) -> None:
             np.copyto(pinned, part)
@@ -125,6 +125,6 @@ _stagings: weakref.WeakKeyDictionary[Context, _Staging] = weakref.WeakKeyDiction
 
 
 def _staging_after(stream: Stream) -> _Staging:
-    """Its queues know nothing of the stream's, so that must be done with the buffer."""
+    """Waits for the stream first, since the workers' queues are not ordered after it."""
     stream.queue.finish()
     return _stagings.get(stream.context) or _stagings.setdefault(stream.context, _Staging(stream.context))

@@ -155,7 +155,7 @@ class Queue:
                     call(cu.cuStreamWaitEvent, self.handle, event.handle, 0)
 
     def visit(self, home: "Queue") -> None:
-        """Before using what `home` has made. A caller orders its own streams, but cannot order ours."""
+        """Wait for factors that `home` has made. Between two of the caller's streams, that is left to it."""
         if self.is_ours or home.is_ours:
             self.follow(home)
 
