@@ -47,9 +47,7 @@ def gecon(plan: Plan, lu: View, info: View, stats: View, inverse: View | None = 
     if inverse is None and lu.batch_count == 1 and 32 < n <= settings_of(plan, lu).exact_rows:
         advance(plan, line := plan.allocate(lu.dtype, 1, 2 * n - 1, 1), stats, info, Stage.MIDDLE)
         inverse = copy(plan, allocate_padded(plan, lu.dtype, 1, n, n), windows(line, 1))
-        solve_unpivoted(
-            plan, lu, inverse, 0
-        )  # the idle compute units do that sooner than five solves in turn
+        solve_unpivoted(plan, lu, inverse, 0)  # on idle compute units, it beats five solves in turn
         probes, stage = probes.row_range(0, 0), Stage.FINISH
     if inverse is None:
         for stage, count, trans in SCHEDULE:

@@ -4,7 +4,7 @@ from ..runtime.plan import Plan
 from ..runtime.views import ALIGNMENT, View, round_up
 from ..tuning.settings import settings_of
 from .blas.lacpy import Rest, allocate_padded, band, clone, copy
-from .blas.trsm import allocate_solution, trsm
+from .blas.trsm import allocate_solution, goes_by_columns, trsm
 from .checks import (
     allocate_stats,
     backward_errors,
@@ -130,7 +130,7 @@ def _invert(
 
 def _solve_upper(plan: Plan, lu: View, y: View) -> tuple[View, View | None]:
     """Returns inverse(U) y, contiguous, and a matrix of that shape which is no longer needed, if any."""
-    if y.cols <= settings_of(plan, y).few_columns:
+    if goes_by_columns(plan, y):
         trsm(plan, lu, y, lower=False, unit=False, out=(x := plan.allocate_like(y)))
         return x, y
     if not y.is_aligned:

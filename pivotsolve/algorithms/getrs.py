@@ -5,7 +5,7 @@ from ..runtime.source import kernel
 from ..runtime.views import INT, View, ceil_div
 from ..tuning.settings import settings_of
 from .blas.lacpy import compact, copy, permute
-from .blas.trsm import allocate_solution, trsm
+from .blas.trsm import allocate_solution, goes_by_columns, trsm
 from .checks import check_factors, check_finite, invalidate
 from .fused import substitution
 
@@ -39,7 +39,7 @@ def solve_unpivoted(plan: Plan, lu: View, x: View, trans: int, rough: bool = Fal
         substitution.with_factors(plan, x, lu, plan.null(INT), x, plan.null(INT), trans, nan=False)
         return
     t = lu.transposed() if trans else lu
-    halfway = plan.allocate_like(x) if x.cols <= settings.few_columns else x
+    halfway = plan.allocate_like(x) if goes_by_columns(plan, x) else x
     trsm(plan, t, x, lower=True, unit=not trans, conjugate=conjugate, out=halfway, rough=rough)
     trsm(plan, t, halfway, lower=False, unit=bool(trans), conjugate=conjugate, out=x, rough=rough)
 

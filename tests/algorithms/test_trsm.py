@@ -29,7 +29,7 @@ def assert_substitutes(shape, columns, dtype):
     ids=str,
 )
 def test_at_shrunken_block_sizes(batch, dtype, planned):
-    with gpu_kernels():
+    with gpu_kernels(chained=False):
         for n, columns in [(9, 5), (16, 8), (31, 9), (63, 16), (64, 7), (65, 13), (137, 5)]:
             assert_substitutes((*batch, n, n), columns, dtype)
     assert "trsm" in {launch.kernel.name for launch in planned}
@@ -40,7 +40,7 @@ def test_at_shrunken_block_sizes(batch, dtype, planned):
 @pytest.mark.parametrize("batch", [(), (3,)], ids=str)
 def test_at_the_devices_own_block_sizes(batch, dtype, planned):
     """Some thousands of columns are taken in wider strips."""
-    with override(small=0):
+    with override(small=0, chained=False):
         for n, columns in [
             (33, 5),
             (64, 8),

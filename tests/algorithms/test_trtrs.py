@@ -17,7 +17,7 @@ KERNELS = {
     "own": override,
     "portable": portable_kernels,
     "shrunken": shrunken,
-    "gpu": gpu_kernels,
+    "gpu": lambda: gpu_kernels(chained=False),
     "chained": lambda: gpu_kernels(chained=True),
 }
 CASES = [  # kernels, members, n, columns, dtype
@@ -43,6 +43,7 @@ CASES = [  # kernels, members, n, columns, dtype
             (40, 600, 2),
             (1, 1100, 1),
             (1, 700, 37),
+            (1, 700, 137),
         ]
         for dtype in "fD"
     ),

@@ -10,6 +10,8 @@ from ...tuning.settings import FENCES, Settings, settings_of
 from .gemm import gemm
 from .lacpy import allocate_padded, copy
 
+CHAINED_ROWS = 1500  # a chain pays up to one right-hand side of so many rows for each compute unit
+
 
 def trsm(
     plan: Plan,
@@ -31,7 +33,7 @@ def trsm(
     settings, x, n = settings_of(plan, b), out or b, t.rows
     few = b.cols <= settings.few_columns
     leaf = round_up(settings.block, settings.width) if few else _leaf_for(settings, b)
-    if few and x is not b and _suits_chain(plan, settings, b, rough):
+    if x is not b and _suits_chain(plan, b, rough):
         _trsv_chain(plan, *as_lower(lower, t, b, x), unit, conjugate, rough)
     elif few and n <= leaf:
         _trsv(plan, *as_lower(lower, t, b, x), unit, conjugate)
@@ -48,6 +50,11 @@ def trsm(
         trsm(plan, t.block(*now, *now), x.row_range(*now), lower, unit, conjugate)
         gemm(plan, x.row_range(*later), t.block(*later, *now), x.row_range(*now), conjugate)
         trsm(plan, t.block(*later, *later), x.row_range(*later), lower, unit, conjugate)
+
+
+def goes_by_columns(plan: Plan, b: View) -> bool:
+    """Whether `trsm` would solve for each column by itself, which is quickest with an `out`."""
+    return b.cols <= settings_of(plan, b).few_columns or _suits_chain(plan, b, rough=False)
 
 
 def allocate_solution(plan: Plan, b: View) -> View:
@@ -106,13 +113,14 @@ def _trsm_strips(plan: Plan, t: View, b: View, x: View, unit: bool, conjugate: b
     )
 
 
-def _suits_chain(plan: Plan, settings: Settings, b: View, rough: bool) -> bool:
-    """One launch of one group is as fast while it suffices, and a large batch fills the device anyway."""
-    few_systems = b.batch_count * b.cols <= max(plan.device.compute_units // 8, 2)
+def _suits_chain(plan: Plan, b: View, rough: bool) -> bool:
+    """One launch of one group is as fast while it suffices, and many systems fill the device anyway."""
+    settings, systems = settings_of(plan, b), b.batch_count * b.cols
+    fit = systems * max(b.rows, CHAINED_ROWS) <= plan.device.compute_units * CHAINED_ROWS
     return (
         settings.chained
         and settings.tagged
-        and few_systems
+        and (fit or systems <= settings.few_columns)
         and b.rows > (settings.block // 4 if rough else settings.block)
         and 32 <= 4 * settings.width <= settings.max_threads
     )
