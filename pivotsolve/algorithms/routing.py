@@ -70,11 +70,12 @@ def _is_medium(settings: Settings, a: View, b: View, columns: int) -> bool:
         return False
     if max(abs(a.row_stride), abs(b.row_stride)) * a.dtype.itemsize >= 2**31:  # they keep 32 bits of these
         return False
-    if batch_count == 1 and n > settings.small:  # the blocked driver can use the other compute units
-        faster = settings.medium.start <= n <= settings.medium_alone and columns <= settings.few_columns
-    elif batch_count <= settings.resident and n > settings.medium_few:  # and so can its checks
-        faster = False
-    else:  # the small kernels take few columns, and a device may have no room for their larger classes
-        least = settings.medium_instead[batch_count >= settings.crowd]
-        faster = n in settings.medium or (n >= least and not _is_small(settings, a, columns))
+    if n > settings.small:  # the blocked driver can use the compute units that a short batch leaves idle
+        if any(batch_count <= few and n > most for few, most in settings.medium_limits):
+            return False
+        if columns > settings.few_columns and batch_count <= settings.resident // 2:
+            return False
+    # The small kernels take few columns, and a device may have no room for their larger classes.
+    least = settings.medium_instead[batch_count >= settings.crowd]
+    faster = n in settings.medium or (n >= least and not _is_small(settings, a, columns))
     return faster and medium.group_for(settings, a.dtype, n, batch_count) is not None

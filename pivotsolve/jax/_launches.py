@@ -30,7 +30,7 @@ from ._callback import Kernel
 
 TARGET = "__gpu$xla.gpu.ptx"
 OLDEST_JAX = (0, 10)  # older ones are not tried, since XLA may crash on attributes that it does not expect
-MOST_LAUNCHES = 12  # longer plans gain from clusters, a second stream and overlapping launches
+MOST_LAUNCHES = 40  # longer plans gain from clusters, a second stream and overlapping launches
 
 
 def card_for(context: mlir.LoweringRuleContext) -> Target | None:

@@ -84,8 +84,7 @@ class Settings:
     resident: int  # groups expected to run at once
     small: int  # the largest n that is factored and solved in one launch on chip
     medium: range  # the n for which one group does that in global memory instead,
-    medium_alone: int  # but for a single matrix only up to this n,
-    medium_few: int  # and for no more than `resident` matrices up to this one
+    medium_limits: tuple[tuple[int, int], ...]  # but for no more than so many matrices, only up to this n
     medium_instead: tuple[int, int]  # also from this n where the small kernels do not suit; in a `crowd`
 
     # Waiting; see kernels/sync/team.h.
@@ -136,7 +135,8 @@ class Settings:
 
     def alike(self, batch_count: int) -> range:
         """The batch sizes around this one that take the same route, and the same one-launch kernels."""
-        edges = 0, 2, self.solo_members, self.resident, self.resident + 1, self.crowd, 2**63
+        edges = [0, 2, self.solo_members, self.resident, self.crowd, 2**63]
+        edges += [few + 1 for few, _ in self.medium_limits]
         return range(
             max(edge for edge in edges if edge <= batch_count),
             min(edge for edge in edges if edge > batch_count),
@@ -263,7 +263,8 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
     warpgroups = able.warpgroups and local_memory >= 227 * 1024
     ahead_rows = {"f": 8000 if warpgroups else 5632, "d": 5632, "F": 5632, "D": 3072}[dtype.char]
     mixed_from = (10000 if real else 5000) if warpgroups else 13000 if real else 8000
-    hopper_medium = {"f": range(73, 385), "d": range(57, 513), "F": range(73, 193), "D": range(49, 193)}
+    hopper_medium = {"f": range(73, 385), "d": range(57, 513), "F": range(73, 129), "D": range(49, 129)}
+    few = 1, able.compute_units // 4, able.compute_units
     settings = Settings(
         width=32,
         outer=512,
@@ -292,8 +293,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         resident=able.compute_units,
         small=72 if roomy and dtype.char in "fF" else 64,
         medium=hopper_medium[dtype.char] if roomy else range(65, 257),
-        medium_alone=96 if real else 0,
-        medium_few=480,
+        medium_limits=tuple(zip(few, (96, 128, 320) if real else (0, 0, 112), strict=True)),
         medium_instead=(44, 28),
         epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
         poll_window=2**9 * reads,  # about 0.1 ms
@@ -320,7 +320,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         ahead_entries=520_000 if real else 150_000,
         long_band=32,
         exact_rows=768 if able.kind != "cpu" else 0,
-        getri_from=3072 if powerful else 1024,
+        getri_from=2560 if powerful and real else 1024,
         buckets=128,
         mixed_from=0 if not able.fast_float64 else math.inf if not roomy else mixed_from,
         slow_float64=able.slow_float64,

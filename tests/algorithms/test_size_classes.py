@@ -49,7 +49,7 @@ def style(request):
         "portable": portable_kernels(),
         "7.5": override(style="7.5"),
     }
-    with kernels[request.param], override(resident=1, solo_members=2):
+    with kernels[request.param], override(resident=1, solo_members=2, medium_limits=()):
         yield
 
 

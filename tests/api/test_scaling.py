@@ -74,7 +74,7 @@ def test_the_fused_kernels_of_a_gpu_judge_each_row(n):
     a[1, n - 1, 0] = 100
     a[2] = np.eye(n)
     a[2, 3, 5] = a[2, 5, 3] = 1 - 2.0**-53
-    with portable_kernels(resident=1, solo_members=2, width=8):
+    with portable_kernels(resident=1, solo_members=2, medium_limits=(), width=8):
         report = ps.solve_report(a, b)
     assert_solves(a, report.x, b, rowwise=True)
     assert_array_equal(report.refinements > 0, [False, True, False])

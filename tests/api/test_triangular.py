@@ -151,7 +151,7 @@ def test_the_inverse_of_a_lower_triangle_is_one(n, assume_a):
 def test_the_kernels_of_a_gpu_notice_a_triangle_in_a_batch(n, planned):
     a, b = random_matrix((5, n, n)), np.eye(n)[:, -2:]
     a[3] = normal_triangle(n)
-    with portable_kernels(resident=1, solo_members=2):
+    with portable_kernels(resident=1, solo_members=2, medium_limits=()):
         report = ps.solve_report(a, b)
     assert ("small_solve" if n == 34 else "medium_solve") in {launch.kernel.name for launch in planned}
     assert_solves(a, report.x, b)

@@ -33,7 +33,10 @@ ONE_LAUNCH = ["solve", "solve, not waiting", "solve, keeping factors", "checked 
 OTHERS = {  # for a batch of this order: the kernels of inv, and of lu_solve
     3: ("fill small_solve", "substitute"),
     24: ("fill small_solve substitute", "small_lu_solve"),
-    100: ("fill medium_solve trsm join", "check_factors row_order permute trsv trsv invalidate"),
+    100: (
+        "fill medium_solve trsm join",
+        "check_factors row_order permute trsv trsv invalidate",
+    ),
 }
 
 
@@ -70,12 +73,12 @@ def test_a_small_solve_that_never_waits_has_no_workspace(n):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
-@pytest.mark.parametrize(("n", "columns"), [(3, 1), (8, 1), (30, 20), (40, 1), (128, 1), (490, 2)])
+@pytest.mark.parametrize(("n", "columns"), [(3, 1), (8, 1), (30, 20), (40, 1), (128, 1), (200, 1), (490, 2)])
 @pytest.mark.parametrize("name", [*ONE_LAUNCH, "lu_solve"])
 def test_a_resized_plan_is_the_one_that_would_be_recorded(name, n, columns, dtype, monkeypatch):
     monkeypatch.setattr("pivotsolve.runtime.plan.LARGEST_PACKED", 2**63)  # resizing keeps the buffers it has
     recipe = recipe_of(name, n, columns, dtype)
-    for members in (2, 31, 32, 131, 132, 133, 528, 529, 2000):
+    for members in (2, 31, 32, 33, 34, 131, 132, 133, 528, 529, 2000):
         if (plan := on_an_h100(recipe, members)).spread:
             for count in (plan.spread.counts[0], plan.spread.counts[-1]):
                 (launch, sizes, workspace), recorded = plan.resized(count), on_an_h100(recipe, count)
