@@ -1,9 +1,9 @@
 """Read Matrix Market files.
 
-`scipy.io.mmread` is fast, but ignores whatever follows the first thing on a line that looks like a number.
-So the text is checked first, in bulk: with every digit turned into 1, millions of lines have only a few
-distinct patterns. If one of those is not plain, the file is read by lines, to name the fault or to give SciPy
-a tidy copy.
+`scipy.io.mmread` is fast, but ignores whatever follows the first thing on a line that looks like a number,
+and does not count a symmetric array's entries. So the text is checked first, in bulk: but for their digits,
+millions of lines have only a few distinct patterns. If one of those is not plain, the file is read by lines,
+to name the fault or to give SciPy a tidy copy.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ import scipy.io
 
 from ._common import Array, numbered_lines, open_text, quote, require_memory
 from ._numbers import FLAGS, REAL, may_underflow, to_real
-from ._symmetry import SYMMETRIES, from_columns, from_entries, is_one_triangle
+from ._symmetry import SYMMETRIES, from_entries, is_one_triangle
 
 VALUES = {  # field: the numbers that make up one entry's value
     "real": ["value"],
@@ -29,8 +29,7 @@ VALUES = {  # field: the numbers that make up one entry's value
     "pattern": [],
 }
 INDICES = ["row", "column"]
-PIECE = 1 << 16  # characters handled at once: few enough to stay in the cache
-DIGITS_TO_ONES = bytes.maketrans(b"0123456789", b"1" * 10)
+PIECE = 1 << 17  # characters handled at once: few enough to stay in the cache
 PLAIN_NUMBER = r"-?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})(e[+-]?\d{1,9})?"
 
 
@@ -53,10 +52,11 @@ class Header(NamedTuple):
 
     @property
     def for_scipy(self) -> str:
-        """A header under which SciPy counts the entries and mirrors none. An array is one long column."""
+        """A header that SciPy reads. Coordinates are not mirrored yet, since their places must be checked."""
         field = self.field if self.field in ("complex", "pattern") else "real"  # integers may exceed 64 bits
-        sizes = "{} {} {}".format(*self.shape, self.stored) if self.sparse else f"{self.stored} 1"
-        return f"%%MatrixMarket matrix {self.layout} {field} general\n{sizes}\n"
+        symmetry, count = ("general", self.stored) if self.sparse else (self.symmetry, "")
+        m, n = self.shape
+        return f"%%MatrixMarket matrix {self.layout} {field} {symmetry}\n{m} {n} {count}\n"
 
     def entry_pattern(self, number: str) -> str:
         return r"[ \t]+".join(r"\d{1,18}" if part in INDICES else number for part in self.parts)
@@ -70,10 +70,10 @@ def read_market(path: Path) -> Array:
         m, n, stored = _sizes(last_line, sizes, layout, symmetry)
         require_memory((m, n), 16 if field == "complex" else 8)
         header = Header(layout, field, symmetry, (m, n), stored, last_line)
-        copy, patterns = _copy_entries(file, header)
+        copy, patterns, words = _copy_entries(file, header)
 
-    if 0 < stored <= len(copy) and _is_plain(copy, patterns, header):
-        with contextlib.suppress(ValueError, OverflowError):  # a wrong index or count, explained below
+    if 0 < words == stored * len(header.parts) and _is_plain(copy, patterns, header):
+        with contextlib.suppress(ValueError, OverflowError):  # a wrong index, explained below
             entries = _parse(copy)
             if not header.sparse or is_one_triangle(entries, symmetry):
                 return _matrix(entries, header)
@@ -84,22 +84,35 @@ def read_market(path: Path) -> Array:
     return _matrix(_parse(tidy.encode()), header)
 
 
-def _copy_entries(file: TextIO, header: Header) -> tuple[bytes, list[str]]:
-    """The rest of the file under the header for SciPy, and the distinct patterns of its lines."""
+def _copy_entries(file: TextIO, header: Header) -> tuple[bytes, set[str], int]:
+    """The rest of the file under the header for SciPy, its distinct patterns, and its count of words."""
     copy = io.BytesIO()
-    patterns: set[bytes] = set()
+    groups: set[bytes] = set()
+    words = 0
     copy.write(header.for_scipy.encode())
     while piece := (file.read(PIECE) + file.readline()).encode():
         copy.write(piece)
-        patterns.update(io.BytesIO(piece.translate(DIGITS_TO_ONES)))
+        text = np.frombuffer(piece + b"\n", np.uint8)
+        ink = text > ord(" ")
+        words += int(np.count_nonzero(ink[:-1] > ink[1:]))
+        groups.update(_patterns(text, joined=len(header.parts) == 1))
     copy.write(b"\n")
-    return copy.getvalue(), [pattern.decode() for pattern in patterns]
+    return copy.getvalue(), {line for group in groups for line in group.decode().split("\r")}, words
 
 
-def _is_plain(copy: bytes, patterns: list[str], header: Header) -> bool:
+def _patterns(text: Array, joined: bool) -> Iterator[bytes]:
+    """The lines, with every digit 0. Short ones are joined in pairs by CR, to make fewer Python objects."""
+    digits = text - ord("0")
+    patterns = text - digits * (digits < 10)
+    if joined:
+        patterns[np.flatnonzero(text == ord("\n"))[::2]] = ord("\r")
+    return io.BytesIO(patterns.data)
+
+
+def _is_plain(copy: bytes, patterns: set[str], header: Header) -> bool:
     """Whether every line is blank, or an entry that SciPy reads as it is meant."""
     plain = re.compile(rf"[ \t]*({header.entry_pattern(PLAIN_NUMBER)}[ \t]*)?\n?", FLAGS)
-    long_exponents = any("e-111" in pattern.lower() for pattern in patterns)
+    long_exponents = any("e-000" in pattern.lower() for pattern in patterns)
     return all(map(plain.fullmatch, patterns)) and not (long_exponents and may_underflow(copy.decode()))
 
 
@@ -108,9 +121,7 @@ def _parse(text: bytes) -> Any:
 
 
 def _matrix(entries: Any, header: Header) -> Array:
-    if header.sparse:
-        return from_entries(entries, header.symmetry)
-    return from_columns(entries.ravel(), header.shape, header.symmetry)
+    return from_entries(entries, header.symmetry) if header.sparse else np.asarray(entries)
 
 
 def _without_comments(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:

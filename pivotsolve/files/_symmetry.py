@@ -33,17 +33,3 @@ def from_entries(entries: Any, symmetry: str) -> Array:
     values = np.append(entries.data, MIRRORS[symmetry](entries.data[off]))
     rows, columns = np.append(entries.row, entries.col[off]), np.append(entries.col, entries.row[off])
     return dense(coo_array((values, (rows, columns)), shape=entries.shape))
-
-
-def from_columns(values: Array, shape: tuple[int, int], symmetry: str) -> Array:
-    """The matrix whose columns, or their parts in the lower triangle, follow each other in `values`."""
-    if symmetry == "general":
-        return values.reshape(shape, order="F")
-    matrix = np.zeros(shape, values.dtype)
-    end = 0
-    for j in range(len(matrix)):
-        top = j + 1 if symmetry == "skew-symmetric" else j
-        start, end = end, end + len(matrix) - top
-        matrix[j, top:] = MIRRORS[symmetry](values[start:end])
-        matrix[top:, j] = values[start:end]
-    return matrix

@@ -70,6 +70,7 @@ def test_matrix_market_variants(save, kind, body, expected):
         (MTX.replace("250", "2-5"), "line 5: expected"),
         (MTX.replace("2 2 4\n", f"2 2 {10**17}\n", 1), "truncated"),
         ("%%MatrixMarket matrix array real symmetric\n2 2\n1\n\n2\n", "declares 3 entries but holds 2"),
+        ("%%MatrixMarket matrix array real skew-symmetric\n2 2\n1\n2\n", "line 4: .*more entries"),
         ("%%MatrixMarket matrix array real general\n2 1\n1 2\n3\n", "line 3: expected 'value'"),
         (MTX + "1 1 1\n", "line 7: .*more entries"),
         (BANNER, "truncated"),
