@@ -1,4 +1,5 @@
-// Reports what would make a solve with a caller's factors meaningless, and recovers `info`.
+// Reports what would make a solve with a caller's factors meaningless, and recovers `info`. A pivot out of range
+// counts there as a zero in the last row, so that checks/invalidate.cl turns x into NaN.
 // For a lone triangle, `piv` is null.
 #include "common/launch.h"
 
@@ -25,14 +26,12 @@ KERNEL check_factors(global const scalar *lu, global const int *piv, global int 
         UNROLL for (int k = 0; k < RUN; k++) entries[k] = lu[min(top + k * lanes, n - 1) * (job.lu.row_stride + job.lu.col_stride)];
         UNROLL for (int k = 0; k < RUN; k++) found = max(found, key_of(entries[k]) ? 0 : n - top - k * lanes);
     }
-    if (found) {
-        report(status, SINGULAR);
-        atomic_max(remaining + ITEM / lanes, found);
-    }
+    if (found) report(status, SINGULAR);
     bool bad = false;
     if (piv) _Pragma("unroll 8") for (int j = lane; j < n; j += lanes)
         bad |= (uint)piv[at(job.piv, member, j, 0)] - (uint)job.pivot_base >= n;
     if (bad) report(status, BAD_PIVOT);
+    if (found || bad) atomic_max(remaining + ITEM / lanes, max(found, 1));
     barrier(CLK_LOCAL_MEM_FENCE);  // the counts, to each matrix's first work-item
     if (n && lane == 0) info[at(job.info, member, 0, 0)] = remaining[ITEM / lanes] ? n + 1 - remaining[ITEM / lanes] : 0;
 }

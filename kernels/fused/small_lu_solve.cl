@@ -20,9 +20,9 @@ KERNEL small_lu_solve(global scalar *solution, global const scalar *lu, global c
     long member = (long)GROUP(launch) * TILE_GROUPS + ITEM / LANES, left = job.batch_count - member;
     int n = SIZE == CORE ? SIZE : job.n;
     int rows = left > 0 ? n : 0;  // a spare tile group keeps the others company at their barriers
-    bool both = job.sweeps == 2;
+    bool both = job.sweeps == 2, bad = false;
     uint pivots[OWNED];
-    FOR_OWN(j, 0, n) pivots[SLOT(j)] = piv && rows ? given_pivot(job, piv, member, j, status) : j;
+    FOR_OWN(j, 0, n) pivots[SLOT(j)] = piv && rows ? given_pivot(job, piv, member, j, &bad, status) : j;
     FOR_OWN(i, 0, rows) prefetch_line(b + at(job.b, member, i, 0));
     lu += at(job.lu, member, 0, 0);
     if (both) prefetch_ahead(lu, job.lu, n, left);
@@ -40,7 +40,7 @@ KERNEL small_lu_solve(global scalar *solution, global const scalar *lu, global c
     FOR_SLOTS(s) f.diagonal[s] = divisor_of(ONE);
     FOR_OWN(i, 0, rows) {
         scalar entry = ENTRIES(tile)[i * (PITCH + 1)];
-        f.diagonal[SLOT(i)] = given_divisor(entry);
+        f.diagonal[SLOT(i)] = given_divisor(entry, bad);
         singular |= !key_of(entry);
     }
     if (info) {

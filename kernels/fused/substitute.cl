@@ -123,7 +123,7 @@ KERNEL substitute(global scalar *x, global const scalar *lu, global const scalar
     int left = (index - member * strips) * strip, n = job.n, size = (n + STEP - 1) / STEP * STEP;
     int cols = min((int)job.columns - left, (int)strip);
     if (ITEM >= tiles * lanes || member >= job.batch_count) lane = THREADS;  // only keeps the others company at barriers
-    bool both = job.sweeps == 2, conjugated = COMPLEX && job.conjugated;
+    bool both = job.sweeps == 2, conjugated = COMPLEX && job.conjugated, bad = false;
 
     local uchar *bytes = shared.bytes + own * (uint)launch.end;
     Tile t = {(local scalar *)bytes, (local scalar *)(bytes + launch.x_at), (local Divisor *)(bytes + launch.diagonal_at),
@@ -133,12 +133,12 @@ KERNEL substitute(global scalar *x, global const scalar *lu, global const scalar
     fetch_part(t.x, t.x_pitch, 1, size, cols, b + at(job.b, member, 0, left), job.b, n, cols, false,
                rows_are_dense(job.b) ? t.part : part_of(lane, lanes, size, cols, false));
     COPY_COMMIT();
-    if (piv && lane < lanes) ROLLED for (int j = lane; j < n; j += lanes) t.piv[j] = given_pivot(job, piv, member, j, status);
+    if (piv && lane < lanes) ROLLED for (int j = lane; j < n; j += lanes) t.piv[j] = given_pivot(job, piv, member, j, &bad, status);
     COPY_WAIT(0);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // the tile, to all who share it; b is read before x replaces it
 
     if (lane < lanes) ROLLED for (int j = lane; j < size; j += lanes)
-        t.diagonal[j] = given_divisor(j < n ? conjugate_if(conjugated, LU_ROW(t, j)[j]) : ONE);
+        t.diagonal[j] = given_divisor(j < n ? conjugate_if(conjugated, LU_ROW(t, j)[j]) : ONE, bad);
     if (info && lane == lanes - 1 && left == 0) {
         int first = 0;
         _Pragma("unroll 4") for (int j = n; j > 0; j--) first = key_of(LU_ROW(t, row_named(job, j))[row_named(job, j)]) ? first : j;

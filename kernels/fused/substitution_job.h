@@ -15,15 +15,16 @@ typedef struct {
     long nan;  // a column that is no solution becomes all NaN, as in checks/invalidate.cl
 } Substitution;
 
-// The row that step j swaps in, kept in range.
-INLINE uint given_pivot(Substitution job, global const int *piv, long member, int j, global uint *status) {
+// The row that step j swaps in, kept in range. Sets `bad` if it was not.
+INLINE uint given_pivot(Substitution job, global const int *piv, long member, int j, bool *bad, global uint *status) {
     uint row = (uint)piv[at(job.piv, member, j, 0)] - (uint)job.pivot_base, n = job.n;
+    *bad |= row >= n;
     if (status && row >= n) report(status, BAD_PIVOT);
     return min(row, n - 1);
 }
 
-// Dividing by a zero on the diagonal gives NaN, which then reaches the row that is solved last.
-INLINE Divisor given_divisor(scalar entry) { return divisor_of(key_of(entry) ? entry : NOT_A_NUMBER); }
+// Dividing by a zero on the diagonal gives NaN, which then reaches the row that is solved last. So does a bad pivot.
+INLINE Divisor given_divisor(scalar entry, bool bad) { return divisor_of(key_of(entry) && !bad ? entry : NOT_A_NUMBER); }
 
 // The row of `lu` that `info` calls j.
 INLINE int row_named(Substitution job, int j) { return job.reversed ? (int)job.n - j : j - 1; }

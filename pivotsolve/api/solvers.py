@@ -352,7 +352,7 @@ def lu_solve(
     numpy.linalg.LinAlgError
         If U has a zero on its diagonal.
     ValueError
-        If a pivot is out of range.
+        If a pivot is out of range. A call that does not wait gives NaN for that matrix instead.
 
     Examples
     --------

@@ -59,14 +59,27 @@ def test_the_first_zero_pivot_is_named(kernels, columns):
 
 @either_way
 @pytest.mark.parametrize("pivot", [-1, 9, 256])
-def test_a_pivot_out_of_range_is_refused(kernels, columns, pivot):
+def test_a_pivot_out_of_range_is_refused_or_gives_nan(kernels, columns, pivot):
+    assert_bad_pivots_are_noticed(9, columns, pivot)
+
+
+def test_so_it_is_beyond_local_memory():
+    with override(small=0):
+        assert_bad_pivots_are_noticed(BLOCKED, 1, BLOCKED)
+
+
+def assert_bad_pivots_are_noticed(n, columns, pivot):
     lu, piv = (
-        np.tile(np.eye(9, dtype=np.complex64), (40, 1, 1)),
-        np.tile(np.arange(9, dtype=np.int32), (40, 1)),
+        np.tile(np.eye(n, dtype=np.complex64), (40, 1, 1)),
+        np.tile(np.arange(n, dtype=np.int32), (40, 1)),
     )
-    piv[39, 8] = pivot
+    piv[38, 0] = piv[39, n - 1] = pivot
+    factors, b = (ps.to_device(lu), ps.to_device(piv)), ps.to_device(np.ones((n, columns), np.complex64))
     with pytest.raises(ValueError, match="piv"):
-        ps.lu_solve((ps.to_device(lu), ps.to_device(piv)), ps.to_device(np.ones((9, columns), np.complex64)))
+        ps.lu_solve(factors, b)
+    for trans in (0, 1):  # a call that does not wait cannot raise
+        x = ps.lu_solve(factors, b, trans, check_finite=False, errors="nan").get()
+        assert (x[:38] == 1).all() and np.isnan(x[38:]).all()
 
 
 @pytest.mark.parametrize("columns", [1, FEW])
