@@ -48,6 +48,9 @@ class Queue(Protocol):
     def new_buffer(self, size: int) -> Any:
         """From the driver, to which it returns when it is dropped."""
 
+    def refuse_capture(self) -> None:
+        """Raises if commands are being recorded for later, so that the host could not wait for them."""
+
     def read_status(self, buffer: Any) -> bytes:
         """Waits for every command."""
 

@@ -124,6 +124,7 @@ class Stream:
             buffers.append(scratch if size >= program.scratch else self._grow_scratch(program.scratch))
 
         if program.waits:
+            queue.refuse_capture()  # before the graph has a launch that points at the stream's own memory
             buffers[STATUS] = queue.host_status if program.status_on_host else queue.status
             if buffers[STATUS] is not self._cleared:
                 program.clear.enqueue(queue, buffers, shifts)

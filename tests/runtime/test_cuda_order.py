@@ -225,9 +225,11 @@ def test_a_graph_keeps_its_memory_until_it_is_destroyed(driver, request, library
     before, threads = library.pool.active_bytes, set(threading.enumerate())
     driver.begin_capture(library.stream)
     x = solve(on_a, on_b)
+    captured = len(driver.stream(library.stream).graph.actions)
     with pytest.raises(ps.DeviceError, match=r'cannot capture.*errors="nan"'):
         ps.solve(on_a, on_b)
     graph = driver.end_capture(library.stream)
+    assert len(graph.actions) == captured
 
     sizes = [size // 8 for size, _ in library.pool._idle] * 3
     later = [library.array(np.ones(size)) for size in sizes]

@@ -116,6 +116,9 @@ class Queue:
         except cl.Error as error:
             raise self.failure(error) from error
 
+    def refuse_capture(self) -> None:
+        """OpenCL has none."""
+
     def read_status(self, buffer: Any) -> bytes:
         self.read(words := np.empty(STATUS_BYTES, BYTE), buffer, 0)
         return words.tobytes()
