@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from session import Case, Row, Session, fastest, middle_round, ratio
+from session import Case, Row, Session, fastest, in_turns, ratio
 
 import pivotsolve as ps
 from pivotsolve.bench.timing import FEWEST_RUNS, Timing, median_time
@@ -20,8 +20,6 @@ DTYPES = ("float32", "float64", "complex64", "complex128")
 MOST_ENTRIES, MOST_MEMBERS = 2**27, 10**6
 NOISE = 0.95  # a speed-up from here to 1 is a tie
 SHOWN = 20
-SHORT = 0.002  # seconds under which calls are timed in turns, since the host's speed drifts
-ROUNDS = 7
 
 Calls = dict[str, Callable[[], Any]]
 
@@ -168,12 +166,7 @@ def race(session: Session, draw: Draw, at_least: float | None = NOISE, fewest: i
         seconds, runs, answer = median_time(call, wait, 0.01, fewest)
         timings[name] = Timing(seconds, runs, fault(torch, draw, a, b, answer) if name in own else "")
         del answer
-    short = [name for name in calls if timings[name].seconds < SHORT]
-    rounds = [
-        {name: Timing(*median_time(calls[name], wait, SHORT)[:2]) for name in short} for _ in range(ROUNDS)
-    ]
-    for name, middle in middle_round(rounds).items():
-        timings[name] = Timing(middle.seconds, sum(each[name].runs for each in rounds), timings[name].fault)
+    timings = in_turns(calls, wait, timings)
     speed_up = ratio(fastest(timings, peers), timings["tensors"].seconds)
     row = session.row(
         Case(draw.n, draw.dtype, draw.batch), timings, {"speed-up": speed_up}, draw.what, at_least
@@ -203,10 +196,16 @@ def corners(session: Session) -> Iterator[Row]:
     kept = [(1024, 64), (1024, 1024), (2048, 256), (4096, 64), (4096, 512), (4096, 4096)]
     cases += [("kept", transposed, n, 1, k, 1.3) for transposed in (False, True) for n, k in kept]
     cases += [("lu_solve", False, *size, 1, 1.3) for size in batches]
-    triangles = [(16, 10**5, 1, 2.5), (64, 8192, 64, 2.0), (4096, 1, 64, 2.0), (4096, 1, 1, 1.3)]
+    triangles = [
+        (16, 10**5, 1, 2.5),
+        (64, 8192, 64, 2.0),
+        (4096, 1, 64, 2.0),
+        (4096, 1, 8, 1.3),
+        (4096, 1, 1, 1.3),
+    ]
     cases += [("solve_triangular", False, *case) for case in triangles]
     cases += [("checked", False, *size, 1, 3.0) for size in [(8, 10**5), (32, 10**5), (128, 2000)]]
-    cases += [("solve", False, 32, 10**5, 1, 5.0)]
+    cases += [("solve", False, 32, 10**5, 1, 5.0), ("solve", False, 256, 8, 1, 2.0)]
     cases += [(f, False, n, 1, int(f == "kept"), 1.0) for f in ("inv", "kept", "lu_factor") for n in (4, 32)]
     for function, transposed, n, batch, columns, target in cases:
         n, _, batch = session.actual(Case(n, batch=batch))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from session import Case, Row, Session, ratio
+from session import Case, Row, Session, in_turns, ratio
 
 from pivotsolve.bench.problems import Problem, faults
 from pivotsolve.bench.timing import Timing, median_time
@@ -63,11 +63,9 @@ def _jax(on_gpu: bool, ours: bool, *operands: Array) -> Step:
     return Step(lambda: jax.block_until_ready(step(*inputs)), lambda: None, np.asarray)
 
 
-def _time(make: Callable[..., Step], on_gpu: bool, ours: bool, problem: Problem) -> tuple[Timing, float]:
+def _time(step: Step, problem: Problem, weights: Array) -> tuple[Timing, float]:
     """Also the backward error of b's gradient, which solves the transposed system."""
-    weights = np.random.default_rng(1).standard_normal(problem.b.shape, problem.b.dtype)
     try:
-        step = make(on_gpu, ours, *problem, weights)
         seconds, runs, results = median_time(step.call, step.wait)
     except Exception as error:  # each framework has its own kinds
         return Timing(None, fault=f"{type(error).__name__}: {error}"), 0
@@ -81,14 +79,19 @@ def _time(make: Callable[..., Step], on_gpu: bool, ours: bool, problem: Problem)
 def beside(name: str, session: Session, case: Case, what: str, target: float | None) -> Row:
     """The row for one framework."""
     make, problem = {"torch": _torch, "jax": _jax}[name], session.problem(case)
-    (ours, error), (theirs, their_error) = (
-        _time(make, session.device.kind == "gpu", who, problem) for who in (True, False)
-    )
+    weights = np.random.default_rng(1).standard_normal(problem.b.shape, problem.b.dtype)
+    steps = {
+        who: make(session.device.kind == "gpu", who != name, *problem, weights)
+        for who in ("pivotsolve", name)
+    }
+    (ours, error), (theirs, their_error) = (_time(step, problem, weights) for step in steps.values())
     # With A's own factors, a large transposed solve misses the acceptance rule in any library.
     if not error <= max(30 * np.finfo(case.dtype).eps, their_error):
         ours = ours._replace(fault=f"b's gradient has a backward error of {error:.3g}")
-    speed_up = ratio(theirs.seconds, ours.seconds)
-    return session.row(case, {"pivotsolve": ours, name: theirs}, {"speed-up": speed_up}, what, target)
+    calls = {who: step.call for who, step in steps.items()}
+    timings = in_turns(calls, steps[name].wait, {"pivotsolve": ours, name: theirs}, box=0.03)
+    speed_up = ratio(timings[name].seconds, timings["pivotsolve"].seconds)
+    return session.row(case, timings, {"speed-up": speed_up}, what, target)
 
 
 def frameworks(session: Session) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from pivotsolve import Device
 from pivotsolve.bench.libraries import gpu_peers, host_peers, ours
 from pivotsolve.bench.problems import Problem, random_problem
-from pivotsolve.bench.timing import Entry, Task, Timing, race
+from pivotsolve.bench.timing import Entry, Task, Timing, median_time, race
 from pivotsolve.strategies import NAMES
 from pivotsolve.tuning.settings import STYLES
 
@@ -17,6 +17,7 @@ Row: TypeAlias = dict[str, Any]
 Suite: TypeAlias = Callable[["Session"], Iterator[Row]]
 
 PEERS = ("torch", "cupy", "jax", "scipy", "numpy")
+SHORT, ROUNDS = 0.002, 7  # calls under so many seconds are timed in so many turns
 
 
 class Case(NamedTuple):
@@ -105,6 +106,23 @@ class Session:
             met = value is not None and (at_least or value) <= value <= (at_most or value)
             row |= {"at_least": at_least, "at_most": at_most, "met": met and not row["failed"]}
         return row
+
+
+def in_turns(
+    calls: Mapping[str, Callable[[], Any]],
+    wait: Callable[[], object],
+    timings: Mapping[str, Timing],
+    box: float = SHORT,
+) -> dict[str, Timing]:
+    """The timings, with those of short calls taken again in turns, since the host's speed drifts."""
+    short = [name for name in calls if (timings[name].seconds or SHORT) < SHORT]
+    rounds = [
+        {name: Timing(*median_time(calls[name], wait, box)[:2]) for name in short} for _ in range(ROUNDS)
+    ]
+    return {**timings} | {
+        name: Timing(middle.seconds, sum(each[name].runs for each in rounds), timings[name].fault)
+        for name, middle in middle_round(rounds).items()
+    }
 
 
 def middle_round(rounds: Sequence[Mapping[str, Timing]]) -> dict[str, Timing]:
