@@ -13,13 +13,13 @@ from ..tuning.settings import settings_for
 
 
 def run_panels(
-    stream: Stream, builder: Builder, inputs: Sequence[View | None], *parameters: Hashable, wait: bool = True
+    stream: Stream, builder: Builder, inputs: Sequence[View | None], *parameters: Hashable
 ) -> Result:
     """`stream.run`, for a builder whose first parameter is the strategy."""
-    result = stream.run(builder, inputs, *parameters, wait=wait)
-    return (
-        again_by_relaunch(stream, result, builder, inputs, *parameters) if result.status.timed_out else result
-    )
+    result = stream.run(builder, inputs, *parameters)
+    if result.status.timed_out:
+        return again_by_relaunch(stream, result, builder, inputs, *parameters)
+    return result
 
 
 def again_by_relaunch(
