@@ -1,4 +1,9 @@
-"""Dense Ax = b by Gaussian elimination with partial pivoting, on any GPU."""
+"""Dense Ax = b by Gaussian elimination with partial pivoting, on any GPU.
+
+Start with `solve`, which takes the arguments of `scipy.linalg.solve`. `factor` keeps factors on the device,
+and `accelerate` serves the solves inside other libraries. The modules `torch` and `jax` have differentiable
+functions, `dask` solves matrices larger than the device, and `testing` has assertions and hard matrices.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -34,6 +39,9 @@ else:  # hidden from type checkers, which would accept any name
         if name == "tune":
             return importlib.import_module(".bench.tuner", __name__).tune
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
 __version__ = "0.2.0"

@@ -47,6 +47,10 @@ def test_every_barrier_and_library_has_its_literal():
     assert values_of(typing.get_type_hints(ps.accelerate)["libraries"]) == set(LIBRARIES)
 
 
+def test_help_and_completion_see_the_names_that_are_imported_late():
+    assert set(ps.__all__) <= set(dir(ps))
+
+
 def test_the_version_is_the_same_everywhere():
     root = Path(__file__).parents[2]
     assert tomllib.loads((root / "pyproject.toml").read_text())["project"]["version"] == ps.__version__
