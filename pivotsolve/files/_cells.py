@@ -138,14 +138,16 @@ def _number(row: Row, column: int, decimal: str) -> float | complex:
     try:
         value = to_number(cell.translate(str.maketrans(",.", ".,")) if decimal == "," else cell)
         if value is None:
-            raise ValueError(_why_no_number(cell, column, decimal))
+            raise ValueError(_why_no_number(cell, column, decimal, row.delimiter))
     except ValueError as error:
         raise ValueError(f"line {row.line}, column {column + 1}: {error}") from None
     return value
 
 
-def _why_no_number(cell: str, column: int, decimal: str) -> str:
+def _why_no_number(cell: str, column: int, decimal: str, delimiter: str) -> str:
     cause = f"{quote(cell)} is not a number" if cell else "the cell is empty"
+    if len(words := cell.split()) > 1 and all(to_number(word) is not None for word in words):
+        return f"{cause}; here only {delimiter!r} separates numbers, and they cannot hold spaces"
     if column == 0 and not VALUE_LIKE.fullmatch(cell):
         return f"{cause}; to pass over labels, give --header or --row-labels"
     if ("." if decimal == "," else ",") in cell:

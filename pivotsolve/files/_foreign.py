@@ -18,6 +18,7 @@ SIGNATURES: list[tuple[bytes, str, tuple[str, ...]]] = [
     (_ZIP + rb".*data\.pkl|\x80\x02\x8a\x0a\x6c\xfc", _TORCH, ()),
     (_ZIP + rb".{26}[^\0]*\.npy", "a NumPy archive. Give it the extension .npz", (".npz",)),
     (_ZIP, "a zip archive. Unpack it", (".npz",)),
+    (rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf", "compressed, but not with gzip. Unpack it", ()),
     (rb"\x93NUMPY", "a NumPy array. Give it the extension .npy", (".npy",)),
     (rb"\x80[\x02-\x05]", "a Python pickle, which is unsafe to load. Save the array with numpy.save", ()),
     (
@@ -54,6 +55,8 @@ def foreign_format(path: Path) -> str:
     """What the file is and what to do about it; empty if it is what its name says, or is not recognised."""
     if not path.is_file():  # a pipe cannot be read again
         return ""
+    if path.name.lower().endswith((".tar", ".tar.gz", ".tgz")):  # as SuiteSparse's downloads do
+        return "this is a tar archive. Unpack it"
     with path.open("rb") as file:
         start = file.read(SEARCHED)
     for signature, description, extensions in SIGNATURES:

@@ -28,9 +28,10 @@ def read_text(path: Path, options: Options, rhs_rows: int | None, square: bool) 
     names, rows = split_header(headings, rows, options.get("header"), rhs_rows)
     if delimiter != " " and len(names) >= len(rows[0].cells):
         _require_values_under(names, rows)
-    if len(table) == rhs_rows == len(rows) + 1 and len(names) == len(rows[0].cells) == 1:
+    if len(rows) < (rhs_rows or 0) <= len(table) and len(rows[0].cells) == 1:
+        last = table[-len(rows) - 1]
         raise ValueError(
-            f"line {table[0].line}: {quote(names[0])} is taken as a header, which leaves {len(rows)} "
+            f"line {last.line}: {quote(last.text)} is taken as a header, which leaves {len(rows)} "
             f"values, but b needs {rhs_rows} rows"
         )
     # Two columns of b may be one with decimal commas, or one with row labels.

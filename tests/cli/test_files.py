@@ -105,6 +105,11 @@ def test_untidy_text(save, text):
     assert_array_equal(read_matrix(save("a.csv", text)), A)
 
 
+def test_a_value_of_b_that_passes_for_a_second_heading_is_named(save):
+    with pytest.raises(ValueError, match="line 2: 'about 1' is taken as a header"):
+        read_rhs(save("b.csv", "load\nabout 1\n2\n3\n"), 3)
+
+
 def test_complex_text(save):
     assert_array_equal(read_matrix(save("a.csv", "1+2i,(3-4j)\n5,-6j")), [[1 + 2j, 3 - 4j], [5, -6j]])
 
@@ -132,6 +137,7 @@ def test_complex_text(save):
         ("1e-400,2", "line 1, column 1: '1e-400' is too small"),
         ("1+1e-400i,2", "too small"),
         ("3,0;4,0\n(1,5);(2,5)", r"line 2, column 1: '\(1,5\)' is not a number"),
+        ("2 1 | 4\n1 3 | 7", r"line 1, column 1: .*only '\|' separates numbers"),
         ("1_0,2", "'1_0' is not a number"),
         ("0,1\n1.5,-2\n250,4", "line 1: .*column numbers"),
         ("a,b\n", "line 1: expected numbers"),

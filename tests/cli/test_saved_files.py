@@ -1,8 +1,11 @@
 """Files as R, pandas, Octave, MATLAB, Fortran and C++ save them: read right, or refused with the remedy."""
 
+import bz2
 import gzip
 import io
+import lzma
 import pickle
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -280,6 +283,9 @@ FOREIGN = [
     ("a.mat", b"\x89HDF\r\n\x1a\n" + bytes(199), "an HDF5 file"),
     ("a.mat", gzip.compress(octave("A", "matrix", ROWS).encode()), "compressed with gzip.*save -z.*-v7"),
     ("a.mtx", gzip.compress(b"%%MatrixMarket"), r"compressed with gzip.*add \.gz"),
+    ("a.csv.bz2", bz2.compress(ROWS.encode()), "compressed, but not with gzip"),
+    ("a.csv.xz", lzma.compress(ROWS.encode()), "compressed, but not with gzip"),
+    ("a.tar.gz", gzip.compress(tarfile.TarInfo("a/a.mtx").tobuf()), "a tar archive"),
     ("a.pkl", pickle.dumps(M), "a Python pickle"),
     ("a.csv", zipped("a.npy"), r"a NumPy archive.*\.npz"),
     ("a.zip", zipped("a.csv"), "a zip archive"),
