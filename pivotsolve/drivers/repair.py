@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from ..algorithms import geequ, members
-from ..algorithms.checks import Stat, error_limit, invalidate, is_regular
+from ..algorithms.checks import Stat, error_limit, is_regular
 from ..algorithms.gbsv import Band
 from ..algorithms.gesvx import steps_for
 from ..algorithms.trtrs import above_diagonal, trtrs
@@ -127,7 +127,7 @@ def repair_all(stream: Stream, factors: Factors, b: View, x: View | None, trans:
         except MemoryError:  # the caller tries a smaller part, or else warns of what there is
             cut_short = True
     if nan:
-        stream.run(invalidate, (solution.x, upload(stream, info, INT)), nan)
+        _set_to_nan(stream, solution.x, (info != 0) | np.isnan(solution.errors))
     arrays = {name: getattr(solution, name) for name in PER_COLUMN} | {"info": info, "stats": stats}
     status = Status(int(info.any()), int(not finite.all()), inaccurate=1)
     return Result(arrays, status, factors.ran, cut_short)
@@ -181,6 +181,11 @@ def in_given_units(stats: Array, powers: Array) -> Array:
     return np.asarray(
         np.ldexp(stats, -np.ptp(powers, -1, keepdims=True) * (np.arange(len(Stat)) == Stat.RCOND))
     )
+
+
+def _set_to_nan(stream: Stream, x: View, columns: Array) -> None:
+    nan = upload(stream, np.full((x.batch_count, 1, x.cols), np.nan), x.dtype)
+    take_columns(stream, x, nan._replace(rows=x.rows, row_stride=0), columns)
 
 
 def _take(stream: Stream, solution: Solution, again: Solution, wanted: Array) -> None:

@@ -135,6 +135,17 @@ def test_a_member_is_repaired_beside_bad_ones():
     np.testing.assert_allclose(x[5].T, [[0.2, 0.4, 1]] * 2)
 
 
+@pytest.mark.parametrize("route", [by_solve, by_factor, equilibrated])
+def test_a_repair_leaves_no_column_partly_nan(route):
+    """A lower triangle is solved downwards, and a scaled x overflows entry by entry."""
+    a, b = np.array([np.diag([1, 1, 1e-9])] * 4), np.ones((4, 3, 2))
+    a[0, 2, 2], a[1, 2, 0], b[2, 2, 1], b[3, 2, 1] = np.inf, np.nan, np.nan, 1e300
+    x = route(a, b, True)
+    assert np.isnan(x[:2]).all()
+    assert_only_the_column_is_nan(a[2], x[2], b[2])
+    assert_only_the_column_is_nan(a[3], x[3], b[3])
+
+
 def test_an_unknown_value_is_refused():
     for call in (ps.inv, ps.lu_factor, ps.factor, lambda a, errors: ps.solve(a, a, errors=errors)):
         with pytest.raises(ValueError, match='errors must be "raise" or "nan"'):
