@@ -69,14 +69,22 @@ def perform(
     if seen and (device is None or seen[1].is_on(device)) and (not kept or kept.stream is seen[1].stream):
         geometry, placement, buffers = seen
         is_writable = not out or all(map(placement.adapter.is_writable, out))
-        if is_writable and (direct := _glanced[geometry, request]):
+        try:
+            direct = _glanced[geometry, request]
+        except TypeError:
+            raise _unhashable(options) from None
+        if is_writable and direct:
             results, report = direct.launch(placement, buffers, {}, out, kept)
             if results:
                 return results, None
 
     operands = _described(given, out)
     key = tuple(map(geometry_of, operands)), request
-    if (call := _calls.get(key)) is None:
+    try:
+        call = _calls.get(key)
+    except TypeError:
+        raise _unhashable(options) from None
+    if call is None:
         blank = _without_data(operands)
         call = prepare(*blank[: len(given)], resolve(strategy, (), BYTE), **options)
         call.bind(blank[: len(given)], blank[len(given) :], kept)
@@ -132,6 +140,11 @@ def _hold(placement: Placement, operands: Sequence[Strided], kept: Factors | Non
         stream.keep_alive(buffers, kept)
     elif any(kept or opencl.is_elsewhere(array, stream) for array in of_opencl):
         stream.keep_alive(buffers)
+
+
+def _unhashable(options: Mapping[str, Any]) -> ValueError:
+    given = [f"{name}={value!r}" for name, value in options.items() if not isinstance(value, Hashable)]
+    return ValueError(f"an option takes a single value, not {', '.join(given) or 'a collection'}")
 
 
 def _described(given: Mapping[str, Any], out: Sequence[Any]) -> tuple[Operand, ...]:

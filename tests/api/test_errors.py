@@ -258,3 +258,10 @@ def test_matrices_of_different_sizes():
 def test_a_batch_whose_results_fit_nowhere_is_refused_at_once(function):
     with pytest.raises(MemoryError, match="too big"):
         function(np.broadcast_to([[2.0, 1], [1, 3]], (10**11, 2, 2)))
+
+
+@pytest.mark.parametrize("place", [np.asarray, ps.to_device], ids=["host", "device"])
+@pytest.mark.parametrize("option", [{"errors": ["nan"]}, {"assume_a": ["gen"]}, {"precision": {"mixed"}}])
+def test_a_collection_as_an_option_is_named(place, option):
+    with pytest.raises(ValueError, match=f"single value, not {next(iter(option))}="):
+        ps.solve(place(np.eye(2)), place(np.ones(2)), **option)
