@@ -12,7 +12,16 @@ from ..runtime.plan import MEMORY_COST, STATUS, WORK_PER_UNIT, Field, Plan
 from ..runtime.source import kernel
 from ..runtime.views import INT, DType, View, ceil_div, contiguous, power_of_two, real_type
 from ..tuning.settings import Settings, settings_of
-from .checks import MACROS, TINY, Stat, allocate_stats, invalidate, judge_residual, record_largest
+from .checks import (
+    MACROS,
+    TINY,
+    Stat,
+    allocate_stats,
+    check_factors,
+    invalidate,
+    judge_residual,
+    record_largest,
+)
 from .gecon import SCHEDULE, Stage, advance
 
 
@@ -38,8 +47,9 @@ class Band(NamedTuple):
     def gbsv(self, plan: Plan, a: View, b: View, trans: int, check: bool, nan: bool) -> dict[str, View]:
         """What `gesv` returns. Only a solve that is not checked may be transposed."""
         x, info = plan.allocate_like(b), plan.allocate(INT, a.batch_count, 1, 1)
-        pivots = _solve(plan, self._system(a, trans), b, x, info, check)
-        solved = {"x": invalidate(plan, x, info, nan), "info": info}
+        pivots = _solve(plan, system := self._system(a, trans), b, x, info, check)
+        invalidate(plan, x.upside_down() if system.is_lower else x, info, nan)
+        solved = {"x": x, "info": info}
         if check:
             solved |= self._assessed(plan, a, info, pivots)
             solved["errors"] = self.measure(plan, a, solved["stats"], info, b, x, 0, False)["errors"]
@@ -118,6 +128,10 @@ class System(NamedTuple):
     def job(self) -> Field:
         return self.view, self.n, self.below, self.above, self.conjugate
 
+    @property
+    def is_lower(self) -> bool:
+        return self.below > 0 and self.above == 0
+
 
 def _by_lines(
     plan: Plan,
@@ -140,6 +154,11 @@ def _entries(a: System) -> int:
 
 def _solve(plan: Plan, a: System, b: View, x: View, info: View, measured: bool = False) -> View:
     """Fills in x, and `info` unless it is null. If `measured`, returns a row that holds the largest pivot."""
+    if a.is_lower:  # row swaps would cost it digits. In reverse order it is an upper triangle, which has none
+        if info.size:
+            check_factors(plan, a.view, plan.null(INT), info)
+        upper = System(a.view.half_turned(), a.n, 0, a.below, a.conjugate)
+        return _solve(plan, upper, b.upside_down(), x.upside_down(), plan.null(INT), measured)
     settings, w = settings_of(plan, b), max(a.below + a.above, 1)
     share = min(b.cols, 2 * w)  # with so many columns to a team, repeating the elimination costs little
     is_tridiagonal = max(a.below, a.above) <= 1

@@ -69,7 +69,14 @@ def test_every_dtype_and_its_transposes(l, u, dtype):
 
 def test_the_kernels_of_a_gpu(planned):
     """Groups that are not full, many tiles, many levels, and both ways to share out columns."""
-    cases = [(1, 1, 70, 37, 1), (1, 1, 530, 2, 1), (0, 1, 40, 2, 35), (2, 3, 41, 5, 11), (9, 8, 50, 2, 1)]
+    cases = [
+        (1, 1, 70, 37, 1),
+        (1, 1, 530, 2, 1),
+        (0, 1, 40, 2, 35),
+        (1, 0, 70, 3, 2),
+        (2, 3, 41, 5, 11),
+        (9, 8, 50, 2, 1),
+    ]
     for changes in ({"long_band": np.inf, "resident": 0}, *WAYS.values()):
         for l, u, n, members, columns in cases:
             ab, b = random_band(l, u, n, (members,)), random_matrix((members, n, columns), seed=1)
@@ -117,6 +124,16 @@ def test_a_complex_system_is_partitioned_too():
     ab, b = random_band(2, 2, 45, (), np.complex64), random_matrix((45, 5), np.complex64, seed=1)
     with override(**WAYS["partitioned"]):
         assert_solves(dense(2, 2, ab).conj().T, nonblocking.solve_banded(ab, b, 2, 2, 2)[0], b)
+
+
+def test_a_lower_band_is_substituted():
+    """With row swaps the first loses nine digits, and a pivot of the second underflows."""
+    a, b = np.tril(np.random.default_rng(0).standard_normal((35, 35))), np.ones(35)
+    x, expected = unchecked((34, 0), stored(34, 0, a), b), scipy.linalg.solve_triangular(a, b, lower=True)
+    assert abs(x - expected).max() < 1e-13 * abs(expected).max()
+    assert unchecked((1, 0), [[1e-200, 1e-200], [1, 0]], [1e-200, 1]).tolist() == [1, 0]
+    b[-1] = np.inf
+    assert np.isnan(unchecked((34, 0), stored(34, 0, a), b, errors="nan")).all()
 
 
 @pytest.mark.parametrize(("l", "u"), WIDTHS)
