@@ -84,6 +84,7 @@ def options(a: Host) -> None:
     ps.solve(a, a, strategy=lambda shape, dtype: "workgroup" if shape[-1] < 64 else "auto")
     ps.solve(a, a, strategy=ps.choose, device=ps.devices()[0])
     ps.solve(a, a, strategy=ps.choose(a.shape, a.dtype))
+    ps.solve(a, a, strategy=ps.choose(a.shape, a.dtype).strategy)
     with ps.accelerate("numpy"):
         ps.testing.assert_solves(a, ps.dask.solve(a, a), a)
 

@@ -3,10 +3,12 @@
 import functools
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import cast
 
 from ..runtime.plan import Plan
 from ..runtime.targets import Target
 from ..runtime.views import View
+from ..strategies import Name
 from ..strategies.selftest import objection
 from ..tuning.settings import settings_of
 from .blas.lacpy import compact
@@ -18,7 +20,7 @@ from .routing import Route, route
 
 @dataclass(frozen=True)
 class Choice:
-    strategy: str  # the one that starts; short panels at the end may go to "workgroup"
+    strategy: Name  # the one that starts; short panels at the end may go to "workgroup"
     reason: str
     route: Route
     launches: int  # of a checked solve for one column, in full precision; of `lu_factor` if a is not square
@@ -36,7 +38,9 @@ def choice_for(target: Target, a: View) -> Choice:
         reason += (
             f" in full precision, but tries mixed first: float64 is {settings.slow_float64} times slower"
         )
-    return Choice(way.strategy, f"{reason} ({source})", way, launches, "mixed" if mixed else "full")
+    return Choice(
+        cast(Name, way.strategy), f"{reason} ({source})", way, launches, "mixed" if mixed else "full"
+    )
 
 
 @functools.lru_cache(maxsize=256)  # `strategy=choose` asks on every call

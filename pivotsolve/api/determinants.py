@@ -26,8 +26,7 @@ def warn_if_lost(stream: Stream, result: Result, batch: Shape) -> None:
     if result.status.not_finite and (lost := ~np.isfinite(download(stream, result["sign"]))).any():
         _, name, others = first_member(lost, batch)
         warn_numerical(
-            f"The determinant of {name} is lost: it holds NaN or inf, or its factors overflowed. "
-            f"Use double precision.{others}"
+            f"The determinant of {name} is lost: it holds NaN or inf, or its factors overflowed.{others}"
         )
     if result.status.inaccurate:
         warn_numerical("A determinant may have lost digits: no good scaling of the rows was found in time.")
