@@ -3,7 +3,7 @@
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array, lax, numpy_dtype_promotion
 
 from .. import _adjugate
 from . import _ops
@@ -41,4 +41,5 @@ def _trace(a: Array, da: Array, inverse: bool) -> Array:
 def _adjugate_jvp(operands: Arrays, tangents: Arrays, inverse: bool) -> Any:
     (a,), (da,) = operands, tangents
     (x,) = _ops.adjugate(a, inverse=inverse)
-    return (x,), -product(product(x, da), x) if inverse else _adjugate.derivative(_JAX, a, x, da)
+    with numpy_dtype_promotion("standard"):  # the program may have asked for "strict"
+        return (x,), -product(product(x, da), x) if inverse else _adjugate.derivative(_JAX, a, x, da)

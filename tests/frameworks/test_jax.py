@@ -176,6 +176,11 @@ def test_second_derivatives():
     assert_close(jax.jit(jax.grad(lambda a: jax.jvp(f, [a], [direction])[1]))(a), expected, 1e-5)
 
 
+def test_the_hessian_of_det_is_traced_under_strict_promotion():
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        assert jax.eval_shape(jax.hessian(ours.det), np.eye(4)).shape == (4, 4, 4, 4)
+
+
 def test_gradients_of_the_blocked_kernels():
     inputs = random((BLOCKED, BLOCKED), (BLOCKED, 2))
     assert_close(*both(lambda f: jax.grad(f, (0, 1)), solved, *inputs), 1e-6)
