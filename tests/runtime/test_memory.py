@@ -61,7 +61,7 @@ def test_nothing_stays_in_use():
 
 
 def test_news_in_the_streams_scratch_outlives_the_next_call():
-    _, findings = perform(lu_factor_call, {"a": SINGULAR}, check=False, errors="raise")
+    _, findings = perform(lu_factor_call, {"a": SINGULAR}, check=False, errors="nan")
     ps.lu_factor(np.eye(len(SINGULAR)), check_finite=False)
     assert findings.get("info").item() == ps.factor(SINGULAR, errors="nan").info > 0
 
@@ -72,7 +72,7 @@ def test_no_copy_of_the_scratch_is_left_running(monkeypatch):
         spy = mock.create_autospec(getattr(kind, name), side_effect=getattr(kind, name))
         commands.attach_mock(spy, name)
         monkeypatch.setattr(kind, name, spy)
-    perform(lu_factor_call, {"a": SINGULAR}, check=False, errors="raise")
+    perform(lu_factor_call, {"a": SINGULAR}, check=False, errors="nan")
     assert [name for name, *_ in commands.mock_calls][-2:] == ["copy", "finish"]
 
 
