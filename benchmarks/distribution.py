@@ -205,7 +205,7 @@ def corners(session: Session) -> Iterator[Row]:
     ]
     cases += [("solve_triangular", False, *case) for case in triangles]
     cases += [("checked", False, *size, 1, 3.0) for size in [(8, 10**5), (32, 10**5), (128, 2000)]]
-    cases += [("solve", False, 32, 10**5, 1, 5.0), ("solve", False, 256, 8, 1, 2.0)]
+    cases += [("solve", False, 32, 10**5, 1, 5.0), ("solve", False, 400, 8, 1, 2.0)]
     cases += [(f, False, n, 1, int(f == "kept"), 1.0) for f in ("inv", "kept", "lu_factor") for n in (4, 32)]
     for function, transposed, n, batch, columns, target in cases:
         n, _, batch = session.actual(Case(n, batch=batch))

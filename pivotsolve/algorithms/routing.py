@@ -73,7 +73,7 @@ def _is_medium(settings: Settings, a: View, b: View, columns: int) -> bool:
     if n > settings.small:  # the blocked driver can use the compute units that a short batch leaves idle
         if any(batch_count <= few and n > most for few, most in settings.medium_limits):
             return False
-        if columns > settings.few_columns and batch_count <= settings.resident // 2:
+        if columns > settings.few_columns and batch_count == 1:
             return False
     # The small kernels take few columns, and a device may have no room for their larger classes.
     least = settings.medium_instead[batch_count >= settings.crowd]

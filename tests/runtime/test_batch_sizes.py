@@ -73,7 +73,7 @@ def test_a_small_solve_that_never_waits_has_no_workspace(n):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.complex128])
-@pytest.mark.parametrize(("n", "columns"), [(3, 1), (8, 1), (30, 20), (40, 1), (128, 1), (200, 1), (490, 2)])
+@pytest.mark.parametrize(("n", "columns"), [(3, 1), (8, 1), (30, 20), (40, 1), (128, 1), (300, 1), (490, 2)])
 @pytest.mark.parametrize("name", [*ONE_LAUNCH, "lu_solve"])
 def test_a_resized_plan_is_the_one_that_would_be_recorded(name, n, columns, dtype, monkeypatch):
     monkeypatch.setattr("pivotsolve.runtime.plan.LARGEST_PACKED", 2**63)  # resizing keeps the buffers it has
