@@ -16,9 +16,8 @@ from .factors import Factors
 from .refinement import Solution, refine
 from .repair import refined
 
-PROBE_SEED = (
-    0x9D3F_61C8_A7B2_45E0_B81C_73D9_0E56_F2A4  # unusual, so that the probe is no column of a user's matrix
-)
+# Unusual, so that the probe is no column of a user's matrix.
+PROBE_SEED = 0x9D3F_61C8_A7B2_45E0_B81C_73D9_0E56_F2A4
 PROBE_RESIDUAL = 1e-4  # a singular matrix leaves at least the modulus of one standard normal number
 
 

@@ -264,7 +264,8 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
     ahead_rows = {"f": 8000 if warpgroups else 5632, "d": 5632, "F": 5632, "D": 3072}[dtype.char]
     mixed_from = (10000 if real else 5000) if warpgroups else 13000 if real else 8000
     hopper_medium = {"f": range(73, 385), "d": range(57, 513), "F": range(73, 129), "D": range(49, 193)}
-    few = 1, able.compute_units // 4, able.compute_units
+    # CUDA would gain from lower limits, but OpenCL's launches are dearer, and both must take one route.
+    alone, few, one_wave = (96, 256, 320) if real else (0, 96, 112)
     settings = Settings(
         width=32,
         outer=512,
@@ -293,8 +294,7 @@ def _gpu_rule(able: Capabilities, dtype: DType) -> Settings:
         resident=able.compute_units,
         small=72 if roomy and dtype.char in "fF" else 64,
         medium=hopper_medium[dtype.char] if roomy else range(65, 257),
-        # CUDA would gain from lower ones, but OpenCL's launches are dearer, and both must take one route.
-        medium_limits=tuple(zip(few, (96, 256, 320) if real else (0, 96, 112), strict=True)),
+        medium_limits=((1, alone), (able.compute_units // 4, few), (able.compute_units, one_wave)),
         medium_instead=(44, 28),
         epoch=2**32 - 16,  # every counter wraps around early, so that this case is never the rare one
         poll_window=2**9 * reads,  # about 0.1 ms

@@ -44,6 +44,7 @@ def checked_route(members, n, columns, overwrite=False, strategy="auto"):
         ((1000, 8, 9), ("small", "getrs", "residual apart", "workgroup")),
         ((1000, 200, 4), ("medium", "fused", "fused", "workgroup")),
         ((1000, 60, 9), ("medium", "getrs", "residual apart", "workgroup")),
+        ((1000, 200, 9), ("medium", "trsm", "apart", "workgroup")),
         ((2, 90, 9), ("medium", "trsm", "apart", "workgroup")),
         ((1, 90, 9), ("blocked", "trsm", "apart", "workgroup")),
         ((1, 96, 1), ("medium", "fused", "fused", "workgroup")),

@@ -33,10 +33,7 @@ ONE_LAUNCH = ["solve", "solve, not waiting", "solve, keeping factors", "checked 
 OTHERS = {  # for a batch of this order: the kernels of inv, and of lu_solve
     3: ("fill small_solve", "substitute"),
     24: ("fill small_solve substitute", "small_lu_solve"),
-    100: (
-        "fill medium_solve trsm join",
-        "check_factors row_order permute trsv trsv invalidate",
-    ),
+    100: ("fill medium_solve trsm join", "check_factors row_order permute trsv trsv invalidate"),
 }
 
 
